@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.20)
+project(tilerun VERSION 0.1.0 LANGUAGES C)
+
+option(TILERUN_MINIMAL "Depend on libc alone: slower fibers and tile math" OFF)
+option(TILERUN_TESTS "Build the tests (needs cmocka)" OFF)
+option(TILERUN_BENCH "Build the benchmarks (needs the peers)" OFF)
+set(TILERUN_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as thread or address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Werror
+  "$<$<COMPILE_LANGUAGE:C>:-Wpedantic;-Wstrict-prototypes;-Wmissing-prototypes>"
+  -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+if(TILERUN_SANITIZE)
+  add_compile_options(-fsanitize=${TILERUN_SANITIZE} -fno-sanitize-recover=all
+    -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${TILERUN_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+add_subdirectory(src)
+add_subdirectory(examples)
+if(TILERUN_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(TILERUN_BENCH)
+  add_subdirectory(bench)
+endif()
+include(cmake/Install.cmake)

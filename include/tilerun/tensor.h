@@ -1,0 +1,122 @@
+/* Tensors: strided views of memory. Everything here is a pure function, safe on any thread. */
+#ifndef TILERUN_TENSOR_H
+#define TILERUN_TENSOR_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define TR_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TR_MAX_RANK 5
+
+typedef enum tr_dtype {
+    TR_F32 = 1,
+    TR_F16,
+    TR_BF16,
+    TR_F64,
+    TR_I8,
+    TR_I16,
+    TR_I32,
+    TR_I64,
+    TR_U8,
+    TR_U16,
+    TR_U32,
+    TR_U64,
+} tr_dtype;
+
+/* Bytes in one element, or 0 for a value that is no dtype. */
+static inline int64_t tr_dtype_size(tr_dtype dtype) {
+    static const uint8_t sizes[] = {0, 4, 2, 2, 8, 1, 2, 4, 8, 1, 2, 4, 8};
+    return (size_t)dtype < sizeof sizes ? sizes[dtype] : 0;
+}
+
+/* "f32", "bf16", "i8" and so on. */
+TR_API const char *tr_dtype_name(tr_dtype dtype);
+
+/* One element to and from a double. Floats round to nearest even; integers truncate and
+ * saturate, and NaN becomes 0. */
+TR_API double tr_to_double(tr_dtype dtype, const void *element);
+TR_API void tr_from_double(tr_dtype dtype, void *element, double value);
+
+/* One number per dimension: sizes, strides or an order of dimensions. */
+typedef struct tr_shape {
+    int rank;
+    int64_t dim[TR_MAX_RANK];
+} tr_shape;
+
+/* TR_SHAPE(8, 64) is a tr_shape, in C and in C++. */
+#define TR_SHAPE(...)                                                                              \
+    TR_SHAPE_PADDED(TR_NINTH(__VA_ARGS__, 8, 7, 6, 5, 4, 3, 2, 1, 0), __VA_ARGS__, 0, 0, 0, 0, 0)
+#define TR_NINTH(a, b, c, d, e, f, g, h, ninth, ...) ninth
+#define TR_SHAPE_PADDED(rank, a, b, c, d, e, ...) tr_shape_of(rank, a, b, c, d, e)
+
+static inline tr_shape tr_shape_of(int rank, int64_t a, int64_t b, int64_t c, int64_t d,
+                                   int64_t e) {
+    tr_shape shape = {rank, {a, b, c, d, e}};
+    return shape;
+}
+
+/* A view, passed by value; it owns nothing. A call that cannot make its view returns an invalid
+ * one. Views of an invalid view keep its cause, and tr_submit reports it. */
+typedef struct tr_tensor {
+    void *data; /* the first element */
+    int64_t shape[TR_MAX_RANK];
+    int64_t stride[TR_MAX_RANK]; /* in elements; may be zero or negative */
+    tr_dtype dtype;
+    int16_t rank;
+    int16_t fault;  /* private: why the view is invalid, or 0 */
+    uint64_t scope; /* private: the scope that owns the memory, or 0 for the caller's own */
+} tr_tensor;
+
+/* The caller's memory, row-major. It must stay allocated until the tasks that use it finish. */
+TR_API tr_tensor tr_wrap(const void *data, tr_dtype dtype, tr_shape shape);
+
+/* The same with any strides. A column-major m x n matrix has strides TR_SHAPE(1, ld). */
+TR_API tr_tensor tr_wrap_strided(const void *data, tr_dtype dtype, tr_shape shape,
+                                 tr_shape strides);
+
+/* Every step-th index of begin..end-1 along dim. The step is 1 or more; the range may be empty. */
+TR_API tr_tensor tr_slice_step(tr_tensor t, int dim, int64_t begin, int64_t end, int64_t step);
+
+/* Indices begin..end-1 along dim. Inline, because programs slice once or twice per argument. */
+static inline tr_tensor tr_slice(tr_tensor t, int dim, int64_t begin, int64_t end) {
+    if (dim < 0 || dim >= t.rank || dim >= TR_MAX_RANK || begin < 0 || begin >= end ||
+        end > t.shape[dim] || !t.data)
+        return tr_slice_step(t, dim, begin, end, 1);
+    t.data = (char *)t.data + begin * t.stride[dim] * tr_dtype_size(t.dtype);
+    t.shape[dim] = end - begin;
+    return t;
+}
+
+/* One index along dim, with that dimension removed. */
+TR_API tr_tensor tr_select(tr_tensor t, int dim, int64_t index);
+
+/* Swaps two dimensions. */
+TR_API tr_tensor tr_transpose(tr_tensor t, int dim_a, int dim_b);
+
+/* Dimension i of the result is dimension order.dim[i] of t. */
+TR_API tr_tensor tr_permute(tr_tensor t, tr_shape order);
+
+/* The same elements in row-major order under another shape, of which one size may be -1 for
+ * "the rest". It never copies: a shape that strides cannot express gives an invalid view. */
+TR_API tr_tensor tr_reshape(tr_tensor t, tr_shape shape);
+
+/* How many elements the view has; 0 if it is invalid. */
+TR_API int64_t tr_element_count(const tr_tensor *t);
+
+/* Whether the view is valid. If it is not and `why` is not NULL, the cause is written there. */
+TR_API bool tr_valid(const tr_tensor *t, char *why, size_t why_size);
+
+/* Whether two views share a byte: the test that orders tasks. It is exact for boxes of one array.
+ * For exotic pairs of strides it may say yes when they do not, and never the reverse. */
+TR_API bool tr_overlap(const tr_tensor *a, const tr_tensor *b);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,20 @@
+/* The memory that stands for a core's on-chip buffers. */
+#ifndef TILERUN_GRAPH_LOCAL_MEMORY_H
+#define TILERUN_GRAPH_LOCAL_MEMORY_H
+
+#include <tilerun/kernel.h>
+
+/* The first member of every tr_ctx, so that tile instructions reach it without a call. */
+typedef struct local_memory {
+    void *base;   /* NULL until local_memory_map(); then kept for later kernels */
+    size_t bytes; /* as mapped */
+    bool in_use;  /* cleared before each kernel starts; set by whoever lays out the memory */
+    tr_core core; /* what the running kernel declared */
+} local_memory;
+
+static inline local_memory *local_memory_of(tr_ctx *k) { return (local_memory *)k; }
+
+/* Maps zeroed, page-aligned memory for this context, or fails the task. */
+void local_memory_map(tr_ctx *k, size_t bytes);
+
+#endif
