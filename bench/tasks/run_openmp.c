@@ -2,6 +2,12 @@
  * starts, as tilerun's workers are. */
 #include "trial.h"
 
+#include <omp.h>
+
+/* With "window", the submitter waits after this many tasks. GCC's runtime otherwise lets blocked
+ * tasks pile up, and can then take time quadratic in their number. */
+enum { WINDOW_TASKS = 256 };
+
 #define CELL(c) (*cell_address(cells, task->c))
 
 static void submit(const cell_store *cells, const cell_task *task) {
@@ -28,25 +34,29 @@ static void submit(const cell_store *cells, const cell_task *task) {
     /* NOLINTEND(bugprone-branch-clone) */
 }
 
-static void submit_graph(const trial *t) {
-    for (int i = 0; i < t->graph.task_count; i++)
+static void submit_graph(const trial *t, bool window) {
+    for (int i = 0; i < t->graph.task_count; i++) {
         submit(&t->cells, &t->graph.tasks[i]);
+        if (window && i % WINDOW_TASKS == WINDOW_TASKS - 1) {
+#pragma omp taskwait
+        }
+    }
 }
 
-static void run_with_taskwait(trial *t) {
+static void run_with_taskwait(trial *t, bool window) {
 #pragma omp parallel num_threads(t->threads)
 #pragma omp single
     {
         trial_start(t);
         for (int pass = 0; pass < t->graph.passes; pass++) {
-            submit_graph(t);
+            submit_graph(t, window);
 #pragma omp taskwait
         }
         trial_stop(t);
     }
 }
 
-static void run_with_barrier(trial *t) {
+static void run_with_barrier(trial *t, bool window) {
 #pragma omp parallel num_threads(t->threads)
     {
 #pragma omp barrier
@@ -54,7 +64,7 @@ static void run_with_barrier(trial *t) {
         trial_start(t);
         for (int pass = 0; pass < t->graph.passes; pass++) {
 #pragma omp master
-            submit_graph(t);
+            submit_graph(t, window);
 #pragma omp barrier
         }
 #pragma omp master
@@ -63,12 +73,16 @@ static void run_with_barrier(trial *t) {
 }
 
 int main(int argc, char **argv) {
-    trial *t = trial_open(argc, argv, (const char *const[]){"barrier", NULL});
+    trial *t = trial_open(argc, argv, (const char *const[]){"barrier", "window", NULL});
+    /* OMP_PROC_BIND has by now narrowed this thread's affinity mask to one CPU. */
+    if (!t->threads_given)
+        t->threads = omp_get_num_procs();
+    bool window = trial_with(t, "window");
     while (trial_next(t)) {
         if (trial_with(t, "barrier"))
-            run_with_barrier(t);
+            run_with_barrier(t, window);
         else
-            run_with_taskwait(t);
+            run_with_taskwait(t, window);
     }
     trial_close(t, NULL);
     return 0;
