@@ -6,7 +6,32 @@ file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
 foreach(source ${test_sources})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
-  target_link_libraries(${name} PRIVATE tilerun PkgConfig::CMOCKA Threads::Threads m)
+  if(name STREQUAL "test_allocation_failure")
+    # --wrap reaches only the calls in this link, so the library's objects must be part of it.
+    get_target_property(objects_use_lto tilerun_objects INTERPROCEDURAL_OPTIMIZATION)
+    if(objects_use_lto)
+      set_target_properties(${name} PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+      # The compiler must not assume that malloc leaves this file's counters alone.
+      target_compile_options(${name} PRIVATE -fno-lto -fno-builtin)
+    endif()
+    target_link_libraries(${name} PRIVATE tilerun_objects)
+    foreach(function malloc calloc realloc aligned_alloc mmap mprotect pthread_create)
+      target_link_options(${name} PRIVATE LINKER:--wrap=${function})
+    endforeach()
+  else()
+    target_link_libraries(${name} PRIVATE tilerun)
+  endif()
+  target_link_libraries(${name} PRIVATE PkgConfig::CMOCKA Threads::Threads m)
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endforeach()
+
+add_dependencies(test_cli tilerun_command)
+target_compile_definitions(test_cli PRIVATE TILERUN_COMMAND="$<TARGET_FILE:tilerun_command>")
+
+# A sanitized library loads only into a sanitized program, which is not what users build.
+if(NOT TILERUN_SANITIZE)
+  add_test(NAME install
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/check.sh ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR})
+  set_tests_properties(install PROPERTIES TIMEOUT 300)
+endif()
