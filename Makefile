@@ -1,0 +1,61 @@
+# Short names for CMake and the scripts. demo, test, sanitize, lint and bench first install what
+# they need and this machine lacks.
+BUILD ?= build
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+# Where Python packages and Taskflow's headers are, or are fetched to. `make clean` keeps them.
+export VENV ?= .cache/venv
+export TASKFLOW_PREFIX ?= .cache/taskflow
+
+MAKEFLAGS += --no-print-directory
+.NOTPARALLEL:
+.PHONY: all deps demo test test-minimal sanitize lint format bench clean
+
+# $(call configure,FOLDER,FLAGS), and likewise build and check.
+configure = cmake -S . -B $(1) --log-level=WARNING -DTILERUN_TESTS=OFF -DTILERUN_BENCH=OFF $(2) \
+	$(CMAKE_FLAGS)
+build = $(call configure,$(1),$(2)) && cmake --build $(1) --parallel $(JOBS)
+check = $(call build,$(1),-DTILERUN_TESTS=ON $(2)) && \
+	ctest --test-dir $(1) --output-on-failure --no-tests=error
+with_peers = -DTILERUN_BENCH=ON -DTASKFLOW_PREFIX="$(abspath $(TASKFLOW_PREFIX))"
+
+all:
+	$(call build,$(BUILD))
+
+deps:
+	@scripts/deps.sh build test
+
+demo:
+	@scripts/deps.sh build
+	$(call build,$(BUILD)) --target paged_attention
+	$(BUILD)/examples/paged_attention
+
+test: deps
+	$(call check,$(BUILD))
+
+test-minimal: deps
+	$(call check,$(BUILD)/minimal,-DTILERUN_MINIMAL=ON)
+
+sanitize: deps
+	$(call check,$(BUILD)/asan,-DTILERUN_SANITIZE=address$(comma)undefined)
+	$(call check,$(BUILD)/tsan,-DTILERUN_SANITIZE=thread)
+comma = ,
+
+# clang-tidy reads the benchmark's runners too, and so needs the peers' headers.
+lint:
+	@scripts/deps.sh build test lint peers
+	CC=clang CXX=clang++ $(call configure,$(BUILD)/lint,-DTILERUN_TESTS=ON $(with_peers))
+	scripts/lint.sh $(BUILD)/lint $(JOBS)
+
+format:
+	@scripts/deps.sh lint
+	scripts/lint.sh --format
+
+bench:
+	@scripts/deps.sh build peers torch
+	$(call build,$(BUILD),$(with_peers))
+	python3 bench/tasks/report.py $(BUILD)
+	$(VENV)/bin/python bench/ops/compare.py $(BUILD)
+
+clean:
+	rm -rf $(BUILD)

@@ -1,0 +1,115 @@
+#!/usr/bin/env bash
+# Installs what the named groups need and this machine lacks. With nothing missing it does nothing.
+# usage: deps.sh {build|test|lint|peers|torch}...
+#
+# Python packages go to $VENV and Taskflow to $TASKFLOW_PREFIX; the Makefile sets both. A peer of
+# the benchmark that cannot be had is reported, and is no error.
+set -euo pipefail
+
+needed=() optional=() # Debian packages
+
+has_command() { command -v "$1"; }
+has_header() { cc -E -x c - <<<"#include <$1>"; }
+has_archive() { test -f "$(cc -print-file-name="$1")"; }
+has_llvm_openmp() { clang -fopenmp -E -x c - <<<"#include <omp.h>"; }
+has_starpu() { pkg-config starpu-1.4 || pkg-config starpu-1.3; }
+
+# need PACKAGE PROBE...: probes look for the thing itself, however it was installed.
+need() { "${@:2}" &>/dev/null || needed+=("$1"); }
+want() { "${@:2}" &>/dev/null || optional+=("$1"); }
+
+find_missing_packages() {
+    case $1 in
+    build)
+        need gcc has_command cc
+        need libc6-dev has_header stdio.h
+        need cmake has_command cmake
+        need pkg-config has_command pkg-config
+        need libboost-context-dev has_archive libboost_context.a
+        need libsleef-dev has_header sleef.h
+        if [[ $(uname -m) == x86_64 ]]; then need libxsmm-dev has_archive libxsmm.a; fi
+        ;;
+    test)
+        need libcmocka-dev pkg-config cmocka
+        need g++ has_command c++
+        ;;
+    lint)
+        need clang has_command clang
+        need clang-format has_command clang-format
+        need clang-tidy has_command clang-tidy
+        need python3-venv python3 -c 'import ensurepip'
+        ;;
+    peers)
+        need g++ has_command c++
+        need python3 has_command python3
+        want clang has_command clang
+        want libomp-dev has_llvm_openmp
+        want libstarpu-dev has_starpu
+        want libtbb-dev pkg-config tbb
+        ;;
+    torch) want python3-venv python3 -c 'import ensurepip' ;;
+    *)
+        echo "deps.sh: no group is called \"$1\"" >&2
+        exit 2
+        ;;
+    esac
+}
+
+apt_install() {
+    local sudo=
+    has_command apt-get >/dev/null || return
+    if ((EUID != 0)); then
+        # sudo may ask for a password only where someone is there to type it.
+        has_command sudo >/dev/null && { sudo -n true 2>/dev/null || [[ -t 0 ]]; } || return
+        sudo=sudo
+    fi
+    echo "Installing with ${sudo:+sudo }apt-get: $*"
+    # One stale source fails the update, though the packages may be in another.
+    $sudo apt-get update -qq || true
+    $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$@"
+}
+
+# pip_install NAME[==VERSION]...: a package that is there already stays, whatever its version.
+pip_install() {
+    local requirement missing=()
+    for requirement; do
+        "$VENV/bin/python" -c 'import importlib.metadata as m, sys; m.version(sys.argv[1])' \
+            "${requirement%==*}" &>/dev/null || missing+=("$requirement")
+    done
+    ((${#missing[@]})) || return 0
+    echo "Installing with pip into $VENV: ${missing[*]}"
+    { [[ -x $VENV/bin/pip ]] || python3 -m venv "$VENV"; } &&
+        "$VENV/bin/pip" install --quiet --disable-pip-version-check "${missing[@]}"
+}
+
+conda_install_taskflow() {
+    [[ -f $TASKFLOW_PREFIX/include/taskflow/taskflow.hpp ]] && return
+    local client
+    client=$(type -P micromamba mamba conda | head -n 1) || true
+    [[ $client ]] || return
+    echo "Installing from conda-forge into $TASKFLOW_PREFIX: taskflow"
+    "$client" create --quiet --yes --no-deps --prefix "$(realpath -m "$TASKFLOW_PREFIX")" \
+        --override-channels --channel conda-forge taskflow=4
+}
+
+for group; do find_missing_packages "$group"; done
+if ((${#needed[@]})) && ! apt_install "${needed[@]}"; then
+    echo "These are missing and could not be installed. On Debian or Ubuntu, run as root:" >&2
+    echo "    apt-get install ${needed[*]}" >&2
+    exit 1
+fi
+if ((${#optional[@]})) && ! apt_install "${optional[@]}"; then
+    echo "Peers missing: these Debian packages could not be installed: ${optional[*]}" >&2
+fi
+
+for group; do
+    case $group in
+    # Pinned, so that a new release's new rules do not fail an old commit.
+    lint) pip_install ruff==0.17.8 mypy==2.5.0 numpy ;;
+    peers)
+        conda_install_taskflow ||
+            echo "Peer missing: Taskflow 4. Install micromamba, or set TASKFLOW_PREFIX." >&2
+        ;;
+    torch) pip_install numpy torch || echo "Peer missing: PyTorch could not be installed." >&2 ;;
+    esac
+done
