@@ -10,6 +10,9 @@ target_link_libraries(tasks_trial PUBLIC m)
 add_executable(tasks_tilerun run_tilerun.c)
 target_link_libraries(tasks_tilerun PRIVATE tasks_trial tilerun)
 
+add_executable(tasks_line_transfer line_transfer.c)
+target_link_libraries(tasks_line_transfer PRIVATE tasks_trial Threads::Threads)
+
 function(add_peer name source)
   add_executable(${name} ${source})
   target_compile_options(${name} PRIVATE -O3)

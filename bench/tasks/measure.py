@@ -6,7 +6,7 @@ import os
 import statistics
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -78,11 +78,20 @@ class Bench:
             if not name.startswith(_TUNING_PREFIXES)
         } | {"STARPU_HOME": str(self.programs), "STARPU_SILENT": "1"}
         self.least_seconds: dict[Entry, float] = {}
+        self.line_transfers_ns: list[float] = []
         # The peers get as many threads as tilerun takes by default.
         self.threads = self.run(TILERUN, TILERUN.settings[0], Job("chain", tasks=1)).threads
 
     def has(self, contender: Contender) -> bool:
         return (self.programs / contender.settings[0].program).exists()
+
+    def each_round(self) -> Iterator[int]:
+        """Counts the rounds, noting before each how far apart the cores are."""
+        for number in range(self.rounds):
+            if self.threads > 1:
+                output = subprocess.check_output(self.programs / "tasks_line_transfer")
+                self.line_transfers_ns.append(float(output))
+            yield number
 
     def run(self, contender: Contender, setting: Setting, job: Job) -> Result:
         is_peer = setting.program != TILERUN.settings[0].program
@@ -127,7 +136,7 @@ class Bench:
         runs: dict[Entry, dict[Setting, list[Result]]] = {
             entry: {setting: [] for setting in self.finalists(*entry)} for entry in entries
         }
-        for _ in range(self.rounds):
+        for _ in self.each_round():
             for (contender, job), by_setting in runs.items():
                 for setting, results in by_setting.items():
                     results.append(self.run(contender, setting, job))
@@ -161,7 +170,7 @@ class Bench:
             guesses[contender] = min(self.crossing(contender, first, 2000).twin_ns, 20_000)
             finalists = self.finalists(contender, busy_stencil(guesses[contender]))
             found[contender] = {setting: [] for setting in finalists}
-        for _ in range(self.rounds):
+        for _ in self.each_round():
             for contender, by_setting in found.items():
                 for setting, results in by_setting.items():
                     results.append(self.crossing(contender, setting, guesses[contender]))

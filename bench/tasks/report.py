@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import statistics
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -32,6 +33,12 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]
     for row in [header, ["---"] * len(header), *rows]:
         print("| " + " | ".join(row) + " |")
     sys.stdout.flush()
+
+
+def print_line_transfers(samples: Sequence[float]) -> None:
+    if samples:
+        middle, spread = statistics.median(samples), f"{min(samples):.0f} to {max(samples):.0f}"
+        print(f"\nA cache line crossed between cores in {middle:.0f} ns meanwhile ({spread}).")
 
 
 def figure(ns: float) -> str:
@@ -179,6 +186,8 @@ def main() -> None:
                 print(f"\n**Missing, so in no ratio below: {peer.name}.** It needs {peer.needs}.")
         for name in options.only:
             SECTIONS[name](bench, options.graphs)
+            print_line_transfers(bench.line_transfers_ns)
+            bench.line_transfers_ns.clear()
     except (RunnerError, FileNotFoundError) as error:
         sys.exit(f"{parser.prog}: {error}")
 

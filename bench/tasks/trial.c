@@ -1,5 +1,7 @@
 #include "trial.h"
 
+#include "clock.h"
+
 #include <getopt.h>
 #include <inttypes.h>
 #include <math.h>
@@ -7,7 +9,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 typedef struct trial_state {
     trial shared; /* first, so that a trial * is a trial_state * */
@@ -32,12 +33,6 @@ static const char usage[] =
     "  --repetitions N  timed runs after the warm-up (5)\n"
     "  --threads N      how many threads, in place of one a CPU\n"
     "  --with SWITCH    any of:";
-
-static double now_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
-}
 
 static int compare_doubles(const void *a, const void *b) {
     double x = *(const double *)a, y = *(const double *)b;
