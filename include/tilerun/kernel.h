@@ -60,9 +60,6 @@ TR_API void tr_await(tr_ctx *k, const int32_t *signal, tr_compare compare, int32
 /* Blocks until every block of this task has called it as many times. */
 TR_API void tr_barrier(tr_ctx *k);
 
-/* Lets other tasks run. Call it in any loop that polls for another task's write. */
-TR_API void tr_yield(tr_ctx *k);
-
 #ifdef __cplusplus
 }
 #endif

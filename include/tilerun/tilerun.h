@@ -52,12 +52,17 @@ TR_API tr_status tr_open(const tr_options *options, tr_runtime **rt);
 /* Waits for all tasks, then frees the runtime with its tensors and graphs. NULL is allowed. */
 TR_API void tr_close(tr_runtime *rt);
 
-/* Waits for all tasks. Returns the first error since the last tr_wait, and clears it. */
+/* Waits for all tasks. Returns the first error since the last tr_wait, and clears it. After
+ * TR_ERR_TIMEOUT tasks may still be running: keep their memory, and wait again or close. */
 TR_API tr_status tr_wait(tr_runtime *rt);
 
 /* The message of the error that sticks, or that tr_wait last returned; "" if there is none. It is
  * valid until the next call on rt. With NULL, why this thread's last tr_open failed. */
 TR_API const char *tr_error(tr_runtime *rt);
+
+/* For libraries built on tilerun: makes an error stick, as a refused call does, and returns it. */
+TR_API __attribute__((format(printf, 3, 4))) tr_status tr_refuse(tr_runtime *rt, tr_status status,
+                                                                 const char *format, ...);
 
 TR_API const char *tr_version(void);
 
@@ -150,7 +155,8 @@ typedef struct tr_task {
 } tr_task;
 
 #define TR_COUNT(type, ...) ((int)(sizeof((const type[]){__VA_ARGS__}) / sizeof(type)))
-#define TR_ARGS(...) .args = (const tr_arg[]){__VA_ARGS__}, .arg_count = TR_COUNT(tr_arg, __VA_ARGS__)
+#define TR_ARGS(...)                                                                               \
+    .args = (const tr_arg[]){__VA_ARGS__}, .arg_count = TR_COUNT(tr_arg, __VA_ARGS__)
 #define TR_AFTER(...)                                                                              \
     .after = (const tr_task_id[]){__VA_ARGS__}, .after_count = TR_COUNT(tr_task_id, __VA_ARGS__)
 #define TR_WHEN(element, compare, value) .when = (&(const tr_predicate){element, compare, value})
@@ -205,6 +211,8 @@ TR_API tr_tensor tr_new(tr_runtime *rt, tr_dtype dtype, tr_shape shape);
 
 typedef struct tr_graph tr_graph;
 
+#define TR_MAX_PARAMS (TR_MAX_ARGS - 1)
+
 /* The last two arguments of tr_record_begin and tr_replay. For no parameters, pass NULL, 0. */
 #define TR_PARAMS(...) (const tr_arg[]){__VA_ARGS__}, TR_COUNT(tr_arg, __VA_ARGS__)
 
@@ -246,7 +254,7 @@ typedef struct tr_stats {
 
 TR_API tr_stats tr_get_stats(tr_runtime *rt);
 
-/* Kernel calls (one per block) that worker 0..threads-1 has started. The submitter is worker 0. */
+/* Kernel calls (one per block) that worker 0..threads-1 has finished. The submitter is worker 0. */
 TR_API uint64_t tr_worker_calls(tr_runtime *rt, int worker);
 
 #ifdef __cplusplus

@@ -2,7 +2,7 @@
 #ifndef TILERUN_GRAPH_LOCAL_MEMORY_H
 #define TILERUN_GRAPH_LOCAL_MEMORY_H
 
-#include <tilerun/kernel.h>
+#include <tilerun/tilerun.h>
 
 /* The first member of every tr_ctx, so that tile instructions reach it without a call. */
 typedef struct local_memory {
@@ -10,11 +10,16 @@ typedef struct local_memory {
     size_t bytes; /* as mapped */
     bool in_use;  /* cleared before each kernel starts; set by whoever lays out the memory */
     tr_core core; /* what the running kernel declared */
+    /* If in_use, called before the kernel signals or waits, after which others may write. */
+    void (*before_sync)(tr_ctx *k);
 } local_memory;
 
 static inline local_memory *local_memory_of(tr_ctx *k) { return (local_memory *)k; }
 
 /* Maps zeroed, page-aligned memory for this context, or fails the task. */
 void local_memory_map(tr_ctx *k, size_t bytes);
+
+/* How the task declared one of its arguments. */
+tr_arg_kind local_arg_kind(tr_ctx *k, int index);
 
 #endif

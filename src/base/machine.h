@@ -1,0 +1,13 @@
+/* What this process may really use, which in a container is less than the machine has. */
+#ifndef TILERUN_BASE_MACHINE_H
+#define TILERUN_BASE_MACHINE_H
+
+#include <stddef.h>
+
+/* The CPUs in the affinity mask, capped by every cgroup quota above the process. */
+int machine_cpus(void);
+
+/* Physical memory in bytes, capped likewise. */
+size_t machine_memory(void);
+
+#endif

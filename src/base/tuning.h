@@ -1,0 +1,70 @@
+/* Every constant that trades one cost against another. None of them changes a result. */
+#ifndef TILERUN_BASE_TUNING_H
+#define TILERUN_BASE_TUNING_H
+
+#define TR_CACHE_LINE 64
+
+/* Unfinished tasks. More finds parallelism further ahead; fewer keeps slots and regions in L2. */
+#define DEFAULT_WINDOW 1024
+#define WINDOW_PER_THREAD 128
+
+/* Bytes of closed scopes per thread. More keeps more scopes in flight; fewer reuses warm memory. */
+#define DEFAULT_HEAP_PER_THREAD ((size_t)2 << 20)
+
+/* Address space only, until a kernel touches it. From 2 MiB a stack could take a whole huge page.
+ */
+#define DEFAULT_STACK_BYTES ((size_t)1 << 20)
+#define MIN_STACK_BYTES ((size_t)64 << 10)
+/* A frame larger than the guard could step over it. */
+#define STACK_GUARD_BYTES ((size_t)1 << 20)
+
+/* Slots ahead of the submitter whose cache lines it asks back from the workers. */
+#define SLOT_PREFETCH_DISTANCE 8
+
+/* Tasks that a worker admits for one atomic. More is cheaper; fewer spreads work sooner. */
+#define ADMIT_BATCH 64
+
+/* A worker's queue without a lock. Tasks beyond it wait in a list behind one. */
+#define RUN_QUEUE_SLOTS 1024
+
+/* An idle worker looks for work this often. Each look takes a cache line from a busy thread. */
+#define POLL_NS 500
+/* It sleeps after this long. Waking it again costs about as much. */
+#define SPIN_NS 60000
+/* Its first sleep, after which it looks once more for work that it may have just missed. */
+#define SECOND_LOOK_NS 1000000
+/* Sleepers that one thread wakes at a time. They wake the rest, so no thread pays for all. */
+#define WAKE_FAN_OUT 2
+
+/* Tasks cheaper than this cost more to share between cores than to run on one. A worker that gets
+ * through at least SOLO_SAMPLE of them at that pace is left alone for SOLO_LEASE_NS. */
+#define SOLO_TASK_NS 80
+#define SOLO_SAMPLE 16
+#define SOLO_LEASE_NS 12000
+
+/* How long work may lie about before the stand-in takes the absent submitter's seat, and how many
+ * quiet naps it takes before it sleeps for good. Each nap's end interrupts a busy core. */
+#define STAND_IN_NAP_NS 1000000
+#define STAND_IN_QUIET_NAPS 16
+
+/* Views remembered after their tasks finish. More spares repeated searches; fewer stays in L2. */
+#define REGIONS_KEPT 8192
+/* A finished view is forgotten once others have looked at it this often for nothing, which has
+ * by then cost as much as finding its overlaps again would. */
+#define REGION_IDLE_VISITS 64
+/* Searches of the region tree between looks for tilings, the fewest views that make one, and how
+ * many there may be. */
+#define TILING_SEARCH_INTERVAL 64
+#define TILING_MIN_TILES 16
+#define MAX_TILINGS 64
+
+/* Distinct layouts before unused ones are first collected. */
+#define LAYOUTS_KEPT 4096
+
+/* Candidates that the overlap test tries before it answers "maybe". Boxes need under 3^5. */
+#define OVERLAP_STEPS 512
+
+/* Failed tasks remembered until tr_wait. Past this, every task is refused until then. */
+#define MAX_FAILED_TASKS ((size_t)1 << 20)
+
+#endif

@@ -1,0 +1,16 @@
+#include "base/vector.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+bool vector_grow(void *items_field, size_t *capacity, size_t needed, size_t item_size) {
+    size_t grown = MAX(needed, MAX(2 * *capacity, 4));
+    void *items;
+    memcpy(&items, items_field, sizeof items);
+    items = realloc(items, grown * item_size);
+    if (!items)
+        return false;
+    memcpy(items_field, &items, sizeof items);
+    *capacity = grown;
+    return true;
+}

@@ -1,0 +1,85 @@
+/* A kernel with its arguments, packed into one relocatable block for a worker to run. */
+#ifndef TILERUN_GRAPH_CALL_H
+#define TILERUN_GRAPH_CALL_H
+
+#include "graph/layout.h"
+
+#include <tilerun/tilerun.h>
+
+#define CALL_ALIGNMENT 16
+#define ARG_KIND_MASK ((uintptr_t)alignof(layout) - 1)
+
+typedef struct call_arg {
+    union {
+        void *ptr;
+        int64_t i64;
+        double f64;
+        struct {
+            uint32_t offset, size; /* the offset is from the call */
+        } bytes;
+    } as;
+    /* A tr_arg_kind in the low bits. Above it, a tensor's layout or a predicate's tr_compare. */
+    uintptr_t tag;
+} call_arg;
+
+typedef struct call {
+    alignas(CALL_ALIGNMENT) void (*fn)(tr_ctx *); /* NULL for a task with no kernel */
+    const char *name, *site;
+    int32_t blocks;
+    uint16_t units; /* its size, in units of CALL_ALIGNMENT */
+    uint8_t arg_count;
+    bool on_cube : 1, sync_start : 1;
+    bool has_predicate : 1; /* then two more args follow: its element and its value */
+    bool chained : 1;       /* another call follows in memory, as part of the same task */
+    call_arg args[];        /* and after them, the bytes of struct arguments */
+} call;
+
+_Static_assert(sizeof(call) == 32 && sizeof(call_arg) == CALL_ALIGNMENT, "calls stay compact");
+_Static_assert(TR_ARG_PARAM <= ARG_KIND_MASK, "a kind fits below a layout's address");
+
+static inline bool kind_is_tensor(tr_arg_kind kind) {
+    return kind >= TR_ARG_IN && kind <= TR_ARG_NODEP;
+}
+static inline bool kind_writes(tr_arg_kind kind) {
+    return kind == TR_ARG_OUT || kind == TR_ARG_INOUT;
+}
+const char *kind_name(tr_arg_kind kind);
+
+static inline tr_arg_kind arg_kind(const call_arg *arg) {
+    return (tr_arg_kind)(arg->tag & ARG_KIND_MASK);
+}
+static inline const layout *arg_layout(const call_arg *arg) {
+    return (const layout *)(arg->tag & ~ARG_KIND_MASK); /* NOLINT(performance-no-int-to-ptr) */
+}
+static inline call_arg tensor_arg(tr_arg_kind kind, void *data, const layout *l) {
+    return (call_arg){.as.ptr = data, .tag = (uintptr_t)l | kind};
+}
+
+bool args_overlap(const call_arg *a, const call_arg *b);
+
+static inline call_arg predicate_value_arg(tr_compare compare, int64_t value) {
+    return (call_arg){.as.i64 = value, .tag = compare * (ARG_KIND_MASK + 1) | TR_ARG_I64};
+}
+
+/* With the predicate's element, which is an input like any other. */
+static inline int call_tensor_slots(const call *c) { return c->arg_count + c->has_predicate; }
+static inline size_t call_bytes(const call *c) { return (size_t)c->units * CALL_ALIGNMENT; }
+static inline const call *call_after(const call *c) {
+    return (const call *)((const char *)c + call_bytes(c));
+}
+static inline const char *call_name(const call *c) { return c->name ? c->name : "(unnamed)"; }
+
+bool call_predicate_holds(const call *c);
+
+bool compare_is_valid(tr_compare compare);
+const char *compare_symbol(tr_compare compare);
+
+#define COMPARE(a, compare, b)                                                                     \
+    ((compare) == TR_EQ   ? (a) == (b)                                                             \
+     : (compare) == TR_NE ? (a) != (b)                                                             \
+     : (compare) == TR_GT ? (a) > (b)                                                              \
+     : (compare) == TR_GE ? (a) >= (b)                                                             \
+     : (compare) == TR_LT ? (a) < (b)                                                              \
+                          : (a) <= (b))
+
+#endif

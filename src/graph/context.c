@@ -1,0 +1,131 @@
+/* Running kernels, and failing them. */
+#include "graph/context.h"
+
+#include "graph/graph.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+_Static_assert(offsetof(tr_ctx, local) == 0, "local_memory_of() relies on it");
+
+_Thread_local executor *current_executor __attribute__((tls_model("initial-exec")));
+
+tr_ctx *context_create(size_t stack_bytes, void (*entry)(void *)) {
+    tr_ctx *k = calloc(1, sizeof *k);
+    if (k && !fiber_create(&k->fiber, stack_bytes, entry, k)) {
+        free(k);
+        return NULL;
+    }
+    return k;
+}
+
+void context_destroy(tr_ctx *k) {
+    if (k->local.base)
+        munmap(k->local.base, k->local.bytes);
+    fiber_destroy(&k->fiber);
+    free(k);
+}
+
+void local_memory_map(tr_ctx *k, size_t bytes) {
+    void *base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (base == MAP_FAILED) {
+        context_report(k, TR_ERR_MEMORY, "no memory for its tile buffers");
+        context_abandon(k);
+    }
+    k->local.base = base;
+    k->local.bytes = bytes;
+}
+
+static inline bool should_run(const call *c) {
+    return c->fn && (!c->has_predicate || call_predicate_holds(c));
+}
+
+static inline void run_kernel(tr_ctx *k, const call *c, int block) {
+    k->call = c;
+    k->block = block;
+    k->local.in_use = false;
+    k->local.core = c->on_cube ? TR_CUBE : TR_VECTOR;
+    if (c->sync_start)
+        tr_barrier(k);
+    c->fn(k);
+    _Atomic uint64_t *calls = &k->executor->calls;
+    atomic_store_explicit(calls, atomic_load_explicit(calls, memory_order_relaxed) + 1,
+                          memory_order_relaxed);
+}
+
+void context_run_task(tr_ctx *k, task *t) {
+    k->task = t;
+    task_set_state(t, RUNNING);
+    for (const call *c = t->call; !task_has_failed(t); c = call_after(c)) {
+        if (should_run(c))
+            run_kernel(k, c, 0);
+        if (!c->chained)
+            break;
+    }
+}
+
+bool gang_invite(task *t) {
+    uint32_t blocks = (uint32_t)t->call->blocks;
+    if (task_state_of(t) == READY) {
+        task_set_state(t, RUNNING);
+        if (task_has_failed(t) || !should_run(t->call))
+            atomic_store_explicit(&t->gang.next_block, blocks, memory_order_relaxed);
+    }
+    if (task_has_failed(t) ||
+        atomic_load_explicit(&t->gang.next_block, memory_order_relaxed) + 1 >= blocks)
+        return false;
+    /* Relaxed: the caller is a runner already, so the count cannot reach 0 meanwhile. */
+    atomic_fetch_add_explicit(&t->gang.runners, 1, memory_order_relaxed);
+    return true;
+}
+
+void context_run_blocks(tr_ctx *k, task *t) {
+    k->task = t;
+    while (!task_has_failed(t)) {
+        uint32_t block = atomic_fetch_add_explicit(&t->gang.next_block, 1, memory_order_relaxed);
+        if (block >= (uint32_t)t->call->blocks)
+            break;
+        run_kernel(k, t->call, (int)block);
+    }
+}
+
+void call_describe(const call *c, message *m) {
+    message_add(m, "kernel \"%s\" (submitted at %s)", call_name(c), c->site);
+}
+
+void context_describe(const tr_ctx *k, message *m) {
+    if (k->call->blocks > 1)
+        message_add(m, "block %d of ", k->block);
+    call_describe(k->call, m);
+}
+
+PRINTF_LIKE(3, 0)
+static void report_list(tr_ctx *k, tr_status status, const char *format, va_list args) {
+    message m = {0};
+    context_describe(k, &m);
+    message_add(&m, " failed: ");
+    message_add_list(&m, format, args);
+    error_report(&k->executor->rt->error, status, "%s", m.text);
+    task_fail(k->task);
+}
+
+void context_report(tr_ctx *k, tr_status status, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    report_list(k, status, format, args);
+    va_end(args);
+}
+
+void context_abandon(tr_ctx *k) {
+    task_fail(k->task);
+    context_leave(k, LEFT_FAILED);
+    __builtin_unreachable();
+}
+
+void tr_fail(tr_ctx *k, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    report_list(k, TR_ERR_KERNEL, format, args);
+    va_end(args);
+    context_abandon(k);
+}

@@ -1,0 +1,83 @@
+/* What a platform needs to run kernels: a context for each kernel in progress, with its fiber. */
+#ifndef TILERUN_GRAPH_CONTEXT_H
+#define TILERUN_GRAPH_CONTEXT_H
+
+#include "base/error.h"
+#include "base/fiber.h"
+#include "graph/local_memory.h"
+#include "graph/task.h"
+
+/* Why a fiber handed control back to its thread. */
+typedef enum leave_reason {
+    LEFT_IDLE,    /* the platform's own loop left, between kernels */
+    LEFT_BLOCKED, /* the kernel waits: pass the context to signal_table_park() */
+    LEFT_FAILED,  /* the kernel is abandoned: restart the fiber and leave the task */
+} leave_reason;
+
+typedef struct signal_wait {
+    const int32_t *signal;
+    tr_compare compare;
+    int32_t value;
+} signal_wait;
+
+/* A place where kernels run, one at a time. Platforms embed it in their workers or cores. */
+typedef struct executor {
+    tr_runtime *rt;
+    tr_ctx *running;
+    struct executor *outer; /* on this thread, when a kernel drives a runtime of its own */
+    _Atomic uint64_t calls; /* kernels finished. Relaxed: one writer, and readers only count */
+} executor;
+
+/* Set while this thread runs kernels. */
+extern _Thread_local executor *current_executor __attribute__((tls_model("initial-exec")));
+
+struct tr_ctx {
+    local_memory local;
+    executor *executor; /* may change whenever the kernel blocks */
+    task *task;
+    const call *call;
+    int block;
+
+    leave_reason left;
+    signal_wait wait;
+    bool cancelled;                     /* resumed only to be abandoned */
+    tr_ctx *next;                       /* in whichever list holds it */
+    tr_ctx *next_group, *last_in_group; /* see signal_table.h */
+
+    fiber fiber;
+    tr_tensor views[TR_MAX_ARGS];
+};
+
+/* `entry` is given the context. Returns NULL if there is no memory. */
+tr_ctx *context_create(size_t stack_bytes, void (*entry)(void *));
+void context_destroy(tr_ctx *k);
+
+/* On the context's fiber: runs the kernels of a task of one block. */
+void context_run_task(tr_ctx *k, task *t);
+
+/* A task of many blocks is queued once. Whoever takes it from the queue has joined its gang: it
+ * queues the task again if gang_invite() says so, runs blocks until none is left, and leaves. */
+bool gang_invite(task *t);
+void context_run_blocks(tr_ctx *k, task *t);
+
+/* After either way of running a task, or abandoning it: whether to complete the task now. */
+static inline bool task_leave(task *t) {
+    return t->call->blocks <= 1 ||
+           atomic_fetch_sub_explicit(&t->gang.runners, 1, memory_order_acq_rel) == 1;
+}
+
+/* Appends `kernel "name" (submitted at file:line)`, with the block if the task has several. */
+void context_describe(const tr_ctx *k, message *m);
+void call_describe(const call *c, message *m);
+
+/* Fails the context's task with a message about its kernel, and returns. */
+PRINTF_LIKE(3, 4) void context_report(tr_ctx *k, tr_status status, const char *format, ...);
+
+/* On the context's fiber. */
+static inline void context_leave(tr_ctx *k, leave_reason reason) {
+    k->left = reason;
+    fiber_leave(&k->fiber);
+}
+__attribute__((noreturn)) void context_abandon(tr_ctx *k);
+
+#endif

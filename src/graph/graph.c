@@ -1,0 +1,101 @@
+/* Making and unmaking a runtime's graph, and the calls that only look at it. */
+#include "graph/graph.h"
+
+#include "graph/recording.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+/* A runtime numbers its scopes below these bits, so that another runtime's tensors stand out. */
+#define RUNTIME_NUMBER_SHIFT 44
+
+tr_runtime *graph_create(const tr_options *options) {
+    static _Atomic uint64_t runtimes_made; /* relaxed: it only hands out numbers */
+    /* Mapped, since most of it is tables that are never touched. */
+    tr_runtime *rt =
+        mmap(NULL, sizeof *rt, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (rt == MAP_FAILED)
+        return NULL;
+    rt->options = *options;
+    rt->last_scope_serial = atomic_fetch_add_explicit(&runtimes_made, 1, memory_order_relaxed)
+                            << RUNTIME_NUMBER_SHIFT;
+    rt->budget.limit = options->memory_limit;
+    rt->heap.budget = &rt->budget;
+    rt->heap.ring_bytes = options->heap_bytes;
+    rt->error.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    signal_table_init(&rt->signals);
+    uint32_t window = (uint32_t)options->task_window;
+    if (tracker_init(&rt->tracker, window) &&
+        task_ring_init(&rt->ring, &rt->tracker.ledger, window) &&
+        scope_push(rt, TR_SCOPE_INFERRED, NULL) == TR_OK)
+        return rt;
+    graph_destroy(rt);
+    return NULL;
+}
+
+void graph_destroy(tr_runtime *rt) {
+    if (rt->recorder)
+        recorder_discard(rt);
+    if (rt->platform) {
+        /* Kernels use this memory until they end, so a timeout is no reason to go on. */
+        while (tr_wait(rt) == TR_ERR_TIMEOUT) {
+        }
+        rt->platform->close(rt->platform);
+    }
+    while (rt->graphs)
+        recording_destroy(rt, rt->graphs);
+    while (rt->scopes.count > 0)
+        scope_pop(rt);
+    free(rt->scopes.items);
+    heap_destroy(&rt->heap);
+    tracker_destroy(&rt->tracker);
+    task_ring_destroy(&rt->ring);
+    munmap(rt, sizeof *rt);
+}
+
+bool graph_catch_kernel(tr_runtime *rt, const char *function) {
+    executor *e = current_executor;
+    while (e && e->rt != rt)
+        e = e->outer;
+    if (e)
+        context_report(e->running, TR_ERR_STATE,
+                       "%s cannot be called from inside a kernel; call it from the submitter",
+                       function);
+    return e != NULL;
+}
+
+tr_status graph_check_running(tr_runtime *rt, const char *function) {
+    if (called_from_kernel(rt, function))
+        return TR_ERR_STATE;
+    if (!rt->recorder)
+        return TR_OK;
+    return recorder_fail(rt, graph_refuse(rt, TR_ERR_STATE,
+                                          "%s cannot be called while recording, when nothing runs; "
+                                          "call it before tr_record_begin or after tr_record_end",
+                                          function));
+}
+
+tr_status tr_refuse(tr_runtime *rt, tr_status status, const char *format, ...) {
+    if (called_from_kernel(rt, "tr_refuse"))
+        return TR_ERR_STATE;
+    message m = {0};
+    va_list args;
+    va_start(args, format);
+    message_add_list(&m, format, args);
+    va_end(args);
+    return recorder_fail(rt, graph_refuse(rt, status ? status : TR_ERR_ARGUMENT, "%s", m.text));
+}
+
+tr_stats tr_get_stats(tr_runtime *rt) {
+    return (tr_stats){.threads = rt->options.threads,
+                      .task_window = (int)rt->ring.capacity,
+                      .tasks = rt->task_count,
+                      .heap_bytes = rt->heap.held_bytes + recordings_heap_bytes(rt)};
+}
+
+uint64_t tr_worker_calls(tr_runtime *rt, int worker) {
+    if (worker < 0 || worker >= rt->options.threads)
+        return 0;
+    return atomic_load_explicit(&rt->platform->executor_at(rt->platform, worker)->calls,
+                                memory_order_relaxed);
+}

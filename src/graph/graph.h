@@ -1,0 +1,139 @@
+/* A runtime's state, and what the files of graph/ offer each other. */
+#ifndef TILERUN_GRAPH_GRAPH_H
+#define TILERUN_GRAPH_GRAPH_H
+
+#include "graph/heap.h"
+#include "graph/infer.h"
+#include "graph/platform.h"
+#include "graph/signal_table.h"
+
+typedef struct scope {
+    uint64_t serial; /* what its tensors carry; unique in the process, and larger further in */
+    const char *site;
+    tr_task_id first_task;
+    block_list blocks;
+    bool began_manual; /* the outermost manual scope */
+} scope;
+
+typedef struct recorder recorder;
+
+struct tr_runtime {
+    /* Fixed once open; any thread reads them. */
+    platform *platform;
+    tr_options options; /* with every default filled in */
+
+    /* The submitter's own. */
+    alignas(TR_CACHE_LINE) recorder *recorder; /* set between tr_record_begin and tr_record_end */
+    uint64_t task_count;
+    VECTOR(scope) scopes; /* the first is open until tr_close */
+    uint64_t last_scope_serial;
+    tracker tracker;
+    memory_budget budget;
+    heap heap;
+    tr_graph *graphs;
+    message last_message; /* from the last tr_wait, or from a wait that timed out */
+    bool timed_out;
+
+    alignas(TR_CACHE_LINE) first_error error;
+    signal_table signals;
+    task_ring ring;
+};
+
+/* ---- graph.c ---- */
+
+/* The options are complete and valid. Returns NULL if there is no memory. */
+tr_runtime *graph_create(const tr_options *options);
+void graph_destroy(tr_runtime *rt);
+
+#define graph_refuse(rt, ...) error_report(&(rt)->error, __VA_ARGS__)
+
+/* Whether this thread is in one of rt's kernels. If so, it fails that kernel's task. */
+bool graph_catch_kernel(tr_runtime *rt, const char *function);
+
+static inline bool called_from_kernel(tr_runtime *rt, const char *function) {
+    return current_executor && graph_catch_kernel(rt, function);
+}
+
+/* The check for calls that neither a kernel nor a recording may make. */
+tr_status graph_check_running(tr_runtime *rt, const char *function);
+
+/* ---- submit.c: a task is opened, given accesses and edges, and closed ---- */
+
+extern const call call_without_kernel;
+
+/* Finds a slot for the task `ring.head`, which borrows `c`, and begins its list of edges. */
+tr_status graph_open_task(tr_runtime *rt, const call *c, task **t);
+
+/* The same with a call of its own, checked and packed from `spec`. */
+tr_status graph_open_encoded(tr_runtime *rt, const tr_task *spec, const char *site, task **opened);
+
+/* Lists the edges that an argument needs, and records its access for the task `id` unless that is
+ * 0. Returns its region, if it has one. Running out of memory sets the ledger's lost_track. */
+region *graph_access(tracker *t, const call_arg *arg, tr_task_id id);
+
+/* The same for a valid view, and for whichever of a user's arguments are valid views in scope. */
+region *graph_access_view(tracker *t, tr_arg access, tr_task_id id);
+void graph_access_usable(tr_runtime *rt, const tr_arg *args, int count, tr_task_id id);
+
+/* Publishes the task. Fails if inference has lost track. */
+tr_status graph_close_task(tr_runtime *rt, task *t);
+tr_status graph_refuse_untracked(tr_runtime *rt);
+
+/* A refused task takes its turn as a failed one, so that nothing runs on what it did not write. */
+__attribute__((cold)) void graph_submit_refused(tr_runtime *rt, const tr_task *spec);
+
+/* Drops unused layouts if there are many. Call it only between tasks. */
+void graph_collect_layouts(tr_runtime *rt);
+
+/* Checks that a task's explicit edges are to ids in first..end-1, in a ledger of `slots`. */
+tr_status graph_check_after(tr_runtime *rt, const tr_task *spec, const char *site, tr_task_id first,
+                            tr_task_id end, uint32_t slots);
+
+/* ---- encode.c ---- */
+
+/* The bytes that a task needs as a call, or 0 if it is past a limit. */
+size_t encoded_size(const tr_task *spec);
+
+/* Checks the task and packs it into `c`, which has room for `size`. */
+tr_status encode_task(tr_runtime *rt, layout_table *layouts, const tr_task *spec, const char *site,
+                      size_t size, call *c);
+
+/* Reports what is wrong with a tensor, which the message calls `what`, or returns TR_OK. */
+tr_status graph_check_tensor(tr_runtime *rt, const tr_tensor *t, const char *what);
+
+/* Refuses a task, naming its kernel and site. */
+PRINTF_LIKE(5, 6)
+tr_status graph_refuse_task(tr_runtime *rt, const tr_task *spec, const char *site, tr_status status,
+                            const char *format, ...);
+
+/* ---- wait.c ---- */
+
+/* The platform's wait. It looks for signals raised by plain writes before it admits to a stall,
+ * and explains a timeout in last_message. */
+wait_result graph_wait(tr_runtime *rt, task *t, wait_purpose purpose);
+
+/* Returns when the span's tasks have finished, a hang included; or TR_ERR_TIMEOUT. */
+tr_status graph_wait_span(tr_runtime *rt, task_span span, wait_purpose purpose);
+
+/* Refuses a call because its graph_wait() timed out. */
+tr_status graph_refuse_for_timeout(tr_runtime *rt);
+
+/* What tr_error() returns. */
+const char *graph_message(tr_runtime *rt);
+
+/* ---- scope.c ---- */
+
+tr_status scope_push(tr_runtime *rt, tr_scope_kind kind, const char *site);
+void scope_pop(tr_runtime *rt);
+
+static inline scope *innermost_scope(tr_runtime *rt) {
+    return &rt->scopes.items[rt->scopes.count - 1];
+}
+
+bool scope_is_open(const tr_runtime *rt, uint64_t serial);
+
+static inline bool graph_can_use(const tr_runtime *rt, const tr_tensor *t) {
+    return tr_valid(t, NULL, 0) && (!t->scope || scope_is_open(rt, t->scope));
+}
+
+#endif

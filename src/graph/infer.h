@@ -1,0 +1,28 @@
+/* Dependency inference: turns what a task reads and writes into edges in the ledger. */
+#ifndef TILERUN_GRAPH_INFER_H
+#define TILERUN_GRAPH_INFER_H
+
+#include "graph/region_map.h"
+
+/* All that inference keeps. The running graph has one, and so has a recording. */
+typedef struct tracker {
+    ledger ledger;
+    tr_task_id manual_from; /* the first task of the open manual scope, or NO_TASK */
+    layout_table layouts;
+    region_map regions;
+} tracker;
+
+/* A zeroed tracker may be destroyed, and so may one whose set-up failed. */
+bool tracker_init(tracker *t, uint32_t slots);
+void tracker_destroy(tracker *t);
+
+/* Lists an edge to each task that a read, or a write, of the region must follow. */
+void infer_edges(tracker *t, region *r, bool writes);
+
+/* Records an access for later tasks to follow, after infer_edges(). False if memory runs out. */
+bool infer_record(tracker *t, region *r, bool writes, tr_task_id id);
+
+/* The region is newly allocated memory: whatever failed in its past life no longer counts. */
+void infer_renew(region *r);
+
+#endif

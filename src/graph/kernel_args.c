@@ -1,0 +1,44 @@
+/* How a kernel reads its arguments. */
+#include "graph/context.h"
+
+__attribute__((noreturn, cold)) static void wrong_argument(tr_ctx *k, int index,
+                                                           const char *wanted) {
+    if (index < 0 || index >= k->call->arg_count)
+        tr_fail(k, "it asked for argument %d, but the task has %d", index, k->call->arg_count);
+    tr_fail(k, "it asked for argument %d as %s, but the task passed %s", index, wanted,
+            kind_name(arg_kind(&k->call->args[index])));
+}
+
+static const call_arg *value_of_kind(tr_ctx *k, int index, tr_arg_kind kind) {
+    if ((unsigned)index >= k->call->arg_count || arg_kind(&k->call->args[index]) != kind)
+        wrong_argument(k, index, kind_name(kind));
+    return &k->call->args[index];
+}
+
+const tr_tensor *tr_arg_tensor(tr_ctx *k, int index) {
+    if ((unsigned)index >= k->call->arg_count || !kind_is_tensor(arg_kind(&k->call->args[index])))
+        wrong_argument(k, index, "a tensor");
+    const call_arg *arg = &k->call->args[index];
+    tr_tensor *view = &k->views[index];
+    *view = arg_layout(arg)->view;
+    view->data = arg->as.ptr;
+    return view;
+}
+
+int64_t tr_arg_i64(tr_ctx *k, int index) { return value_of_kind(k, index, TR_ARG_I64)->as.i64; }
+double tr_arg_f64(tr_ctx *k, int index) { return value_of_kind(k, index, TR_ARG_F64)->as.f64; }
+void *tr_arg_ptr(tr_ctx *k, int index) { return value_of_kind(k, index, TR_ARG_PTR)->as.ptr; }
+
+const void *tr_arg_bytes(tr_ctx *k, int index, size_t size) {
+    const call_arg *arg = value_of_kind(k, index, TR_ARG_BYTES);
+    if (arg->as.bytes.size != size)
+        tr_fail(k, "it asked for %zu bytes of argument %d, but the task passed %u", size, index,
+                arg->as.bytes.size);
+    return (const char *)k->call + arg->as.bytes.offset;
+}
+
+tr_arg_kind local_arg_kind(tr_ctx *k, int index) { return arg_kind(&k->call->args[index]); }
+
+int tr_arg_count(tr_ctx *k) { return k->call->arg_count; }
+int tr_block(tr_ctx *k) { return k->block; }
+int tr_block_count(tr_ctx *k) { return k->call->blocks; }

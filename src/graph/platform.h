@@ -1,0 +1,34 @@
+/* What the graph asks of whatever runs its tasks. The platform in turn admits tasks from the ring
+ * (task_ring.h), runs them (context.h) and completes them (task.h). */
+#ifndef TILERUN_GRAPH_PLATFORM_H
+#define TILERUN_GRAPH_PLATFORM_H
+
+#include "graph/context.h"
+
+/* Why the submitter waits, which says what else it may do meanwhile. */
+typedef enum wait_purpose {
+    WAIT_FOR_ONE,  /* for this task only: it must not get caught in an unrelated kernel */
+    WAIT_FOR_ALL,  /* for every task in the end: it may run any */
+    WAIT_FOR_ROOM, /* likewise, and other tasks finishing would serve as well as this one */
+} wait_purpose;
+
+typedef enum wait_result {
+    WAIT_FINISHED,
+    WAIT_PROGRESSED, /* only for WAIT_FOR_ROOM: other tasks may have finished */
+    WAIT_STALLED,    /* no kernel is running, and none can start or resume */
+    WAIT_TIMED_OUT,
+} wait_result;
+
+typedef struct platform platform;
+struct platform {
+    /* Tasks were published. They must start with no further call. */
+    void (*submitted)(platform *p);
+    wait_result (*wait)(platform *p, task *t, wait_purpose purpose);
+    /* Continues blocked kernels, linked by `next`. `from` is the caller, if that is a kernel. */
+    void (*resume)(platform *p, executor *from, tr_ctx *blocked);
+    executor *(*executor_at)(platform *p, int index);
+    /* Every task has finished. */
+    void (*close)(platform *p);
+};
+
+#endif

@@ -1,0 +1,55 @@
+/* The regions that recent tasks have named. A view seen before is found by hash. A new one joins
+ * a tiling, or else the tree, which links it to the regions that it overlaps. Regions whose tasks
+ * have finished are recycled, oldest first. Private to the submitter. */
+#ifndef TILERUN_GRAPH_REGION_MAP_H
+#define TILERUN_GRAPH_REGION_MAP_H
+
+#include "graph/region_tree.h"
+#include "graph/tiling.h"
+
+typedef struct region_map {
+    region **buckets;
+    int bucket_shift;
+    const ledger *ledger;
+
+    /* The pool. Once it holds `limit` regions, a hand goes round it to find finished ones. */
+    region_list blocks;
+    size_t count, limit, hand;
+    size_t busy_this_turn;
+
+    region_tree tree;
+    size_t searches; /* of the tree, since it was last examined for tilings */
+    region_list scratch;
+    tiling_set tilings;
+} region_map;
+
+bool region_map_init(region_map *map, const ledger *l);
+void region_map_destroy(region_map *map);
+
+/* Marks the layouts that the map holds. */
+void region_map_mark_layouts(const region_map *map);
+
+region *region_map_add(region_map *map, uintptr_t low, const layout *l);
+
+/* Called when a region overlapping r looks at it. Returns false if r was forgotten for having
+ * been of no use too often. */
+bool region_map_visit(region_map *map, region *r);
+
+static inline region **region_map_bucket(const region_map *map, uintptr_t low, const layout *l) {
+    return &map->buckets[(hash_word(low) + l->footprint_hash) >> map->bucket_shift];
+}
+
+/* The region of a view that is not empty. NULL means that memory ran out, and that the map must
+ * not be relied on until region_map_clear(). */
+static inline region *region_map_find(region_map *map, const void *data, const layout *l) {
+    uintptr_t low = (uintptr_t)data + (uintptr_t)l->low_offset;
+    for (region *r = *region_map_bucket(map, low, l); r; r = r->next)
+        if (r->low == low && layouts_cover_alike(r->layout, l))
+            return r;
+    return region_map_add(map, low, l);
+}
+
+/* Forgets every region. */
+void region_map_clear(region_map *map);
+
+#endif

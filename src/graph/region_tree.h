@@ -1,0 +1,59 @@
+/* Finds the regions that overlap a new one in O(log n + hits), and remembers the answer.
+ *
+ * It is a treap ordered by address. A subtree knows how far its bytes reach, as in any interval
+ * tree, and also which columns of their matrix they lie in: column blocks and tiles all reach over
+ * each other, and only their columns tell them apart. */
+#ifndef TILERUN_GRAPH_REGION_TREE_H
+#define TILERUN_GRAPH_REGION_TREE_H
+
+#include "graph/region.h"
+
+/* Bytes begin..end-1 of rows `pitch` bytes long, counted from address 0; `end` may pass the end
+ * of a row and wrap around. With pitch 0, any bytes. */
+typedef struct columns {
+    int64_t pitch, begin, end;
+} columns;
+
+typedef struct region_link {
+    region *region;
+    uint32_t generation; /* the link is broken once the region's differs */
+} region_link;
+
+typedef struct region_node {
+    VECTOR(region_link) overlaps;
+    region *region;
+    uintptr_t low, high;
+    columns columns;
+
+    struct region_node *child[2];
+    uintptr_t subtree_high;
+    columns subtree_columns;
+    uint64_t serial; /* breaks ties, and hashed gives the priority */
+} region_node;
+
+typedef VECTOR(region *) region_list;
+
+typedef struct region_tree {
+    region_node *root;
+    size_t count;
+    uint64_t serial;
+} region_tree;
+
+static inline bool region_link_holds(region_link link) {
+    return link.region->generation == link.generation;
+}
+
+/* Those that return bool give false when memory runs out. */
+bool region_tree_insert(region_tree *tree, region *r);
+void region_tree_remove(region_tree *tree, region *r);
+
+/* Appends the regions that share a byte with r, which is not in the tree yet. */
+bool region_tree_find_overlaps(const region_tree *tree, const region *r, region_list *found);
+
+/* Appends every region, by rising address. */
+bool region_tree_list(const region_tree *tree, region_list *all);
+
+/* Notes in both that they overlap. */
+bool region_tree_link(region *a, region *b);
+
+#endif

@@ -1,0 +1,176 @@
+/* Scopes, and the tensors that they own. */
+#include "graph/graph.h"
+#include "graph/recording.h"
+#include "tensor/view.h"
+
+/* A recording has its own tracker, heap and task ids, and uses the runtime's stack of scopes. */
+static tracker *active_tracker(tr_runtime *rt) {
+    return rt->recorder ? &rt->recorder->tracker : &rt->tracker;
+}
+static heap *active_heap(tr_runtime *rt) {
+    return rt->recorder ? &rt->recorder->graph->heap : &rt->heap;
+}
+static tr_task_id next_task(const tr_runtime *rt) {
+    return rt->recorder ? recorder_next_id(rt->recorder) : rt->ring.head;
+}
+
+bool scope_is_open(const tr_runtime *rt, uint64_t serial) {
+    size_t low = 0, high = rt->scopes.count - 1;
+    while (rt->scopes.items[high].serial != serial && low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (rt->scopes.items[middle].serial < serial)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return rt->scopes.items[high].serial == serial;
+}
+
+tr_status scope_push(tr_runtime *rt, tr_scope_kind kind, const char *site) {
+    tracker *t = active_tracker(rt);
+    scope s = {.serial = ++rt->last_scope_serial,
+               .site = site,
+               .first_task = next_task(rt),
+               .began_manual = kind == TR_SCOPE_MANUAL && t->manual_from == NO_TASK};
+    if (!vector_push(&rt->scopes, s))
+        return graph_refuse(rt, TR_ERR_MEMORY, "%s: out of memory for another scope", site);
+    if (s.began_manual)
+        t->manual_from = s.first_task;
+    return TR_OK;
+}
+
+void scope_pop(tr_runtime *rt) {
+    scope *s = innermost_scope(rt);
+    if (s->began_manual)
+        active_tracker(rt)->manual_from = NO_TASK;
+    if (s->blocks.first)
+        heap_close_scope(active_heap(rt), s->blocks,
+                         task_ring_span(&rt->ring, s->first_task, next_task(rt)));
+    rt->scopes.count--;
+}
+
+tr_status tr_scope_begin_at(tr_runtime *rt, tr_scope_kind kind, const char *site) {
+    if (called_from_kernel(rt, "tr_scope_begin"))
+        return TR_ERR_STATE;
+    site = site ? site : "(unknown)";
+    if ((unsigned)kind > TR_SCOPE_MANUAL)
+        return tr_refuse(rt, TR_ERR_ARGUMENT, "%s: %d is not a tr_scope_kind", site, (int)kind);
+    return recorder_fail(rt, scope_push(rt, kind, site));
+}
+
+tr_status tr_scope_end(tr_runtime *rt) {
+    if (called_from_kernel(rt, "tr_scope_end"))
+        return TR_ERR_STATE;
+    if (rt->scopes.count <= (rt->recorder ? rt->recorder->scope_depth : 1))
+        return tr_refuse(rt, TR_ERR_SCOPE, "tr_scope_end has no tr_scope_begin to match%s",
+                         rt->recorder ? " in this recording" : "");
+    scope_pop(rt);
+    return TR_OK;
+}
+
+static bool ring_is_full(const tr_runtime *rt, const heap *h) {
+    /* However large they are, keep enough scopes in flight to feed every worker. */
+    return h->closed_bytes > h->ring_bytes && heap_closed_count(h) > (size_t)rt->options.threads;
+}
+
+/* Looks past the oldest scope, whose tasks are slow or blocked. Returns whether any came free. */
+static bool release_any_finished(tr_runtime *rt) {
+    heap *h = &rt->heap;
+    size_t count = heap_closed_count(h);
+    for (size_t i = 0; i < count; i++) {
+        if (task_ring_unfinished(&rt->ring, &heap_closed(h, 0)->tasks))
+            heap_defer_oldest(h);
+        else
+            heap_release_oldest(h);
+    }
+    return heap_closed_count(h) < count;
+}
+
+/* Whether the block would fit the budget once every closed scope had come free. */
+static bool could_ever_fit(const heap *h, size_t bytes) {
+    size_t spare = h->budget->limit - h->budget->used + h->free_bytes + h->closed_bytes;
+    return bytes <= spare;
+}
+
+static void *allocate(tr_runtime *rt, block_list *owner, size_t bytes) {
+    heap *h = &rt->heap;
+    for (;;) {
+        void *memory = heap_reuse(h, owner, bytes);
+        if (memory)
+            return memory;
+        if (heap_closed_count(h) == 0 || !could_ever_fit(h, bytes))
+            return heap_extend(h, owner, bytes);
+        task *oldest = task_ring_unfinished(&rt->ring, &heap_closed(h, 0)->tasks);
+        if (!oldest) {
+            heap_release_oldest(h);
+            continue;
+        }
+        bool is_full = ring_is_full(rt, h);
+        if (!is_full && (memory = heap_extend(h, owner, bytes)))
+            return memory;
+        wait_result result = graph_wait(rt, oldest, WAIT_FOR_ROOM);
+        if (result == WAIT_TIMED_OUT) {
+            graph_refuse_for_timeout(rt);
+            return NULL;
+        }
+        if (result == WAIT_FINISHED || release_any_finished(rt) || result != WAIT_STALLED)
+            continue;
+        if (!is_full)
+            return NULL;
+        h->ring_bytes = 2 * h->closed_bytes; /* waiting cannot help, so the ring grows */
+    }
+}
+
+/* Nothing runs while recording. A reused block is the same bytes, so inference orders its new
+ * users after its old ones, and the ring's size is how far apart the two are kept. */
+static void *allocate_recorded(tr_runtime *rt, block_list *owner, size_t bytes) {
+    heap *h = &rt->recorder->graph->heap;
+    for (;;) {
+        void *memory = heap_reuse(h, owner, bytes);
+        if (memory)
+            return memory;
+        bool fits = heap_make_budget(&rt->heap, sizeof(heap_block) + bytes);
+        if (heap_closed_count(h) == 0 || (fits && !ring_is_full(rt, h)) ||
+            !recorder_may_reuse(rt->recorder, heap_closed(h, 0)))
+            return heap_extend(h, owner, bytes);
+        heap_release_oldest(h);
+    }
+}
+
+static void refuse_tensor(tr_runtime *rt, size_t bytes) {
+    const scope *s = innermost_scope(rt);
+    message m = {0};
+    message_add(&m, "tr_new cannot allocate %zu bytes ", bytes);
+    if (s->site)
+        message_add(&m, "in the scope begun at %s", s->site);
+    else
+        message_add(&m, "outside any scope, where tensors last until tr_close");
+    tr_refuse(rt, TR_ERR_MEMORY,
+              "%s: tensors there hold %zu bytes, the runtime holds %zu, and memory_limit is %zu",
+              m.text, s->blocks.bytes, rt->budget.used, rt->budget.limit);
+}
+
+tr_tensor tr_new(tr_runtime *rt, tr_dtype dtype, tr_shape shape) {
+    if (called_from_kernel(rt, "tr_new"))
+        return VIEW_INVALID(FAULT_REFUSED, 0);
+    tr_tensor t = tr_wrap(rt, dtype, shape); /* any pointer will do to check the shape */
+    if (t.fault)
+        return t;
+    size_t bytes = (size_t)tr_dtype_size(dtype);
+    for (int d = 0; d < t.rank; d++)
+        bytes *= (size_t)t.shape[d];
+    scope *s = innermost_scope(rt);
+    t.scope = s->serial;
+    t.data = (rt->recorder ? allocate_recorded : allocate)(rt, &s->blocks, heap_block_bytes(bytes));
+    if (!t.data) {
+        refuse_tensor(rt, bytes);
+        return VIEW_INVALID(FAULT_NO_MEMORY, (int64_t)bytes);
+    }
+    if (!rt->recorder && rt->tracker.ledger.failed_count > 0) {
+        ledger_begin_round(&rt->tracker.ledger);
+        region *r = graph_access_view(&rt->tracker, tr_in(&t), 0);
+        if (r)
+            infer_renew(r);
+    }
+    return t;
+}

@@ -1,0 +1,205 @@
+/* tr_submit: find a slot, pack the call, infer its edges, publish it. */
+#include "graph/graph.h"
+#include "graph/recording.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+const call call_without_kernel = {.site = "", .blocks = 1, .units = sizeof(call) / CALL_ALIGNMENT};
+
+/* Every task in the window is blocked, or behind one that is, on a task yet to be submitted. */
+static tr_status grow_window(tr_runtime *rt) {
+    uint32_t have = rt->ring.capacity, added = MIN(have, MAX_SLOTS - 1 - have);
+    size_t slot_bytes = sizeof(task) + sizeof(ledger_entry) + sizeof(tr_task_id);
+    while (added > 0 && !heap_make_budget(&rt->heap, added * slot_bytes))
+        added /= 2;
+    if (added == 0 || !task_ring_grow(&rt->ring, have + added))
+        return graph_refuse(
+            rt, TR_ERR_MEMORY,
+            "the task window cannot grow past %" PRIu32 " tasks, all held up by "
+            "blocked kernels (memory_limit is %zu bytes); submit what they wait for "
+            "sooner",
+            have, rt->budget.limit);
+    rt->budget.used += added * slot_bytes;
+    return TR_OK;
+}
+
+/* Waits for a good part of the window to come free, since chasing the workers slot by slot would
+ * fight them for every cache line. */
+__attribute__((noinline)) static tr_status wait_for_slots(tr_runtime *rt) {
+    task_ring *ring = &rt->ring;
+    for (;;) {
+        task *middle = task_ring_live_near(ring, ring->capacity / 2);
+        wait_result result = graph_wait(rt, middle, WAIT_FOR_ROOM);
+        if (result == WAIT_TIMED_OUT)
+            return graph_refuse_for_timeout(rt);
+        if (result == WAIT_FINISHED && task_ring_reserve(ring))
+            return TR_OK;
+        uint32_t free_slots = task_ring_sweep(ring);
+        if (free_slots >= ring->capacity / 4 || (free_slots > 0 && result == WAIT_PROGRESSED)) {
+            task_ring_skip_busy(ring);
+            return TR_OK;
+        }
+        if (result == WAIT_STALLED)
+            return grow_window(rt);
+    }
+}
+
+/* Programs whose shapes never repeat would otherwise keep every layout. */
+__attribute__((noinline)) static void collect_layouts(tr_runtime *rt) {
+    for (uint32_t slot = 0; slot < rt->ring.capacity; slot++) {
+        const task *t = slot_at(&rt->ring.slots, slot);
+        /* A replayed call is neither inline nor owned, and its layouts are its graph's. */
+        if (rt->tracker.ledger.entries[slot].id == NO_TASK ||
+            (!t->owns_call && t->call != (const call *)t->payload))
+            continue;
+        for (int i = 0; i < call_tensor_slots(t->call); i++)
+            if (kind_is_tensor(arg_kind(&t->call->args[i])))
+                layout_mark(arg_layout(&t->call->args[i]));
+    }
+    region_map_mark_layouts(&rt->tracker.regions);
+    layout_table_collect(&rt->tracker.layouts);
+}
+
+void graph_collect_layouts(tr_runtime *rt) {
+    if (rt->tracker.layouts.count >= rt->tracker.layouts.collect_at)
+        collect_layouts(rt);
+}
+
+tr_status graph_refuse_untracked(tr_runtime *rt) {
+    graph_refuse(rt, TR_ERR_MEMORY, "out of memory while inferring dependencies");
+    return error_status(&rt->error);
+}
+
+static inline tr_status reserve_slot(tr_runtime *rt, task **t) {
+    if (rt->tracker.ledger.lost_track)
+        return graph_refuse_untracked(rt);
+    graph_collect_layouts(rt);
+    while (!(*t = task_ring_reserve(&rt->ring))) {
+        tr_status status = wait_for_slots(rt);
+        if (status != TR_OK) {
+            rt->tracker.ledger.lost_track = true; /* nothing records that this task is missing */
+            return status;
+        }
+    }
+    return TR_OK;
+}
+
+tr_status graph_open_task(tr_runtime *rt, const call *c, task **t) {
+    tr_status status = reserve_slot(rt, t);
+    if (status == TR_OK) {
+        (*t)->call = c;
+        (*t)->owns_call = false;
+        ledger_enter(&rt->tracker.ledger, rt->ring.head);
+    }
+    return status;
+}
+
+region *graph_access(tracker *t, const call_arg *arg, tr_task_id id) {
+    tr_arg_kind kind = arg_kind(arg);
+    if (kind > TR_ARG_INOUT || arg_layout(arg)->footprint.span == 0 || t->ledger.lost_track)
+        return NULL;
+    region *r = region_map_find(&t->regions, arg->as.ptr, arg_layout(arg));
+    if (r)
+        infer_edges(t, r, kind_writes(kind));
+    if (!r || (id && !infer_record(t, r, kind_writes(kind), id)))
+        t->ledger.lost_track = true;
+    return r;
+}
+
+region *graph_access_view(tracker *t, tr_arg access, tr_task_id id) {
+    const layout *l = layout_of(&t->layouts, access.as.tensor);
+    if (!l) {
+        t->ledger.lost_track = true;
+        return NULL;
+    }
+    call_arg arg = tensor_arg(access.kind, access.as.tensor->data, l);
+    return graph_access(t, &arg, id);
+}
+
+tr_status graph_close_task(tr_runtime *rt, task *t) {
+    task_ring_publish(&rt->ring, t);
+    rt->platform->submitted(rt->platform);
+    return rt->tracker.ledger.lost_track ? graph_refuse_untracked(rt) : TR_OK;
+}
+
+void graph_access_usable(tr_runtime *rt, const tr_arg *args, int count, tr_task_id id) {
+    for (int i = 0; args && i < count; i++)
+        if (kind_is_tensor(args[i].kind) && graph_can_use(rt, args[i].as.tensor))
+            graph_access_view(&rt->tracker, args[i], id);
+}
+
+void graph_submit_refused(tr_runtime *rt, const tr_task *spec) {
+    task *t;
+    if (graph_open_task(rt, &call_without_kernel, &t) != TR_OK)
+        return;
+    if (spec->id)
+        *spec->id = rt->ring.head;
+    graph_access_usable(rt, spec->args, spec->arg_count, rt->ring.head);
+    rt->tracker.ledger.follows_failure = true;
+    graph_close_task(rt, t);
+}
+
+tr_status graph_check_after(tr_runtime *rt, const tr_task *spec, const char *site, tr_task_id first,
+                            tr_task_id end, uint32_t slots) {
+    for (int i = 0; i < spec->after_count; i++) {
+        if (!id_is_known(spec->after[i], first, end, slots))
+            return graph_refuse_task(rt, spec, site, TR_ERR_ARGUMENT,
+                                     "edge %d is not to an earlier task of this %s", i,
+                                     rt->recorder ? "recording" : "runtime");
+    }
+    return TR_OK;
+}
+
+tr_status graph_open_encoded(tr_runtime *rt, const tr_task *spec, const char *site, task **opened) {
+    tr_status status = reserve_slot(rt, opened);
+    if (status != TR_OK)
+        return status;
+    task *t = *opened;
+    tr_task_id id = rt->ring.head;
+    size_t size = encoded_size(spec);
+    bool spills = size > sizeof t->payload;
+    call *c = spills ? malloc(size) : (call *)t->payload;
+    if (!c)
+        return graph_refuse_task(rt, spec, site, TR_ERR_MEMORY, "out of memory");
+    if ((status = encode_task(rt, &rt->tracker.layouts, spec, site, size, c)) != TR_OK ||
+        (status = graph_check_after(rt, spec, site, id_at(1, 0), id, rt->ring.capacity)) != TR_OK) {
+        if (spills)
+            free(c);
+        return status;
+    }
+    t->call = c;
+    t->owns_call = spills;
+    ledger_enter(&rt->tracker.ledger, id);
+    return TR_OK;
+}
+
+static inline tr_status submit(tr_runtime *rt, const tr_task *spec, const char *site) {
+    task *t;
+    tr_status status = graph_open_encoded(rt, spec, site, &t);
+    if (status != TR_OK)
+        return status;
+    tr_task_id id = rt->ring.head;
+    for (int i = 0; i < spec->after_count; i++)
+        ledger_follow(&rt->tracker.ledger, spec->after[i]);
+    for (int i = 0, count = call_tensor_slots(t->call); i < count; i++)
+        graph_access(&rt->tracker, &t->call->args[i], id);
+    if (spec->id)
+        *spec->id = id;
+    rt->task_count++;
+    return graph_close_task(rt, t);
+}
+
+tr_status tr_submit_at(tr_runtime *rt, const tr_task *spec, const char *site) {
+    if (called_from_kernel(rt, "tr_submit"))
+        return TR_ERR_STATE;
+    site = site ? site : "(unknown)";
+    if (!spec)
+        return tr_refuse(rt, TR_ERR_ARGUMENT, "%s: tr_submit was given no task", site);
+    if (rt->recorder)
+        return recorder_submit(rt, spec, site);
+    tr_status status = submit(rt, spec, site);
+    if (status != TR_OK)
+        graph_submit_refused(rt, spec);
+    return status;
+}

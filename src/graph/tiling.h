@@ -1,0 +1,49 @@
+/* A tiling is a stretch of memory in which every region has one footprint and sits on one grid.
+ * Two such regions are the same or disjoint, so a new tile needs no search for overlaps. That
+ * keeps a sweep over a million tiles as cheap, per task, as one over a hundred. */
+#ifndef TILERUN_GRAPH_TILING_H
+#define TILERUN_GRAPH_TILING_H
+
+#include "base/tuning.h"
+#include "graph/region.h"
+
+typedef struct tiling {
+    uintptr_t claim_low, claim_high; /* no region but its tiles has a byte in here */
+    uintptr_t used_low, used_high;   /* within the claim, what its tiles have reached */
+    const layout *layout;
+
+    /* A tile starts at origin + i * band + j * step, for a column j * step in left..right. */
+    uintptr_t origin;
+    int64_t band; /* the bytes in one row of tiles, or 0 if there is only one row */
+    int64_t step; /* 0 while there is only one column */
+    int64_t left, right;
+    int64_t pitch, width; /* of a tile's rows */
+} tiling;
+
+/* By rising address, with disjoint claims. */
+typedef struct tiling_set {
+    int count;
+    tiling items[MAX_TILINGS];
+} tiling_set;
+
+/* A tiling of that one tile, with no claim yet. */
+tiling tiling_of(const region *tile);
+
+/* Takes the region in if it fits the grid, or a finer grid that still keeps tiles apart. */
+bool tiling_admit(tiling *t, const region *r);
+
+/* The first tiling whose claim ends above `address`, or the end of the set. */
+tiling *tiling_set_from(tiling_set *set, uintptr_t address);
+
+/* Whether a tiling claims all of the region and admits it. */
+bool tiling_set_admit(tiling_set *set, const region *r);
+
+/* Withdraws every claim on low..high-1 that no tile uses. Returns a tiling that does use some of
+ * it, to be dissolved before asking again, or NULL. */
+tiling *tiling_set_vacate(tiling_set *set, uintptr_t low, uintptr_t high);
+
+/* Adds a tiling whose used bytes nothing claims, and claims all it can of low..high-1. */
+void tiling_set_add(tiling_set *set, tiling t, uintptr_t low, uintptr_t high);
+void tiling_set_remove(tiling_set *set, tiling *t);
+
+#endif

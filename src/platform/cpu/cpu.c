@@ -1,0 +1,108 @@
+/* Starting and stopping the pool. */
+#include "platform/cpu/cpu.h"
+
+#include "platform/cpu/pool.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void *worker_main(void *worker_pointer) {
+    worker *w = worker_pointer;
+    while (!atomic_load_explicit(&w->pool->closing, memory_order_relaxed)) {
+        if (worker_search(w))
+            worker_run(w);
+        else
+            worker_sleep(w);
+    }
+    return NULL;
+}
+
+static void submitted(platform *self) { pool_wake((pool *)self, 1); }
+
+static void resume(platform *self, executor *from, tr_ctx *blocked) {
+    worker_post(from ? worker_of(from) : ((pool *)self)->workers, blocked);
+}
+
+static executor *executor_at(platform *self, int index) {
+    return &((pool *)self)->workers[index].executor;
+}
+
+static void close_pool(platform *self) {
+    pool *p = (pool *)self;
+    /* Relaxed: the bells order it. */
+    atomic_store_explicit(&p->closing, true, memory_order_relaxed);
+    bell_ring(&p->stand_in_bell);
+    for (int i = 0; i < p->count; i++)
+        bell_ring(&p->workers[i].bell);
+    for (int i = 0; i < p->count; i++)
+        if (p->workers[i].has_thread)
+            pthread_join(p->workers[i].thread, NULL);
+    for (int i = 0; i < p->count; i++)
+        for (tr_ctx *k = p->workers[i].spare, *next; k; k = next) {
+            next = k->next;
+            context_destroy(k);
+        }
+    free(p->workers);
+    free(p);
+}
+
+/* Returns 0 or an errno. The threads leave the program's signals to the program's own threads. */
+static int start_threads(pool *p) {
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGPROF};
+    sigset_t blocked, before;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
+        sigdelset(&blocked, faults[i]);
+    pthread_sigmask(SIG_BLOCK, &blocked, &before);
+    int error = 0;
+    for (int i = 0; i < p->count && error == 0; i++) {
+        worker *w = &p->workers[i];
+        error = i == 0 ? pthread_create(&w->thread, NULL, stand_in_main, p)
+                       : pthread_create(&w->thread, NULL, worker_main, w);
+        w->has_thread = error == 0;
+        if (w->has_thread)
+            pthread_setname_np(w->thread, i == 0 ? "tilerun-standin" : "tilerun-worker");
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return error;
+}
+
+static void *zeroed_lines(size_t bytes) {
+    void *memory = aligned_alloc(TR_CACHE_LINE, bytes);
+    return memory ? memset(memory, 0, bytes) : NULL;
+}
+
+static bool add_workers(pool *p, int count) {
+    if (!(p->workers = zeroed_lines((size_t)count * sizeof(worker))))
+        return false;
+    for (; p->count < count; p->count++) {
+        worker *w = &p->workers[p->count];
+        w->executor.rt = p->rt;
+        w->pool = p;
+        w->victim = (uint32_t)p->count;
+        w->inbox.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+        w->spare_count = 1;
+        if (!(w->spare = context_create(p->rt->options.stack_bytes, worker_fiber)))
+            return false;
+    }
+    return true;
+}
+
+tr_status cpu_open(tr_runtime *rt) {
+    pool *p = zeroed_lines(sizeof *p);
+    if (!p)
+        return graph_refuse(rt, TR_ERR_MEMORY, "out of memory");
+    p->platform = (platform){submitted, submitter_wait, resume, executor_at, close_pool};
+    p->rt = rt;
+    p->sleep_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    rt->platform = &p->platform;
+    if (!add_workers(p, rt->options.threads))
+        return graph_refuse(rt, TR_ERR_MEMORY, "out of memory for %d workers with %zu-byte stacks",
+                            rt->options.threads, rt->options.stack_bytes);
+    int error = start_threads(p);
+    if (error != 0)
+        return graph_refuse(rt, TR_ERR_MEMORY, "cannot start %d threads: %s", p->count,
+                            strerror(error));
+    return TR_OK;
+}

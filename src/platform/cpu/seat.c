@@ -1,0 +1,152 @@
+/* Worker 0: the submitter while it waits, or its stand-in. */
+#include "platform/cpu/pool.h"
+
+#define NS_PER_MS 1000000
+
+static bool take_seat(pool *p, seat_holder who) {
+    int free_seat = SEAT_FREE;
+    return atomic_compare_exchange_strong_explicit(&p->seat, &free_seat, who, memory_order_acquire,
+                                                   memory_order_relaxed);
+}
+
+static void leave_seat(pool *p) {
+    worker *w = p->workers;
+    w->until = NULL;
+    worker_share_all(w);
+    bool leaves_work = run_queue_length(&w->queue) > 0;
+    atomic_store_explicit(&p->seat, SEAT_FREE, memory_order_release);
+    /* While this thread searched, pushes counted on it and woke nobody. */
+    if (leaves_work ||
+        (atomic_load_explicit(&p->sleepers, memory_order_relaxed) > 0 && pool_has_work(p)))
+        pool_wake(p, WAKE_FAN_OUT);
+}
+
+static void request_seat(pool *p, seat_request request) {
+    if (atomic_load_explicit(&p->seat_request, memory_order_relaxed) != (int)request)
+        atomic_store_explicit(&p->seat_request, request, memory_order_relaxed);
+}
+
+static bool submitter_sits(pool *p, const task *until) {
+    if (!take_seat(p, SEAT_SUBMITTER)) {
+        request_seat(p, SEAT_GIVE_BACK);
+        return false;
+    }
+    p->workers->until = until;
+    unsigned turns = atomic_load_explicit(&p->submitter_turns, memory_order_relaxed);
+    atomic_store_explicit(&p->submitter_turns, turns + 1, memory_order_relaxed);
+    return true;
+}
+
+static uint64_t kernels_finished(pool *p) {
+    uint64_t calls = 0;
+    for (int i = 0; i < p->count; i++)
+        calls += atomic_load_explicit(&p->workers[i].executor.calls, memory_order_relaxed);
+    return calls;
+}
+
+/* Runs tasks until `t` has finished or there have been none for a while. */
+static void help(worker *w, const task *t) {
+    for (bool found = worker_find_work(w, 1); !task_is_finished(t); found = false) {
+        if (!found && !worker_search(w))
+            return;
+        worker_run(w);
+    }
+}
+
+static void watch_briefly(pool *p, const task *t) {
+    /* Spinning only pays if a worker is awake to finish the task. */
+    if (atomic_load_explicit(&p->sleepers, memory_order_relaxed) >= p->count - 1)
+        return;
+    int64_t now = clock_ns();
+    for (int64_t give_up = now + SPIN_NS; now < give_up && !task_is_finished(t);)
+        now = spin_until(now + POLL_NS / 4);
+}
+
+/* The opt-in timeout, which any finished kernel starts again. */
+typedef struct patience {
+    int64_t span_ns, ends;
+    uint64_t calls;
+} patience;
+
+static int64_t patience_left(pool *p, patience *timeout) {
+    if (timeout->span_ns == 0)
+        return FOREVER;
+    uint64_t calls = kernels_finished(p);
+    int64_t now = clock_ns();
+    if (timeout->ends == 0 || calls != timeout->calls)
+        timeout->ends = now + timeout->span_ns;
+    timeout->calls = calls;
+    return MIN(timeout->ends - now, timeout->span_ns / 8);
+}
+
+wait_result submitter_wait(platform *self, task *t, wait_purpose purpose) {
+    pool *p = (pool *)self;
+    patience timeout = {.span_ns = (int64_t)p->rt->options.timeout_ms * NS_PER_MS};
+    /* A submitter that is inside a kernel cannot time out. */
+    bool may_help = purpose != WAIT_FOR_ONE && timeout.span_ns == 0, is_seated = false;
+    uint64_t calls_before = purpose == WAIT_FOR_ROOM ? kernels_finished(p) : 0;
+    wait_result result = WAIT_FINISHED;
+    if (!may_help)
+        request_seat(p, SEAT_TAKE);
+
+    for (sleep_result slept = SLEEP_WOKEN; !task_is_finished(t);) {
+        is_seated = is_seated || (may_help && submitter_sits(p, t));
+        if (is_seated)
+            help(p->workers, t);
+        else if (slept == SLEEP_WOKEN)
+            watch_briefly(p, t);
+        if (task_is_finished(t))
+            break;
+        int64_t left = patience_left(p, &timeout);
+        if (purpose == WAIT_FOR_ROOM && kernels_finished(p) != calls_before)
+            result = WAIT_PROGRESSED;
+        else if (left <= 0)
+            result = WAIT_TIMED_OUT;
+        else if ((slept = submitter_sleep(
+                      p, t, is_seated, slept == SLEEP_WOKEN ? MIN(left, SECOND_LOOK_NS) : left)) ==
+                 SLEEP_STALLED)
+            result = WAIT_STALLED;
+        if (result != WAIT_FINISHED)
+            break;
+    }
+    request_seat(p, SEAT_NO_REQUEST);
+    if (is_seated)
+        leave_seat(p);
+    return result;
+}
+
+static void stand_in_works(pool *p) {
+    pthread_mutex_lock(&p->sleep_lock); /* so that submitter_sleep() sees seat and work as one */
+    bool is_seated = take_seat(p, SEAT_STAND_IN);
+    pthread_mutex_unlock(&p->sleep_lock);
+    if (!is_seated)
+        return;
+    worker *w = p->workers;
+    while (!worker_must_stop(w) && worker_find_work(w, 1))
+        worker_run(w);
+    leave_seat(p);
+    bell_ring(&w->bell); /* the submitter may want the seat, or to know that all is still */
+}
+
+void *stand_in_main(void *pool_pointer) {
+    pool *p = pool_pointer;
+    unsigned turns_seen = 0;
+    bool had_work = false;
+    for (int quiet_naps = 0; !atomic_load_explicit(&p->closing, memory_order_relaxed);) {
+        bool has_work = pool_has_work(p);
+        unsigned turns = atomic_load_explicit(&p->submitter_turns, memory_order_relaxed);
+        if (has_work && ((had_work && turns == turns_seen) ||
+                         atomic_load_explicit(&p->seat_request, memory_order_relaxed) == SEAT_TAKE))
+            stand_in_works(p);
+        had_work = has_work;
+        turns_seen = turns;
+        quiet_naps = has_work ? 0 : quiet_naps + 1;
+        /* The last quiet nap is the second look after saying that it sleeps. */
+        atomic_store_explicit(&p->stand_in_asleep, quiet_naps >= STAND_IN_QUIET_NAPS,
+                              memory_order_relaxed);
+        if (bell_wait(&p->stand_in_bell,
+                      quiet_naps > STAND_IN_QUIET_NAPS ? FOREVER : STAND_IN_NAP_NS))
+            quiet_naps = 0;
+    }
+    return NULL;
+}

@@ -1,0 +1,142 @@
+/* A worker's loop. It runs on a fiber and calls kernels directly, so a task that does not block
+ * costs no switch. When a kernel blocks, its fiber is put aside with the loop's frames on it, and
+ * the worker goes on in a spare one. */
+#include "platform/cpu/pool.h"
+
+/* Spare contexts that a worker keeps: enough for a gang's barrier not to map stacks each time. */
+#define SPARE_CONTEXTS 256
+
+bool worker_must_stop(const worker *w) {
+    if (w->until)
+        return task_is_finished(w->until);
+    return w == w->pool->workers &&
+           atomic_load_explicit(&w->pool->seat_request, memory_order_relaxed) == SEAT_GIVE_BACK;
+}
+
+static inline void leave_task(worker *w, task *t) {
+    if (!task_leave(t))
+        return;
+    task_list ready = {0};
+    if (task_complete(&w->executor.rt->ring.slots, t, &ready))
+        bell_ring(&w->pool->workers[0].bell);
+    if (!w->next)
+        w->next = task_list_pop(&ready);
+    if (ready.first)
+        worker_push(w, ready);
+}
+
+static void queue_again(worker *w, task *t) {
+    task_list one = {0};
+    task_list_push(&one, t);
+    worker_push(w, one);
+}
+
+/* NULL sends the loop back to worker_run(). */
+static inline task *next_task(worker *w) {
+    for (;;) {
+        if (w->to_resume || worker_must_stop(w))
+            return NULL;
+        task *t = w->next;
+        w->next = NULL;
+        if (t)
+            return t;
+        if (!atomic_load_explicit(&w->inbox.has_mail, memory_order_relaxed) &&
+            (t = run_queue_pop(&w->queue)))
+            return t;
+        if (!worker_find_work(w, ADMIT_BATCH / 2))
+            return NULL;
+    }
+}
+
+void worker_fiber(void *context) {
+    tr_ctx *k = context;
+    for (;;) {
+        task *t = next_task(worker_of(k->executor));
+        if (!t) {
+            context_leave(k, LEFT_IDLE);
+            continue;
+        }
+        if (t->call->blocks == 1) {
+            context_run_task(k, t);
+        } else {
+            if (gang_invite(t))
+                queue_again(worker_of(k->executor), t);
+            context_run_blocks(k, t);
+        }
+        leave_task(worker_of(k->executor), t);
+    }
+}
+
+static void keep_spare(worker *w, tr_ctx *k) {
+    if (w->spare_count == SPARE_CONTEXTS) {
+        context_destroy(k);
+        return;
+    }
+    k->next = w->spare;
+    w->spare = k;
+    w->spare_count++;
+}
+
+static tr_ctx *take_spare(worker *w) {
+    tr_ctx *k = w->spare;
+    w->spare = k->next;
+    w->spare_count--;
+    return k;
+}
+
+static void abandon_kernel(worker *w, tr_ctx *k) {
+    leave_task(w, k->task);
+    fiber_restart(&k->fiber);
+    keep_spare(w, k);
+}
+
+static void park_kernel(worker *w, tr_ctx *k) {
+    tr_runtime *rt = w->executor.rt;
+    if (!w->spare) {
+        tr_ctx *spare = context_create(rt->options.stack_bytes, worker_fiber);
+        if (!spare) {
+            context_report(k, TR_ERR_MEMORY,
+                           "it cannot block, because the system gives no more stacks; let fewer "
+                           "kernels block at once, or lower stack_bytes");
+            abandon_kernel(w, k);
+            return;
+        }
+        keep_spare(w, spare);
+    }
+    if (!signal_table_park(&rt->signals, k))
+        w->to_resume = k;
+}
+
+void worker_run(worker *w) {
+    w->executor.outer = current_executor;
+    current_executor = &w->executor;
+    do {
+        tr_ctx *k = w->to_resume ? w->to_resume : take_spare(w);
+        w->to_resume = NULL;
+        k->executor = &w->executor;
+        w->executor.running = k;
+        fiber_enter(&k->fiber);
+        if (k->left == LEFT_BLOCKED) {
+            park_kernel(w, k);
+        } else if (k->left == LEFT_FAILED) {
+            abandon_kernel(w, k);
+        } else {
+            keep_spare(w, k);
+            if (!w->to_resume)
+                break;
+        }
+    } while (!worker_must_stop(w));
+    current_executor = w->executor.outer;
+}
+
+void worker_share_all(worker *w) {
+    if (w->next)
+        queue_again(w, w->next);
+    if (w->to_resume) {
+        w->to_resume->next = NULL;
+        worker_post(w, w->to_resume);
+    }
+    w->next = NULL;
+    w->to_resume = NULL;
+    w->batch_began = 0;
+}
