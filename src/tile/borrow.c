@@ -1,0 +1,89 @@
+#include "tile/borrow.h"
+
+#include "tile/buffers.h"
+
+/* Widens a range that holds one element to hold `count` of them, `stride` bytes apart. */
+static void extend(byte_range *range, int64_t count, int64_t stride) {
+    const int64_t reach = (count - 1) * stride;
+    range->begin += (uintptr_t)(reach < 0 ? reach : 0);
+    range->end += (uintptr_t)(reach < 0 ? 0 : reach);
+}
+
+static byte_range tensor_bytes(const tr_tensor *t) {
+    const int64_t size = tr_dtype_size(t->dtype);
+    byte_range range = {(uintptr_t)t->data, (uintptr_t)t->data + (uintptr_t)size};
+    for (int d = 0; d < t->rank; d++) {
+        if (t->shape[d] == 0)
+            return (byte_range){0, 0};
+        extend(&range, t->shape[d], t->stride[d] * size);
+    }
+    return range;
+}
+
+static byte_range matrix_bytes(const matrix *m) {
+    const int64_t size = tr_dtype_size(m->dtype);
+    byte_range range = {(uintptr_t)m->data, (uintptr_t)m->data + (uintptr_t)size};
+    extend(&range, m->rows, m->row_stride * size);
+    extend(&range, m->cols, m->col_stride * size);
+    return range;
+}
+
+static bool intersect(byte_range a, byte_range b) { return a.begin < b.end && b.begin < a.end; }
+
+static void end_loans(tr_ctx *k) {
+    core_state *core = core_state_of(k);
+    prefetch_reset(&core->workspace.prefetch);
+    for (tr_tile *tile = core->tiles; tile < core->tiles + core->tile_count; tile++) {
+        if (!tile->written || tile->contents.data == tile->storage)
+            continue;
+        const matrix loan = tile->contents;
+        tile->contents = tile_storage(tile, loan.rows, loan.cols, is_by_columns(&loan));
+        core->math[TR_TMOV]((const matrix[]){tile->contents, loan}, &core->workspace);
+    }
+}
+
+void borrow_begin(tr_ctx *k, lenders *found) {
+    byte_range writable[TR_MAX_ARGS];
+    int writable_count = 0, input_count = 0;
+    for (int i = 0, count = tr_arg_count(k); i < count; i++) {
+        const tr_arg_kind kind = local_arg_kind(k, i);
+        if (kind == TR_ARG_IN) {
+            found->inputs[input_count].bytes = tensor_bytes(tr_arg_tensor(k, i));
+            found->inputs[input_count++].argument = i;
+        } else if (kind == TR_ARG_OUT || kind == TR_ARG_INOUT || kind == TR_ARG_NODEP) {
+            writable[writable_count++] = tensor_bytes(tr_arg_tensor(k, i));
+        }
+    }
+    /* Bounding ranges are cheap to compare, and a false alarm costs only a copy. */
+    found->count = 0;
+    for (int i = 0; i < input_count; i++) {
+        bool constant = true;
+        for (int w = 0; w < writable_count; w++)
+            constant &= !intersect(found->inputs[i].bytes, writable[w]);
+        if (constant)
+            found->inputs[found->count++] = found->inputs[i];
+    }
+    local_memory_of(k)->before_sync = end_loans;
+}
+
+bool borrow_allowed(const lenders *from, const matrix *source) {
+    const byte_range wanted = matrix_bytes(source);
+    for (int i = 0; i < from->count; i++)
+        if (from->inputs[i].bytes.begin <= wanted.begin && wanted.end <= from->inputs[i].bytes.end)
+            return true;
+    return false;
+}
+
+int borrow_written_input(tr_ctx *k, const lenders *from, const matrix *target) {
+    const byte_range written = matrix_bytes(target);
+    for (int i = 0; i < from->count; i++) {
+        if (!intersect(from->inputs[i].bytes, written))
+            continue;
+        const tr_tensor view =
+            tr_wrap_strided(target->data, target->dtype, TR_SHAPE(target->rows, target->cols),
+                            TR_SHAPE(target->row_stride, target->col_stride));
+        if (tr_overlap(&view, tr_arg_tensor(k, from->inputs[i].argument)))
+            return from->inputs[i].argument;
+    }
+    return -1;
+}

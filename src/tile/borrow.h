@@ -1,0 +1,33 @@
+/* Loads that do not copy. A tile may point into memory that cannot change while it does so:
+ *
+ * - The memory is a tr_in argument that overlaps none of the task's writable arguments. So neither
+ *   a store nor a raw pointer of this task writes it, and no task that the graph orders does.
+ * - Loans end, by copying, before the kernel signals or blocks, since that is how it would tell a
+ *   task outside the graph's order to go ahead and write.
+ * - An instruction writes to a tile's own storage, never through a loan. */
+#ifndef TILERUN_TILE_BORROW_H
+#define TILERUN_TILE_BORROW_H
+
+#include "tile/math/math.h"
+
+typedef struct byte_range {
+    uintptr_t begin, end;
+} byte_range;
+
+/* The arguments of the running task that tiles may borrow from. */
+typedef struct lenders {
+    int count;
+    struct {
+        byte_range bytes;
+        int argument;
+    } inputs[TR_MAX_ARGS];
+} lenders;
+
+void borrow_begin(tr_ctx *k, lenders *found);
+
+bool borrow_allowed(const lenders *from, const matrix *source);
+
+/* The lending argument that a store to `target` would write, or -1. */
+int borrow_written_input(tr_ctx *k, const lenders *from, const matrix *target);
+
+#endif

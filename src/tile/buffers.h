@@ -1,0 +1,56 @@
+/* A running kernel's on-chip buffers, and the tiles in them. */
+#ifndef TILERUN_TILE_BUFFERS_H
+#define TILERUN_TILE_BUFFERS_H
+
+#include "graph/local_memory.h"
+#include "tile/borrow.h"
+#include "tile/math/math.h"
+
+enum {
+    BUFFER_COUNT = TR_BIAS + 1,
+    MAX_TILES = 1024, /* in one kernel call; only tiles made in a loop come near it */
+};
+
+struct tr_tile {
+    matrix contents; /* the valid region: in `storage`, or borrowed from an input */
+    char *storage;
+    int64_t rows, cols; /* as made */
+    tr_buffer buffer;
+    bool written;
+};
+
+/* Lives at the start of the context's local memory, with the buffers after it. */
+typedef struct core_state {
+    const math_function *math; /* by opcode, for this machine's vector instructions */
+    int64_t used[BUFFER_COUNT];
+    int tile_count;
+    lenders lenders;
+    math_workspace workspace;
+    tr_tile tiles[MAX_TILES];
+} core_state;
+
+/* NULL until the running kernel has made a tile. */
+static inline core_state *core_state_of(tr_ctx *k) {
+    const local_memory *local = local_memory_of(k);
+    return local->in_use ? local->base : NULL;
+}
+
+static inline bool owns_tile(const core_state *core, const tr_tile *tile) {
+    return core && (uintptr_t)tile - (uintptr_t)core->tiles < core->tile_count * sizeof *tile;
+}
+
+/* A region of the tile's own storage. Cube operands keep the orientation that they arrive in, so
+ * that transposing one moves no data. */
+static inline matrix tile_storage(const tr_tile *tile, int64_t rows, int64_t cols,
+                                  bool by_columns) {
+    return (matrix){.data = tile->storage,
+                    .rows = rows,
+                    .cols = cols,
+                    .row_stride = by_columns ? 1 : tile->cols,
+                    .col_stride = by_columns ? tile->rows : 1,
+                    .dtype = tile->contents.dtype};
+}
+
+const char *buffer_name(tr_buffer buffer);
+
+#endif

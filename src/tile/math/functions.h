@@ -1,0 +1,17 @@
+/* The math functions of the build that MATH_ISA names. Each is defined as MATH(name). */
+#ifndef TILERUN_TILE_MATH_FUNCTIONS_H
+#define TILERUN_TILE_MATH_FUNCTIONS_H
+
+#include "tile/math/math.h"
+
+#define JOIN(a, b) JOIN_EXPANDED(a, b)
+#define JOIN_EXPANDED(a, b) a##b
+#define MATH_TABLE JOIN(math_, MATH_ISA)
+#define MATH_NAME(name) JOIN(MATH_TABLE, _##name)
+#define MATH(name)                                                                                 \
+    void MATH_NAME(name)(const matrix *operands, __attribute__((unused)) math_workspace *workspace)
+
+#define INSTRUCTION(opcode, name, math, ...) math_signature MATH_NAME(math);
+#include "tile/instructions.def"
+
+#endif

@@ -1,0 +1,30 @@
+/* What the instructions compute. The math knows matrices, and nothing of tiles or kernels. */
+#ifndef TILERUN_TILE_MATH_MATH_H
+#define TILERUN_TILE_MATH_MATH_H
+
+#include "tile/math/matrix.h"
+#include "tile/math/prefetch.h"
+
+#include <stdalign.h>
+#include <tilerun/tile.h>
+
+typedef struct math_workspace {
+    prefetch_queue prefetch;
+    /* Room for the largest operand (64 KiB of 16-bit elements) as f32, and for a panel of one. */
+    alignas(64) float repacked_a[32 * 1024];
+    alignas(64) char repacked_b[64 * 1024];
+} math_workspace;
+
+/* Operands come in the order of the instruction's row, already checked and never empty. Only those
+ * of a copy have arbitrary strides. Others are contiguous along rows, or along either side for
+ * the factors of a product. */
+typedef void math_signature(const matrix *operands, math_workspace *workspace);
+typedef math_signature *math_function;
+
+/* One table for each build of this folder, by opcode. */
+extern const math_function math_baseline[], math_avx2[], math_avx512[], math_avx512bf16[];
+
+/* The fastest table that the processor and TILERUN_MAX_ISA allow. */
+const math_function *math_for_this_machine(tr_ctx *k);
+
+#endif

@@ -1,0 +1,274 @@
+/* Matrix products, with b used as it lies in memory: by rows or by columns.
+ *
+ * These kernels are written by hand because LIBXSMM's, though as fast on operands in cache, take
+ * well over half as long again on operands in memory, which is where a task finds them. They
+ * cannot fetch the next operands as they go, and need bf16 and transposed ones repacked first. */
+#include "tile/math/functions.h"
+#include "tile/math/vector.h"
+
+enum {
+    /* A block of c lives in registers, beside one row of b and one element of a. */
+    BLOCK_ROWS = 6,
+    BLOCK_VECTORS = REGISTERS == 32 ? 4 : 2,
+    /* The same for dot products, which need a register for each element of c. */
+    DOT_ROWS = REGISTERS == 32 ? 4 : 2,
+    DOT_COLS = 4,
+    /* With this few rows in a, memory is the limit, so b is taken in order, a slab at a time. */
+    FEW_ROWS = 32,
+    SLAB_DEPTH = 32,
+};
+
+/* c (+)= a b, with strides in bytes. Rows of c are padded to whole fractals, which blocks may
+ * overwrite. a is f32, or bf16 where the processor multiplies pairs. */
+typedef struct product {
+    char *c;
+    const char *a, *b;
+    int64_t m, n, k;
+    int64_t c_stride, a_stride, b_stride; /* to the next row; for b, or column */
+    bool accumulate;
+} product;
+
+/* Every function below is specialised on the dtype of b. */
+INLINE bool in_pairs(tr_dtype dtype) { return HAS_BF16_PAIRS && dtype == TR_BF16; }
+INLINE int64_t a_size(tr_dtype dtype) { return in_pairs(dtype) ? 2 : 4; }
+
+INLINE vec multiply_add(vec sum, vec a, vec b, tr_dtype dtype) {
+    return in_pairs(dtype) ? add_pair_products(sum, a, b) : sum + a * b;
+}
+
+INLINE int64_t clamp(int64_t x, int64_t most) { return x < 0 ? 0 : x > most ? most : x; }
+INLINE int64_t count_of(int64_t total, int64_t each) { return (total + each - 1) / each; }
+
+/* Prefetches in one step of a block's innermost loop, which reads up to four lines of b. The fewer
+ * rows share those lines, the faster they must come. */
+INLINE int ticks_per_step(int64_t rows) { return rows > 2 ? 2 : 4; }
+
+/* ---- b by rows: each element of a scales a row of b ---- */
+
+/* Adds `depth` rows of b, one or a pair, `cols` wide. */
+INLINE void add_rows_of_b(vec sums[][BLOCK_VECTORS], const product *p, const char *a, const char *b,
+                          int rows, int vectors, int64_t cols, int depth, tr_dtype dtype) {
+    vec b_row[BLOCK_VECTORS];
+    UNROLL for (int64_t v = 0; v < vectors; v++) {
+        if (in_pairs(dtype)) {
+            const char *from = b + v / 2 * VECTOR_BYTES;
+            const int64_t bytes = clamp(cols * 2 - v / 2 * VECTOR_BYTES, VECTOR_BYTES);
+            b_row[v] =
+                interleave(load_bytes(from, bytes),
+                           depth == 2 ? load_bytes(from + p->b_stride, bytes) : splat(0), v % 2);
+        } else {
+            b_row[v] =
+                load(b + v * LANES * float_size(dtype), dtype, clamp(cols - v * LANES, LANES));
+        }
+    }
+    UNROLL for (int r = 0; r < rows; r++) {
+        float bits = 0;
+        memcpy(&bits, a + r * p->a_stride, (size_t)(depth * a_size(dtype)));
+        UNROLL for (int v = 0; v < vectors; v++) {
+            sums[r][v] = multiply_add(sums[r][v], b_row[v], splat(bits), dtype);
+        }
+    }
+}
+
+INLINE void block_by_rows(const product *p, int64_t row, int rows, int vectors, int64_t cols,
+                          prefetch_walk *walk, tr_dtype dtype) {
+    const int step = in_pairs(dtype) ? 2 : 1;
+    char *c = p->c + row * p->c_stride;
+    vec sums[BLOCK_ROWS][BLOCK_VECTORS];
+    UNROLL for (int r = 0; r < rows; r++) {
+        UNROLL for (int64_t v = 0; v < vectors; v++) { sums[r][v] = splat(0); }
+    }
+    const char *a = p->a + row * p->a_stride, *b = p->b;
+    for (int64_t left = p->k; left >= step; left -= step) {
+        prefetch_tick(walk, ticks_per_step(rows));
+        add_rows_of_b(sums, p, a, b, rows, vectors, cols, step, dtype);
+        a += step * a_size(dtype);
+        b += step * p->b_stride;
+    }
+    if (p->k % step)
+        add_rows_of_b(sums, p, a, b, rows, vectors, cols, 1, dtype);
+    UNROLL for (int r = 0; r < rows; r++) {
+        UNROLL for (int64_t v = 0; v < vectors; v++) {
+            char *to = c + r * p->c_stride + v * VECTOR_BYTES;
+            vec sum = sums[r][v];
+            if (in_pairs(dtype))
+                sum = deinterleave(sums[r][v - v % 2], sums[r][v - v % 2 + 1], v % 2);
+            if (v * LANES < cols)
+                store(to, TR_F32, LANES, p->accumulate ? sum + load(to, TR_F32, LANES) : sum);
+        }
+    }
+}
+
+/* The height of the next block. 4 + 4 keeps more sums in flight than 6 + 2. */
+INLINE int block_height(int64_t rows_left) {
+    if (rows_left >= BLOCK_ROWS && rows_left != 8)
+        return BLOCK_ROWS;
+    return rows_left >= 4 ? 4 : rows_left >= 2 ? 2 : 1;
+}
+
+/* All rows of c, `cols` wide. */
+INLINE void panel_by_rows(const product *p, int vectors, int64_t cols, prefetch_walk *walk,
+                          tr_dtype dtype) {
+    for (int64_t row = 0, rows; row < p->m; row += rows) {
+        rows = block_height(p->m - row);
+        if (rows == BLOCK_ROWS)
+            block_by_rows(p, row, BLOCK_ROWS, vectors, cols, walk, dtype);
+        else if (rows == 4)
+            block_by_rows(p, row, 4, vectors, cols, walk, dtype);
+        else if (rows == 2)
+            block_by_rows(p, row, 2, vectors, cols, walk, dtype);
+        else
+            block_by_rows(p, row, 1, vectors, cols, walk, dtype);
+    }
+}
+
+INLINE void multiply_by_rows(const product *whole, math_workspace *workspace, tr_dtype dtype) {
+    const int64_t wide = (int64_t)BLOCK_VECTORS * LANES, narrow = (int64_t)2 * LANES;
+    const int64_t depth = whole->m <= FEW_ROWS ? SLAB_DEPTH : whole->k;
+    const int64_t panels = whole->n / wide + count_of(whole->n % wide, narrow);
+    const int64_t steps = panels * count_of(whole->k, in_pairs(dtype) ? 2 : 1);
+    int64_t ticks = 0;
+    for (int64_t left = whole->m; left > 0; left -= block_height(left))
+        ticks += steps * ticks_per_step(block_height(left));
+    prefetch_walk walk = prefetch_begin(&workspace->prefetch, ticks);
+    for (int64_t k = 0; k < whole->k; k += depth) {
+        for (int64_t col = 0; col < whole->n;) {
+            product p = *whole;
+            p.c += col * 4;
+            p.a += k * a_size(dtype);
+            p.b += k * p.b_stride + col * float_size(dtype);
+            p.k = clamp(p.k - k, depth);
+            p.accumulate |= k > 0;
+            if (p.n - col >= wide) {
+                panel_by_rows(&p, BLOCK_VECTORS, wide, &walk, dtype);
+                col += wide;
+            } else {
+                panel_by_rows(&p, 2, clamp(p.n - col, narrow), &walk, dtype);
+                col += narrow;
+            }
+        }
+    }
+}
+
+/* ---- b by columns: each element of c is a dot product ---- */
+
+/* Adds the `count` terms that start at k, a vector's worth at most. */
+INLINE void add_terms(vec *sums, const product *p, const char *a, const char *const *b, int rows,
+                      int64_t k, int64_t count, tr_dtype dtype) {
+    vec b_col[DOT_COLS];
+    UNROLL for (int j = 0; j < DOT_COLS; j++) {
+        const char *from = b[j] + k * float_size(dtype);
+        b_col[j] = in_pairs(dtype) ? load_bytes(from, count * 2) : load(from, dtype, count);
+    }
+    UNROLL for (int r = 0; r < rows; r++) {
+        const vec a_row =
+            load_bytes(a + r * p->a_stride + k * a_size(dtype), count * a_size(dtype));
+        UNROLL for (int j = 0; j < DOT_COLS; j++) {
+            sums[r * DOT_COLS + j] = multiply_add(sums[r * DOT_COLS + j], a_row, b_col[j], dtype);
+        }
+    }
+}
+
+INLINE void block_by_columns(const product *p, int64_t row, int64_t col, const char *const *b,
+                             int rows, prefetch_walk *walk, tr_dtype dtype) {
+    typedef float quad __attribute__((vector_size(DOT_COLS * 4)));
+    const int64_t step = VECTOR_BYTES / a_size(dtype);
+    const char *a = p->a + row * p->a_stride;
+    vec sums[DOT_ROWS * DOT_COLS];
+    UNROLL for (int i = 0; i < rows * DOT_COLS; i++) { sums[i] = splat(0); }
+    int64_t k = 0;
+    for (; k + step <= p->k; k += step) {
+        prefetch_tick(walk, ticks_per_step(rows));
+        add_terms(sums, p, a, b, rows, k, step, dtype);
+    }
+    if (k < p->k)
+        add_terms(sums, p, a, b, rows, k, p->k - k, dtype);
+    reduce_each(sums, rows * DOT_COLS, vec_add);
+    UNROLL for (int r = 0; r < rows; r++) {
+        const vec all = sums[r * DOT_COLS / LANES];
+        const int lane = r * DOT_COLS % LANES;
+        char *c = p->c + (row + r) * p->c_stride + col * 4;
+        quad result = {all[lane], all[lane + 1], all[lane + 2], all[lane + 3]}, before;
+        if (p->accumulate) {
+            memcpy(&before, c, sizeof before);
+            result += before;
+        }
+        memcpy(c, &result, sizeof result);
+    }
+}
+
+INLINE void multiply_by_columns(const product *whole, math_workspace *workspace, tr_dtype dtype) {
+    const product p = *whole; /* a copy, which no store can alias */
+    const int64_t steps = count_of(p.n, DOT_COLS) * count_of(p.k * a_size(dtype), VECTOR_BYTES);
+    const int64_t ticks =
+        p.m / DOT_ROWS * ticks_per_step(DOT_ROWS) + p.m % DOT_ROWS * ticks_per_step(1);
+    prefetch_walk walk = prefetch_begin(&workspace->prefetch, steps * ticks);
+    for (int64_t col = 0; col < p.n; col += DOT_COLS) {
+        const char *b[DOT_COLS];
+        UNROLL for (int j = 0; j < DOT_COLS; j++) { /* past the last column, repeat it */
+            b[j] = p.b + clamp(col + j, p.n - 1) * p.b_stride;
+        }
+        int64_t row = 0;
+        for (; row + DOT_ROWS <= p.m; row += DOT_ROWS)
+            block_by_columns(&p, row, col, b, DOT_ROWS, &walk, dtype);
+        for (; row < p.m; row++)
+            block_by_columns(&p, row, col, b, 1, &walk, dtype);
+    }
+}
+
+/* ---- Choosing ---- */
+
+/* a with contiguous rows in the dtype that the blocks take, repacked if it is not so already. */
+static matrix prepare_a(matrix a, math_workspace *workspace) {
+    if (is_by_columns(&a)) {
+        const matrix by_rows = {workspace->repacked_b, a.rows, a.cols, a.cols, 1, a.dtype};
+        MATH_NAME(copy)((const matrix[]){by_rows, a}, workspace);
+        a = by_rows;
+    }
+    if (a.dtype == TR_F32 || in_pairs(a.dtype))
+        return a;
+    const matrix wide = {(char *)workspace->repacked_a, a.rows, a.cols, a.cols, 1, TR_F32};
+    MATH_NAME(convert)((const matrix[]){wide, a}, workspace);
+    return wide;
+}
+
+INLINE void multiply_as(tr_dtype dtype, const product *p, bool by_columns,
+                        math_workspace *workspace) {
+    if (by_columns)
+        multiply_by_columns(p, workspace, dtype);
+    else
+        multiply_by_rows(p, workspace, dtype);
+}
+
+static void multiply(const matrix *operands, bool accumulate, math_workspace *workspace) {
+    const matrix *c = &operands[0], *b = &operands[2], a = prepare_a(operands[1], workspace);
+    const bool by_columns = is_by_columns(b);
+    const product p = {.c = c->data,
+                       .a = a.data,
+                       .b = b->data,
+                       .m = c->rows,
+                       .n = c->cols,
+                       .k = a.cols,
+                       .c_stride = c->row_stride * 4,
+                       .a_stride = a.row_stride * float_size(a.dtype),
+                       .b_stride =
+                           (by_columns ? b->col_stride : b->row_stride) * float_size(b->dtype),
+                       .accumulate = accumulate};
+    if (b->dtype == TR_F32)
+        multiply_as(TR_F32, &p, by_columns, workspace);
+    else if (b->dtype == TR_BF16)
+        multiply_as(TR_BF16, &p, by_columns, workspace);
+    else
+        multiply_as(TR_F16, &p, by_columns, workspace);
+}
+
+MATH(matmul) { multiply(operands, false, workspace); }
+MATH(matmul_acc) { multiply(operands, true, workspace); }
+
+MATH(matmul_bias) {
+    matrix bias = operands[3];
+    bias.rows = operands[0].rows;
+    bias.row_stride = 0;
+    MATH_NAME(copy)((const matrix[]){operands[0], bias}, workspace);
+    multiply(operands, true, workspace);
+}

@@ -1,0 +1,160 @@
+/* A loaded tile holds what its source held then, though on cpu a load need not copy. */
+#include "test_tile.h"
+
+enum { SIDE = 16 };
+
+static tr_tensor filled(double value) {
+    const tr_tensor t = random_tensor(TR_F32, TR_SHAPE(SIDE, SIDE));
+    for (int i = 0; i < SIDE * SIDE; i++)
+        ((float *)t.data)[i] = (float)value;
+    return t;
+}
+
+static void expect_filled(const tr_tensor *t, double value) {
+    for (int i = 0; i < SIDE * SIDE; i++)
+        assert_true(((const float *)t->data)[i] == value);
+}
+
+static tr_tile *loaded(tr_ctx *k, tr_buffer buffer, int argument) {
+    tr_tile *tile = tr_tile_new(k, buffer, TR_F32, SIDE, SIDE);
+    tr_load(k, tile, tr_arg_tensor(k, argument), 0, 0);
+    return tile;
+}
+
+/* out = source, with the source zeroed through its alias in between. */
+static void overwrite_source(tr_ctx *k) {
+    const tr_tensor *alias = tr_arg_tensor(k, 2);
+    tr_tile *tile = loaded(k, TR_UB, 1), *zeros = tr_tile_new(k, TR_UB, TR_F32, SIDE, SIDE);
+    tr_fill(k, zeros, 0);
+    if (tr_arg_i64(k, 3))
+        memset(alias->data, 0, sizeof(float[SIDE][SIDE]));
+    else
+        tr_store(k, alias, 0, 0, zeros);
+    tr_store(k, tr_arg_tensor(k, 0), 0, 0, tile);
+}
+
+static void writing_the_source_leaves_the_tile(void **state) {
+    (void)state;
+    tr_arg (*const tags[])(const tr_tensor *) = {tr_out, tr_inout, tr_nodep};
+    for (int round = 0; round < 6; round++) {
+        const tr_tensor source = filled(3), out = filled(0), alias = tr_transpose(source, 0, 1);
+        RUN(overwrite_source, TR_VECTOR, tr_out(&out), tr_in(&source), tags[round / 2](&alias),
+            tr_i64(round % 2));
+        expect_success();
+        expect_filled(&out, 3);
+        expect_filled(&source, 0);
+    }
+}
+
+static void shift_down(tr_ctx *k) { tr_store(k, tr_arg_tensor(k, 0), 0, 0, loaded(k, TR_UB, 1)); }
+
+static void a_store_may_overlap_its_load(void **state) {
+    (void)state;
+    const tr_tensor all = filled(0);
+    const tr_tensor upper = tr_slice(all, 0, 0, SIDE - 1), lower = tr_slice(all, 0, 1, SIDE);
+    for (int row = 0; row < SIDE; row++)
+        SET(all, row, row, 5);
+    RUN(shift_down, TR_VECTOR, tr_out(&lower), tr_in(&upper));
+    expect_success();
+    for (int row = 1; row < SIDE; row++)
+        assert_true(GET(all, row, 5) == row - 1);
+}
+
+static void change_in_place(tr_ctx *k) {
+    tr_tile *tile = loaded(k, TR_UB, 1), *moved = tr_tile_new(k, TR_UB, TR_F32, SIDE, SIDE);
+    tr_move(k, moved, tile);
+    tr_add(k, tile, tile, tile);   /* 6; moved stays 3 */
+    tr_add(k, moved, moved, tile); /* 9 */
+    tr_move(k, tile, moved);       /* 9 */
+    tr_fill(k, moved, 1);          /* tile stays 9 */
+    tr_add(k, tile, tile, moved);
+    tr_store(k, tr_arg_tensor(k, 0), 0, 0, tile);
+}
+
+static void changing_a_tile_leaves_its_source_and_its_copies(void **state) {
+    (void)state;
+    const tr_tensor source = filled(3), out = filled(0);
+    RUN(change_in_place, TR_VECTOR, tr_out(&out), tr_in(&source));
+    expect_success();
+    expect_filled(&out, 10);
+    expect_filled(&source, 3);
+}
+
+static void reload_between_moves(tr_ctx *k) {
+    tr_tile *l1 = loaded(k, TR_L1, 1), *c = tr_tile_new(k, TR_L0C, TR_F32, SIDE, SIDE);
+    tr_tile *a = tr_tile_new(k, TR_L0A, TR_F32, SIDE, SIDE);
+    tr_tile *b = tr_tile_new(k, TR_L0B, TR_F32, SIDE, SIDE);
+    tr_move_transposed(k, a, l1);
+    tr_load(k, l1, tr_arg_tensor(k, 2), 0, 0);
+    tr_move(k, b, l1);
+    tr_barrier(k); /* which ends loans */
+    tr_matmul(k, c, a, b);
+    tr_store(k, tr_arg_tensor(k, 0), 0, 0, c);
+}
+
+static void reloading_l1_leaves_l0(void **state) {
+    (void)state;
+    for (int round = 0; round < 4; round++) {
+        const tr_tensor a = filled(2), b = filled(5), out = filled(0);
+        RUN(reload_between_moves, TR_CUBE, tr_out(&out), round % 2 ? tr_in(&a) : tr_inout(&a),
+            round / 2 ? tr_in(&b) : tr_inout(&b));
+        expect_success();
+        expect_filled(&out, 2 * 5 * SIDE);
+    }
+}
+
+static void load_then_release(tr_ctx *k) {
+    int32_t *step = tr_arg_tensor(k, 2)->data;
+    tr_tile *tile = loaded(k, TR_UB, 1);
+    tr_notify(k, step, TR_SET, 1);
+    tr_await(k, step, TR_EQ, 2);
+    tr_store(k, tr_arg_tensor(k, 0), 0, 0, tile);
+}
+
+static void overwrite_once_released(tr_ctx *k) {
+    int32_t *step = tr_arg_tensor(k, 1)->data;
+    tr_await(k, step, TR_EQ, 1);
+    memset(tr_arg_tensor(k, 0)->data, 0, sizeof(float[SIDE][SIDE]));
+    tr_notify(k, step, TR_SET, 2);
+}
+
+static void a_signalled_task_may_overwrite_the_source(void **state) {
+    (void)state;
+    int32_t step = 0;
+    const tr_tensor source = filled(3), out = filled(0),
+                    signal = tr_wrap(&step, TR_I32, TR_SHAPE(1));
+    RUN(load_then_release, TR_VECTOR, tr_out(&out), tr_in(&source), tr_nodep(&signal));
+    RUN(overwrite_once_released, TR_VECTOR, tr_nodep(&source), tr_nodep(&signal));
+    expect_success();
+    expect_filled(&out, 3);
+    expect_filled(&source, 0);
+}
+
+static void hold_across_barrier(tr_ctx *k) {
+    tr_tile *tile = tr_tile_new(k, TR_UB, TR_F32, 1, SIDE);
+    tr_fill(k, tile, tr_block(k));
+    tr_barrier(k);
+    tr_store(k, tr_arg_tensor(k, 0), tr_block(k), 0, tile);
+}
+
+static void blocked_kernels_keep_their_own_tiles(void **state) {
+    (void)state;
+    const tr_tensor out = filled(-1);
+    const tr_kernel kernel = {.name = "hold_across_barrier", .fn = hold_across_barrier};
+    tr_submit(rt, &(tr_task){.kernel = &kernel, .blocks = SIDE, TR_ARGS(tr_out(&out))});
+    expect_success();
+    for (int row = 0; row < SIDE; row++)
+        assert_true(GET(out, row, SIDE - 1) == row);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(writing_the_source_leaves_the_tile),
+        cmocka_unit_test(a_store_may_overlap_its_load),
+        cmocka_unit_test(changing_a_tile_leaves_its_source_and_its_copies),
+        cmocka_unit_test(reloading_l1_leaves_l0),
+        cmocka_unit_test(a_signalled_task_may_overwrite_the_source),
+        cmocka_unit_test(blocked_kernels_keep_their_own_tiles),
+    };
+    return cmocka_run_group_tests(tests, open_runtime, close_runtime);
+}
