@@ -1,0 +1,56 @@
+/* What the examples share: random tensors, a stopwatch, and giving up. */
+#ifndef TILERUN_EXAMPLES_EXAMPLE_H
+#define TILERUN_EXAMPLES_EXAMPLE_H
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <tilerun/tilerun.h>
+#include <time.h>
+
+static inline void check(tr_runtime *rt, tr_status status) {
+    if (status == TR_OK)
+        return;
+    (void)fprintf(stderr, "%s\n", tr_error(rt));
+    tr_close(rt);
+    exit(EXIT_FAILURE);
+}
+
+static inline double seconds(void) {
+    struct timespec now;
+    (void)timespec_get(&now, TIME_UTC);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+/* Uniform in [0, 1). */
+static inline double random_fraction(void) {
+    static uint64_t state = 1;
+    state = state * 6364136223846793005U + 1442695040888963407U;
+    return (double)(state >> 11) * 0x1p-53;
+}
+
+/* Element i of a row-major tensor. */
+static inline void *element(const tr_tensor *t, int64_t i) {
+    return (char *)t->data + i * tr_dtype_size(t->dtype);
+}
+static inline double value_at(const tr_tensor *t, int64_t i) {
+    return tr_to_double(t->dtype, element(t, i));
+}
+
+/* A tensor that lasts until tr_close, uniform in [-spread, spread). */
+static inline tr_tensor random_tensor(tr_runtime *rt, tr_dtype dtype, tr_shape shape,
+                                      double spread) {
+    const tr_tensor t = tr_new(rt, dtype, shape);
+    if (!tr_valid(&t, NULL, 0))
+        check(rt, tr_wait_for(rt, tr_out(&t)));
+    for (int64_t i = 0, count = tr_element_count(&t); i < count; i++)
+        tr_from_double(dtype, element(&t, i), (2 * random_fraction() - 1) * spread);
+    return t;
+}
+
+/* The larger error, where NaN is the largest of all. */
+static inline double worse(double worst, double error) {
+    return error > worst || isnan(error) ? error : worst;
+}
+
+#endif

@@ -1,0 +1,45 @@
+/* Ready-made graphs. Each call submits tasks and returns without waiting for them, so it can be
+ * ordered against other tasks and recorded like any tr_submit. Tensors may have any strides.
+ * Options may be NULL, and zero means the default. docs/ops.md is the manual. */
+#ifndef TILERUN_OPS_H
+#define TILERUN_OPS_H
+
+#include <tilerun/tilerun.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* One decoding step of attention over a paged KV cache. Token t of sequence s is row
+ * t % block_size of block block_table[s][t / block_size].
+ *
+ * Tasks read the table and the lengths when they run, so a recording stays right as those change.
+ * Nothing past a sequence's length is read. A sequence of length 0 gives zeros. */
+typedef struct tr_attention {
+    tr_tensor out;          /* [batch, heads, head_size]; f32, f16 or bf16 */
+    tr_tensor query;        /* [batch, heads, head_size]; f32, f16 or bf16 */
+    tr_tensor keys, values; /* [blocks, block_size, kv_heads, head_size]; the query's dtype */
+    tr_tensor block_table;  /* [batch, most blocks in a sequence]; i32 or i64 */
+    tr_tensor lengths;      /* [batch]; i32 or i64 */
+    double scale;           /* of the scores; 1 / sqrt(head_size) */
+    int blocks_per_task;    /* 1, which makes four tasks a block */
+} tr_attention;
+
+TR_API tr_status tr_paged_attention(tr_runtime *rt, const tr_attention *attention);
+
+typedef struct tr_gemm_options {
+    bool accumulate;       /* c += a b, in place of c = a b */
+    int matrices_per_task; /* of the batch; by default, enough to be worth a task */
+    int64_t k_per_task;    /* splits each product into parts that other tasks add up; all of k */
+} tr_gemm_options;
+
+/* c = a b, for c [batch, m, n], a [batch, m, k] and b [batch, k, n]. A tensor without the batch
+ * dimension serves the whole batch. a and b are both f32, f16 or bf16; c is any of the three and
+ * overlaps neither. Sums are kept in f32. */
+TR_API tr_status tr_gemm(tr_runtime *rt, const tr_tensor *c, const tr_tensor *a, const tr_tensor *b,
+                         const tr_gemm_options *options);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

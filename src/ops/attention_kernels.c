@@ -1,0 +1,217 @@
+#include "ops/attention_kernels.h"
+
+#include "ops/cube.h"
+
+#include <float.h>
+#include <inttypes.h>
+
+static const attention_span *span_of(tr_ctx *k) {
+    return tr_arg_struct(k, SPAN_ARG, attention_span);
+}
+
+static const tr_tensor *own_arg(tr_ctx *k, int index) {
+    return tr_arg_tensor(k, FIRST_OWN_ARG + index);
+}
+
+static int64_t read_index(const tr_tensor *t, int64_t i) {
+    return t->dtype == TR_I32 ? ((const int32_t *)t->data)[i * t->stride[0]]
+                              : ((const int64_t *)t->data)[i * t->stride[0]];
+}
+
+/* How many of the span's tokens the sequence has now. With none, its tasks have nothing to do. */
+static int64_t live_tokens(tr_ctx *k) {
+    const attention_span *span = span_of(k);
+    const int64_t length = read_index(tr_arg_tensor(k, LENGTH_ARG), 0);
+    if (length < 0 || length > span->capacity)
+        tr_fail(k,
+                "lengths[%" PRId64 "] is %" PRId64 ", but the block table holds 0 to %" PRId64
+                " tokens",
+                span->sequence, length, span->capacity);
+    return larger(0, smaller(span->tokens, length - span->first_token));
+}
+
+/* The live part of the block that starts at this token of the span: [tokens, kv_heads, size]. */
+static tr_tensor cache_block(tr_ctx *k, const tr_tensor *cache, const tr_tensor *table,
+                             int64_t token, int64_t live) {
+    const attention_span *span = span_of(k);
+    const int64_t block_size = cache->shape[1], entry = (span->first_token + token) / block_size;
+    const int64_t block = read_index(table, entry);
+    if (block < 0 || block >= cache->shape[0])
+        tr_fail(k,
+                "block_table[%" PRId64 "][%" PRId64 "] is %" PRId64 ", but the cache has %" PRId64
+                " blocks",
+                span->sequence, entry, block, cache->shape[0]);
+    return tr_slice(tr_select(*cache, 0, block), 0, 0, smaller(block_size, live - token));
+}
+
+/* The rows of the query heads that share one KV head. */
+static tr_tensor group_rows(const tr_tensor *t, int64_t kv_head, int64_t group) {
+    return tr_slice(*t, 0, kv_head * group, (kv_head + 1) * group);
+}
+
+static void qk(tr_ctx *k) {
+    const tr_tensor *query = own_arg(k, 0), *keys = own_arg(k, 1), *table = own_arg(k, 2);
+    const tr_tensor *scores = own_arg(k, 3);
+    const int64_t live = live_tokens(k), kv_heads = keys->shape[2];
+    const int64_t group = query->shape[0] / kv_heads;
+    if (live == 0)
+        return;
+    cube_stream cube;
+    cube_begin(&cube, k, query->dtype);
+    for (int64_t token = 0; token < live; token += keys->shape[1]) {
+        const tr_tensor block = tr_transpose(cache_block(k, keys, table, token, live), 0, 2);
+        const tr_tensor block_scores = tr_slice(*scores, 1, token, token + block.shape[2]);
+        for (int64_t head = 0; head < kv_heads; head++) {
+            const tr_tensor c = group_rows(&block_scores, head, group);
+            const tr_tensor a = group_rows(query, head, group), b = tr_select(block, 1, head);
+            cube_multiply(&cube, &c, &a, &b);
+        }
+    }
+    cube_end(&cube);
+}
+
+static void softmax(tr_ctx *k) {
+    const int64_t live = live_tokens(k);
+    if (live == 0)
+        return;
+    const tr_tensor scores = tr_slice(*own_arg(k, 0), 1, 0, live);
+    const tr_tensor *weights = own_arg(k, 1), *stats = own_arg(k, 2);
+    const double scale = span_of(k)->scale;
+    const tile_size size = vector_tile_size(scores.shape[0], live);
+    tr_tile *x = tr_tile_new(k, TR_UB, TR_F32, size.rows, size.cols);
+    tr_tile *staging = tr_tile_new(k, TR_UB, weights->dtype, size.rows, size.cols);
+    tr_tile *highest = tr_tile_new(k, TR_UB, TR_F32, size.rows, 1);
+    tr_tile *total = tr_tile_new(k, TR_UB, TR_F32, size.rows, 1);
+    tr_tile *piece = tr_tile_new(k, TR_UB, TR_F32, size.rows, 1);
+
+    for (int64_t row = 0; row < scores.shape[0]; row += size.rows) {
+        for (int64_t col = 0; col < live; col += size.cols) {
+            tr_load(k, x, &scores, row, col);
+            tr_mul_scalar(k, x, x, scale);
+            tr_row_max(k, piece, x);
+            if (col == 0) /* a finite floor, or a span of only -inf would give inf - inf */
+                tr_max_scalar(k, highest, piece, -FLT_MAX);
+            else
+                tr_max(k, highest, highest, piece);
+        }
+        for (int64_t col = 0; col < live; col += size.cols) {
+            if (live > size.cols) { /* otherwise x still holds the scores */
+                tr_load(k, x, &scores, row, col);
+                tr_mul_scalar(k, x, x, scale);
+            }
+            tr_row_expand_sub(k, x, x, highest);
+            tr_exp(k, x, x);
+            store_as(k, weights, row, col, x, staging);
+            tr_row_sum(k, col == 0 ? total : piece, x);
+            if (col > 0)
+                tr_add(k, total, total, piece);
+        }
+        tr_store(k, stats, row, HIGHEST, highest);
+        tr_store(k, stats, row, TOTAL, total);
+    }
+}
+
+static void pv(tr_ctx *k) {
+    const tr_tensor *weights = own_arg(k, 0), *values = own_arg(k, 1), *table = own_arg(k, 2);
+    const tr_tensor *part = own_arg(k, 3);
+    const int64_t live = live_tokens(k), kv_heads = values->shape[2];
+    const int64_t group = part->shape[0] / kv_heads;
+    if (live == 0)
+        return;
+    cube_stream cube;
+    cube_begin(&cube, k, values->dtype);
+    for (int64_t head = 0; head < kv_heads; head++) {
+        const tr_tensor c = group_rows(part, head, group);
+        const tr_tensor head_weights = group_rows(weights, head, group);
+        for (int64_t row = 0; row < group; row += CUBE_TILE) {
+            for (int64_t col = 0; col < c.shape[1]; col += CUBE_TILE) {
+                for (int64_t token = 0; token < live; token += values->shape[1]) {
+                    const tr_tensor b =
+                        tr_select(cache_block(k, values, table, token, live), 1, head);
+                    const tr_tensor a = tr_slice(head_weights, 1, token, token + b.shape[0]);
+                    cube_accumulate(&cube, &a, &b, row, col);
+                }
+                cube_store(&cube, &c, row, col);
+            }
+        }
+    }
+    cube_end(&cube);
+}
+
+/* One side of the online softmax: the spans so far, or the new one. */
+typedef struct softmax_side {
+    const tr_tensor *stats, *sum;
+    tr_tile *factor; /* first its highest score; then what rescales it to the highest of both */
+    tr_tile *total, *rows;
+} softmax_side;
+
+static softmax_side make_side(tr_ctx *k, int first_arg, tile_size size) {
+    softmax_side side = {.stats = own_arg(k, first_arg), .sum = own_arg(k, first_arg + 1)};
+    side.factor = tr_tile_new(k, TR_UB, TR_F32, size.rows, 1);
+    side.total = tr_tile_new(k, TR_UB, TR_F32, size.rows, 1);
+    side.rows = tr_tile_new(k, TR_UB, TR_F32, size.rows, size.cols);
+    return side;
+}
+
+/* Loads a tile of a side's tensor, or the same region of `nothing` if the side has no tokens. */
+static void load_or_fill(tr_ctx *k, tr_tile *tile, const tr_tensor *from, int64_t row, int64_t col,
+                         tile_size most, bool has_tokens, double nothing) {
+    if (has_tokens) {
+        tr_load(k, tile, from, row, col);
+        return;
+    }
+    tr_set_valid(k, tile, smaller(most.rows, from->shape[0] - row),
+                 smaller(most.cols, from->shape[1] - col));
+    tr_fill(k, tile, nothing);
+}
+
+static void update(tr_ctx *k) {
+    enum { NEW, RUNNING, OUT_ARG = 4 };
+    const bool is_last = tr_arg_count(k) > FIRST_OWN_ARG + OUT_ARG;
+    const bool has_tokens[] = {[NEW] = live_tokens(k) > 0, [RUNNING] = span_of(k)->first_token > 0};
+    if (!has_tokens[NEW] && has_tokens[RUNNING] && !is_last)
+        return;
+    const int64_t heads = own_arg(k, 1)->shape[0], head_size = own_arg(k, 1)->shape[1];
+    const tile_size size = vector_tile_size(heads, head_size), column = {size.rows, 1};
+    const softmax_side sides[] = {[NEW] = make_side(k, 0, size), [RUNNING] = make_side(k, 2, size)};
+    const softmax_side *running = &sides[RUNNING];
+    const tr_tensor *target = is_last ? own_arg(k, OUT_ARG) : running->sum;
+    tr_tile *highest = tr_tile_new(k, TR_UB, TR_F32, size.rows, 1);
+    tr_tile *staging = tr_tile_new(k, TR_UB, target->dtype, size.rows, size.cols);
+
+    for (int64_t row = 0; row < heads; row += size.rows) {
+        for (int s = NEW; s <= RUNNING; s++) {
+            const softmax_side *side = &sides[s];
+            load_or_fill(k, side->factor, side->stats, row, HIGHEST, column, has_tokens[s],
+                         -FLT_MAX);
+            load_or_fill(k, side->total, side->stats, row, TOTAL, column, has_tokens[s], 0);
+        }
+        tr_max(k, highest, sides[NEW].factor, running->factor);
+        for (int s = NEW; s <= RUNNING; s++) {
+            tr_sub(k, sides[s].factor, sides[s].factor, highest);
+            tr_exp(k, sides[s].factor, sides[s].factor);
+            tr_mul(k, sides[s].total, sides[s].total, sides[s].factor);
+        }
+        tr_add(k, running->total, running->total, sides[NEW].total);
+        tr_store(k, running->stats, row, HIGHEST, highest);
+        tr_store(k, running->stats, row, TOTAL, running->total);
+        if (is_last) /* a total is at least 1, unless the sequence is empty and its sum is 0 */
+            tr_max_scalar(k, running->total, running->total, FLT_MIN);
+
+        for (int64_t col = 0; col < head_size; col += size.cols) {
+            for (int s = NEW; s <= RUNNING; s++) {
+                load_or_fill(k, sides[s].rows, sides[s].sum, row, col, size, has_tokens[s], 0);
+                tr_row_expand_mul(k, sides[s].rows, sides[s].rows, sides[s].factor);
+            }
+            tr_add(k, running->rows, running->rows, sides[NEW].rows);
+            if (is_last)
+                tr_row_expand_div(k, running->rows, running->rows, running->total);
+            store_as(k, target, row, col, running->rows, staging);
+        }
+    }
+}
+
+const tr_kernel attention_qk = {.name = "attention_qk", .fn = qk, .core = TR_CUBE};
+const tr_kernel attention_softmax = {.name = "attention_softmax", .fn = softmax, .core = TR_VECTOR};
+const tr_kernel attention_pv = {.name = "attention_pv", .fn = pv, .core = TR_CUBE};
+const tr_kernel attention_update = {.name = "attention_update", .fn = update, .core = TR_VECTOR};

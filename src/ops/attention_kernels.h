@@ -1,0 +1,34 @@
+/* The four kernels of paged attention. Each works on one span of one sequence, for all its heads.
+ * A span is the `blocks_per_task` blocks that share four tasks. */
+#ifndef TILERUN_OPS_ATTENTION_KERNELS_H
+#define TILERUN_OPS_ATTENTION_KERNELS_H
+
+#include "ops/common.h"
+
+/* Every kernel's arguments start with these two. */
+enum { SPAN_ARG, LENGTH_ARG, FIRST_OWN_ARG };
+
+typedef struct attention_span {
+    int64_t sequence; /* for messages */
+    int64_t first_token, tokens;
+    int64_t capacity; /* tokens that the sequence's row of the block table can name */
+    double scale;
+} attention_span;
+
+/* The columns of a [heads, 2] tensor of softmax statistics: the highest score, and the sum of
+ * exp(score - highest). */
+enum { HIGHEST, TOTAL, STAT_COUNT };
+
+/* query, keys, block table -> scores [heads, tokens] */
+extern const tr_kernel attention_qk;
+
+/* scores -> weights [heads, tokens], statistics */
+extern const tr_kernel attention_softmax;
+
+/* weights, values, block table -> part [heads, head_size] */
+extern const tr_kernel attention_pv;
+
+/* statistics, part -> running statistics, running sum; and in a sequence's last span, the output */
+extern const tr_kernel attention_update;
+
+#endif

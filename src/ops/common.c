@@ -1,0 +1,52 @@
+#include "ops/common.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+typedef struct shape_text {
+    char text[TR_MAX_RANK * 24];
+} shape_text;
+
+static shape_text describe(int rank, const int64_t *sizes) {
+    shape_text s = {""};
+    for (int d = 0, length = 0; d < rank; d++) {
+        const size_t room = sizeof s.text - (size_t)length;
+        const char *comma = d ? ", " : "";
+        length += sizes[d] == ANY_SIZE
+                      ? snprintf(s.text + length, room, "%sany", comma)
+                      : snprintf(s.text + length, room, "%s%" PRId64, comma, sizes[d]);
+    }
+    return s;
+}
+
+tr_status check_tensor(tr_runtime *rt, const char *op, const char *name, const tr_tensor *t,
+                       element_kind kind, tr_shape shape) {
+    char why[200];
+    if (!tr_valid(t, why, sizeof why))
+        return tr_refuse(rt, TR_ERR_ARGUMENT, "%s: %s is an invalid view: %s", op, name, why);
+
+    const bool is_float = t->dtype == TR_F32 || t->dtype == TR_F16 || t->dtype == TR_BF16;
+    if (kind == FLOATS ? !is_float : t->dtype != TR_I32 && t->dtype != TR_I64)
+        return tr_refuse(rt, TR_ERR_ARGUMENT, "%s: %s is %s, but must be %s", op, name,
+                         tr_dtype_name(t->dtype),
+                         kind == FLOATS ? "f32, f16 or bf16" : "i32 or i64");
+
+    bool fits = t->rank == shape.rank;
+    for (int d = 0; fits && d < shape.rank; d++)
+        fits = shape.dim[d] == ANY_SIZE || shape.dim[d] == t->shape[d];
+    if (!fits)
+        return tr_refuse(rt, TR_ERR_ARGUMENT, "%s: %s has shape [%s], but must have [%s]", op, name,
+                         describe(t->rank, t->shape).text, describe(shape.rank, shape.dim).text);
+    return TR_OK;
+}
+
+tr_status check_output(tr_runtime *rt, const char *op, const char *name, const tr_tensor *output,
+                       const char *input_name, const tr_tensor *input) {
+    for (int d = 0; d < output->rank; d++)
+        if (output->stride[d] == 0 && output->shape[d] > 1 && tr_element_count(output) > 0)
+            return tr_refuse(rt, TR_ERR_ARGUMENT, "%s: %s is written, but has a stride of 0", op,
+                             name);
+    if (tr_overlap(output, input))
+        return tr_refuse(rt, TR_ERR_ARGUMENT, "%s: %s overlaps %s", op, name, input_name);
+    return TR_OK;
+}

@@ -1,0 +1,48 @@
+/* What the ops share: checking arguments on the host, and sizing tiles in kernels. */
+#ifndef TILERUN_OPS_COMMON_H
+#define TILERUN_OPS_COMMON_H
+
+#include <tilerun/ops.h>
+#include <tilerun/tile.h>
+
+static inline int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
+static inline int64_t round_up(int64_t x, int64_t unit) { return (x + unit - 1) / unit * unit; }
+
+static inline tr_status first_error(tr_status a, tr_status b) { return a != TR_OK ? a : b; }
+
+typedef enum element_kind { FLOATS, INDICES } element_kind;
+
+/* Refuses a tensor that is invalid, or has another kind of element or another shape. A size of
+ * ANY_SIZE allows any. */
+enum { ANY_SIZE = -1 };
+tr_status check_tensor(tr_runtime *rt, const char *op, const char *name, const tr_tensor *t,
+                       element_kind kind, tr_shape shape);
+
+/* Refuses an output that shares memory with the input, or among its own elements by a stride of 0.
+ */
+tr_status check_output(tr_runtime *rt, const char *op, const char *name, const tr_tensor *output,
+                       const char *input_name, const tr_tensor *input);
+
+typedef struct tile_size {
+    int64_t rows, cols;
+} tile_size;
+
+/* A size of UB tile for working through a matrix. It suits f32 and 16-bit tiles, and f32 columns.
+ */
+static inline tile_size vector_tile_size(int64_t rows, int64_t cols) {
+    enum { ELEMENTS = 4096 /* two such tiles fit a CPU's first cache */, ROW_UNIT = 8 };
+    cols = smaller(round_up(larger(cols, 1), 16), ELEMENTS / ROW_UNIT);
+    return (tile_size){smaller(round_up(rows, ROW_UNIT), ELEMENTS / cols / ROW_UNIT * ROW_UNIT),
+                       cols};
+}
+
+/* Stores an f32 tile to a tensor of any float dtype. `staging` is a tile of that dtype. */
+static inline void store_as(tr_ctx *k, const tr_tensor *to, int64_t row, int64_t col, tr_tile *from,
+                            tr_tile *staging) {
+    if (to->dtype != TR_F32)
+        tr_convert(k, staging, from);
+    tr_store(k, to, row, col, to->dtype == TR_F32 ? from : staging);
+}
+
+#endif
