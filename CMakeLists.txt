@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.20)
-project(tilerun VERSION 0.1.0 LANGUAGES C)
+project(tilerun VERSION 0.1.0 LANGUAGES C ASM)
 
-option(TILERUN_MINIMAL "Depend on libc alone: slower fibers and tile math" OFF)
+option(TILERUN_MINIMAL "Depend on libc alone: slower tile math" OFF)
 option(TILERUN_TESTS "Build the tests (needs cmocka)" OFF)
 option(TILERUN_BENCH "Build the benchmarks (needs the peers)" OFF)
 set(TILERUN_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as thread or address,undefined")

@@ -25,7 +25,6 @@ find_missing_packages() {
         need libc6-dev has_header stdio.h
         need cmake has_command cmake
         need pkg-config has_command pkg-config
-        need libboost-context-dev has_archive libboost_context.a
         need libsleef-dev has_header sleef.h
         if [[ $(uname -m) == x86_64 ]]; then need libxsmm-dev has_archive libxsmm.a; fi
         ;;

@@ -8,18 +8,11 @@ target_compile_options(tilerun_objects PRIVATE -fno-plt -fno-semantic-interposit
 target_link_libraries(tilerun_objects PUBLIC Threads::Threads m)
 
 file(GLOB sources CONFIGURE_DEPENDS
-  base/*.c tensor/*.c graph/*.c platform/cpu/*.c runtime/*.c ops/*.c)
+  base/*.c base/*.S tensor/*.c graph/*.c platform/cpu/*.c runtime/*.c ops/*.c)
 target_sources(tilerun_objects PRIVATE ${sources})
 
 if(TILERUN_MINIMAL)
   target_compile_definitions(tilerun_objects PUBLIC TILERUN_MINIMAL)
-else()
-  # The static archive, so that only its context switch is linked and no C++ runtime.
-  find_library(BOOST_CONTEXT libboost_context.a)
-  if(NOT BOOST_CONTEXT)
-    message(FATAL_ERROR "Boost.Context is missing: run `make deps`, or set -DTILERUN_MINIMAL=ON")
-  endif()
-  target_link_libraries(tilerun_objects PUBLIC ${BOOST_CONTEXT})
 endif()
 
 include(tile/Tile.cmake)

@@ -2,7 +2,7 @@
  * kernel may use it, until it returns.
  *
  * A kernel that blocks may resume on another thread, so keep its state in local variables, never
- * in thread-locals, and hold no lock across a blocking call.
+ * in thread-locals or the floating-point mode, and hold no lock across a blocking call.
  *
  * A call that is misused here fails the task as tr_fail does, so kernels check no results. */
 #ifndef TILERUN_KERNEL_H

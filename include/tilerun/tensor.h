@@ -6,7 +6,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#if __has_attribute(noplt) /* saves a jump on each call */
+#define TR_API __attribute__((visibility("default"), noplt))
+#else
 #define TR_API __attribute__((visibility("default")))
+#endif
 
 #ifdef __cplusplus
 extern "C" {
@@ -73,25 +77,19 @@ typedef struct tr_tensor {
     uint64_t scope; /* private: the scope that owns the memory, or 0 for the caller's own */
 } tr_tensor;
 
-/* The caller's memory, row-major. It must stay allocated until the tasks that use it finish. */
-TR_API tr_tensor tr_wrap(const void *data, tr_dtype dtype, tr_shape shape);
-
-/* The same with any strides. A column-major m x n matrix has strides TR_SHAPE(1, ld). */
+/* The caller's memory, which must stay allocated until the tasks that use it finish. A column-major
+ * m x n matrix has strides TR_SHAPE(1, ld). */
 TR_API tr_tensor tr_wrap_strided(const void *data, tr_dtype dtype, tr_shape shape,
                                  tr_shape strides);
+
+/* The same, row-major. */
+static inline tr_tensor tr_wrap(const void *data, tr_dtype dtype, tr_shape shape);
 
 /* Every step-th index of begin..end-1 along dim. The step is 1 or more; the range may be empty. */
 TR_API tr_tensor tr_slice_step(tr_tensor t, int dim, int64_t begin, int64_t end, int64_t step);
 
-/* Indices begin..end-1 along dim. Inline, because programs slice once or twice per argument. */
-static inline tr_tensor tr_slice(tr_tensor t, int dim, int64_t begin, int64_t end) {
-    if (dim < 0 || dim >= t.rank || dim >= TR_MAX_RANK || begin < 0 || begin >= end ||
-        end > t.shape[dim] || !t.data)
-        return tr_slice_step(t, dim, begin, end, 1);
-    t.data = (char *)t.data + begin * t.stride[dim] * tr_dtype_size(t.dtype);
-    t.shape[dim] = end - begin;
-    return t;
-}
+/* Indices begin..end-1 along dim. */
+static inline tr_tensor tr_slice(tr_tensor t, int dim, int64_t begin, int64_t end);
 
 /* One index along dim, with that dimension removed. */
 TR_API tr_tensor tr_select(tr_tensor t, int dim, int64_t index);
@@ -115,6 +113,58 @@ TR_API bool tr_valid(const tr_tensor *t, char *why, size_t why_size);
 /* Whether two views share a byte: the test that orders tasks. It is exact for boxes of one array.
  * For exotic pairs of strides it may say yes when they do not, and never the reverse. */
 TR_API bool tr_overlap(const tr_tensor *a, const tr_tensor *b);
+
+/* ---- Inline, because programs make a view or two for every argument of every task ----
+ * Each handles the plain case and leaves the rest, errors included, to the general function. */
+
+#define TR_INLINE static inline __attribute__((always_inline))
+
+/* A copy by fields, which lets a view stay in registers where a copy of the whole would not. */
+TR_INLINE tr_tensor tr_by_fields(const tr_tensor *t) {
+    tr_tensor copy = {t->data,
+                      {t->shape[0], t->shape[1], t->shape[2], t->shape[3], t->shape[4]},
+                      {t->stride[0], t->stride[1], t->stride[2], t->stride[3], t->stride[4]},
+                      t->dtype,
+                      t->rank,
+                      t->fault,
+                      t->scope};
+    return copy;
+}
+
+TR_INLINE tr_tensor tr_wrap(const void *data, tr_dtype dtype, tr_shape shape) {
+    tr_tensor t = {(void *)data, {0}, {0}, dtype, (int16_t)shape.rank, 0, 0};
+    bool is_plain = data && tr_dtype_size(dtype) && shape.rank >= 0 && shape.rank <= TR_MAX_RANK;
+    int64_t count = 1;
+#pragma GCC unroll 5
+    for (int d = TR_MAX_RANK - 1; d >= 0; d--) {
+        if (d >= shape.rank)
+            continue;
+        t.shape[d] = shape.dim[d];
+        t.stride[d] = count;
+        is_plain &= shape.dim[d] > 0 && !__builtin_mul_overflow(count, shape.dim[d], &count);
+    }
+    if (__builtin_expect(!is_plain || count > INT32_MAX, 0)) {
+        tr_tensor general = tr_wrap_strided(data, dtype, shape,
+                                            tr_shape_of(shape.rank, t.stride[0], t.stride[1],
+                                                        t.stride[2], t.stride[3], t.stride[4]));
+        t = tr_by_fields(&general);
+    }
+    return tr_by_fields(&t);
+}
+
+TR_INLINE tr_tensor tr_slice(tr_tensor t, int dim, int64_t begin, int64_t end) {
+    tr_tensor part = tr_by_fields(&t);
+    if (__builtin_expect(dim >= 0 && dim < part.rank && dim < TR_MAX_RANK && begin >= 0 &&
+                             begin < end && end <= part.shape[dim] && part.data,
+                         1)) {
+        part.data = (char *)part.data + begin * part.stride[dim] * tr_dtype_size(part.dtype);
+        part.shape[dim] = end - begin;
+    } else {
+        tr_tensor general = tr_slice_step(tr_by_fields(&part), dim, begin, end, 1);
+        part = tr_by_fields(&general);
+    }
+    return tr_by_fields(&part);
+}
 
 #ifdef __cplusplus
 }

@@ -5,34 +5,28 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#ifdef TILERUN_MINIMAL
-#include <ucontext.h>
-typedef ucontext_t resume_point;
-#else
-typedef void *resume_point;
-#endif
-
 typedef struct fiber {
-    resume_point inside, outside;
-    void (*entry)(void *); /* must never return */
-    void *argument;
-    char *stack; /* its lowest byte, just above the guard */
+    void *inside, *outside; /* stack pointers, saved */
+    char *stack;            /* its lowest byte, just above the guard */
     size_t stack_bytes;
     /* What the sanitizers need to follow a switch. */
-    void *tsan_inside, *tsan_outside;
+    void (*fn)(void *);
+    void *argument, *tsan_fiber;
     const void *outside_stack;
     size_t outside_stack_bytes;
 } fiber;
 
-/* The first fiber_enter() calls entry(argument). Returns false if there is no memory. */
-bool fiber_create(fiber *f, size_t stack_bytes, void (*entry)(void *), void *argument);
+/* Returns false if there is no memory. */
+bool fiber_create(fiber *f, size_t stack_bytes);
 void fiber_destroy(fiber *f);
 
-/* From outside: drops the fiber's frames, so that it next starts at its entry again. */
-void fiber_restart(fiber *f);
+/* The first calls fn(argument) on the fiber; the second makes its fiber_suspend() return. Both
+ * come back when that function returns or suspends. */
+void fiber_call(fiber *f, void (*fn)(void *), void *argument);
+void fiber_resume(fiber *f);
+void fiber_suspend(fiber *f);
 
-/* fiber_enter() returns when the fiber calls fiber_leave(), which returns at the next entry. */
-void fiber_enter(fiber *f);
-void fiber_leave(fiber *f);
+/* Drops the frames of a suspended fiber, so that it can be called again. */
+void fiber_discard(fiber *f);
 
 #endif

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define MAX_CPUS 8192
@@ -70,5 +71,7 @@ int machine_cpus(void) {
 
 size_t machine_memory(void) {
     double physical = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    return (size_t)cgroup_limit("memory", memory_limit, physical);
+    struct rlimit addresses = {RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(RLIMIT_AS, &addresses);
+    return (size_t)cgroup_limit("memory", memory_limit, fmin(physical, (double)addresses.rlim_cur));
 }

@@ -7,7 +7,7 @@
 /* The CPUs in the affinity mask, capped by every cgroup quota above the process. */
 int machine_cpus(void);
 
-/* Physical memory in bytes, capped likewise. */
+/* Physical memory in bytes, capped likewise and by `ulimit -v`. */
 size_t machine_memory(void);
 
 #endif

@@ -4,6 +4,10 @@
 
 #define TR_CACHE_LINE 64
 
+/* A task's path is compiled as one function, across files, from which rare work is kept out. */
+#define HOT_PATH __attribute__((flatten))
+#define OFF_PATH __attribute__((noinline))
+
 /* Unfinished tasks. More finds parallelism further ahead; fewer keeps slots and regions in L2. */
 #define DEFAULT_WINDOW 1024
 #define WINDOW_PER_THREAD 128
@@ -19,7 +23,7 @@
 #define STACK_GUARD_BYTES ((size_t)1 << 20)
 
 /* Slots ahead of the submitter whose cache lines it asks back from the workers. */
-#define SLOT_PREFETCH_DISTANCE 8
+#define SLOT_PREFETCH_DISTANCE 16
 
 /* Tasks that a worker admits for one atomic. More is cheaper; fewer spreads work sooner. */
 #define ADMIT_BATCH 64
@@ -29,6 +33,8 @@
 
 /* An idle worker looks for work this often. Each look takes a cache line from a busy thread. */
 #define POLL_NS 500
+/* It waits this long for a batch to fill while the submitter is busy. */
+#define BATCH_WAIT_NS 2000
 /* It sleeps after this long. Waking it again costs about as much. */
 #define SPIN_NS 60000
 /* Its first sleep, after which it looks once more for work that it may have just missed. */
@@ -41,6 +47,19 @@
 #define SOLO_TASK_NS 80
 #define SOLO_SAMPLE 16
 #define SOLO_LEASE_NS 12000
+
+/* Running tiny tasks inside tr_submit. It is considered this often, and tried if tasks have been
+ * finishing less than DIRECT_TRIAL_NS apart. Failed trials come up to 64 times further apart. */
+#define DIRECT_REVIEW_TASKS 1024
+#define DIRECT_TRIAL_NS 400
+#define DIRECT_MOST_PATIENCE 63
+/* It ends after falling this far behind a task every DIRECT_TASK_NS, the pace from which sharing
+ * tasks pays. Some loss is allowed, because caches start cold and interrupts happen. A trial that
+ * lasts DIRECT_PROVEN_TASKS has succeeded. */
+#define DIRECT_MOST_LOST_NS 100000
+#define DIRECT_TASK_NS 120
+#define DIRECT_CHECK_TASKS 97 /* a prime, so as not to fall in step with a graph's pattern */
+#define DIRECT_PROVEN_TASKS 8192
 
 /* How long work may lie about before the stand-in takes the absent submitter's seat, and how many
  * quiet naps it takes before it sleeps for good. Each nap's end interrupts a busy core. */

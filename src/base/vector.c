@@ -1,5 +1,7 @@
 #include "base/vector.h"
 
+#include "base/tuning.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,4 +15,9 @@ bool vector_grow(void *items_field, size_t *capacity, size_t needed, size_t item
     memcpy(items_field, &items, sizeof items);
     *capacity = grown;
     return true;
+}
+
+void *zeroed_lines(size_t bytes) {
+    void *memory = aligned_alloc(TR_CACHE_LINE, bytes);
+    return memory ? memset(memory, 0, bytes) : NULL;
 }

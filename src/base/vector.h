@@ -21,6 +21,9 @@
 
 bool vector_grow(void *items_field, size_t *capacity, size_t needed, size_t item_size);
 
+/* calloc for whole cache lines. */
+void *zeroed_lines(size_t bytes);
+
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 

@@ -1,5 +1,6 @@
 #include "graph/call.h"
 
+#include "base/tuning.h"
 #include "tensor/dtype.h"
 
 const char *kind_name(tr_arg_kind kind) {
@@ -22,7 +23,7 @@ const char *compare_symbol(tr_compare compare) {
     return symbols[compare];
 }
 
-bool call_predicate_holds(const call *c) {
+OFF_PATH bool call_predicate_holds(const call *c) {
     const call_arg *element = &c->args[c->arg_count], *value = element + 1;
     tr_compare compare = (tr_compare)(value->tag / (ARG_KIND_MASK + 1));
     long double actual = element_value(arg_layout(element)->view.dtype, element->as.ptr);

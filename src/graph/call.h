@@ -22,16 +22,21 @@ typedef struct call_arg {
     uintptr_t tag;
 } call_arg;
 
+enum {
+    CALL_ON_CUBE = TR_CUBE,
+    CALL_SYNC_START = 2,
+    CALL_HAS_PREDICATE = 4, /* two more args follow the others: its element and its value */
+    CALL_CHAINED = 8,       /* another call follows in memory, as part of the same task */
+};
+
 typedef struct call {
     alignas(CALL_ALIGNMENT) void (*fn)(tr_ctx *); /* NULL for a task with no kernel */
     const char *name, *site;
     int32_t blocks;
     uint16_t units; /* its size, in units of CALL_ALIGNMENT */
     uint8_t arg_count;
-    bool on_cube : 1, sync_start : 1;
-    bool has_predicate : 1; /* then two more args follow: its element and its value */
-    bool chained : 1;       /* another call follows in memory, as part of the same task */
-    call_arg args[];        /* and after them, the bytes of struct arguments */
+    uint8_t flags;
+    call_arg args[]; /* and after them, the bytes of struct arguments */
 } call;
 
 _Static_assert(sizeof(call) == 32 && sizeof(call_arg) == CALL_ALIGNMENT, "calls stay compact");
@@ -62,7 +67,9 @@ static inline call_arg predicate_value_arg(tr_compare compare, int64_t value) {
 }
 
 /* With the predicate's element, which is an input like any other. */
-static inline int call_tensor_slots(const call *c) { return c->arg_count + c->has_predicate; }
+static inline int call_tensor_slots(const call *c) {
+    return c->arg_count + !!(c->flags & CALL_HAS_PREDICATE);
+}
 static inline size_t call_bytes(const call *c) { return (size_t)c->units * CALL_ALIGNMENT; }
 static inline const call *call_after(const call *c) {
     return (const call *)((const char *)c + call_bytes(c));

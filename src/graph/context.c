@@ -10,9 +10,9 @@ _Static_assert(offsetof(tr_ctx, local) == 0, "local_memory_of() relies on it");
 
 _Thread_local executor *current_executor __attribute__((tls_model("initial-exec")));
 
-tr_ctx *context_create(size_t stack_bytes, void (*entry)(void *)) {
+tr_ctx *context_create(size_t stack_bytes) {
     tr_ctx *k = calloc(1, sizeof *k);
-    if (k && !fiber_create(&k->fiber, stack_bytes, entry, k)) {
+    if (k && !fiber_create(&k->fiber, stack_bytes)) {
         free(k);
         return NULL;
     }
@@ -37,29 +37,26 @@ void local_memory_map(tr_ctx *k, size_t bytes) {
 }
 
 static inline bool should_run(const call *c) {
-    return c->fn && (!c->has_predicate || call_predicate_holds(c));
+    return c->fn && (!(c->flags & CALL_HAS_PREDICATE) || call_predicate_holds(c));
 }
 
-static inline void run_kernel(tr_ctx *k, const call *c, int block) {
+static inline void run_kernel(tr_ctx *k, const call *c) {
     k->call = c;
-    k->block = block;
     k->local.in_use = false;
-    k->local.core = c->on_cube ? TR_CUBE : TR_VECTOR;
-    if (c->sync_start)
-        tr_barrier(k);
+    k->local.core = (tr_core)(c->flags & CALL_ON_CUBE);
     c->fn(k);
-    _Atomic uint64_t *calls = &k->executor->calls;
-    atomic_store_explicit(calls, atomic_load_explicit(calls, memory_order_relaxed) + 1,
+    atomic_store_explicit(&k->executor->calls, executor_calls(k->executor) + 1,
                           memory_order_relaxed);
 }
 
 void context_run_task(tr_ctx *k, task *t) {
     k->task = t;
+    k->block = 0;
     task_set_state(t, RUNNING);
     for (const call *c = t->call; !task_has_failed(t); c = call_after(c)) {
         if (should_run(c))
-            run_kernel(k, c, 0);
-        if (!c->chained)
+            run_kernel(k, c);
+        if (!(c->flags & CALL_CHAINED))
             break;
     }
 }
@@ -85,7 +82,12 @@ void context_run_blocks(tr_ctx *k, task *t) {
         uint32_t block = atomic_fetch_add_explicit(&t->gang.next_block, 1, memory_order_relaxed);
         if (block >= (uint32_t)t->call->blocks)
             break;
-        run_kernel(k, t->call, (int)block);
+        k->call = t->call;
+        k->block = (int)block;
+        k->local.in_use = false;
+        if (t->call->flags & CALL_SYNC_START)
+            tr_barrier(k);
+        run_kernel(k, t->call);
     }
 }
 

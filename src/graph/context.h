@@ -9,9 +9,9 @@
 
 /* Why a fiber handed control back to its thread. */
 typedef enum leave_reason {
-    LEFT_IDLE,    /* the platform's own loop left, between kernels */
+    LEFT_IDLE,    /* the platform's function returned */
     LEFT_BLOCKED, /* the kernel waits: pass the context to signal_table_park() */
-    LEFT_FAILED,  /* the kernel is abandoned: restart the fiber and leave the task */
+    LEFT_FAILED,  /* the kernel is abandoned: leave the task for it */
 } leave_reason;
 
 typedef struct signal_wait {
@@ -27,6 +27,10 @@ typedef struct executor {
     struct executor *outer; /* on this thread, when a kernel drives a runtime of its own */
     _Atomic uint64_t calls; /* kernels finished. Relaxed: one writer, and readers only count */
 } executor;
+
+static inline uint64_t executor_calls(const executor *e) {
+    return atomic_load_explicit(&e->calls, memory_order_relaxed);
+}
 
 /* Set while this thread runs kernels. */
 extern _Thread_local executor *current_executor __attribute__((tls_model("initial-exec")));
@@ -45,12 +49,32 @@ struct tr_ctx {
     tr_ctx *next_group, *last_in_group; /* see signal_table.h */
 
     fiber fiber;
-    tr_tensor views[TR_MAX_ARGS];
+    struct {
+        tr_tensor tensor;
+        uint64_t layout_serial; /* all but the address is usually right from the last kernel */
+    } views[TR_MAX_ARGS];
 };
 
-/* `entry` is given the context. Returns NULL if there is no memory. */
-tr_ctx *context_create(size_t stack_bytes, void (*entry)(void *));
+/* Returns NULL if there is no memory. */
+tr_ctx *context_create(size_t stack_bytes);
 void context_destroy(tr_ctx *k);
+
+/* Calls fn(k) on the context's fiber; or with NULL, resumes its blocked kernel. */
+static inline leave_reason executor_enter(executor *e, tr_ctx *k, void (*fn)(void *)) {
+    k->executor = e;
+    k->left = LEFT_IDLE;
+    e->running = k;
+    e->outer = current_executor;
+    current_executor = e;
+    if (fn)
+        fiber_call(&k->fiber, fn, k);
+    else
+        fiber_resume(&k->fiber);
+    current_executor = e->outer;
+    if (k->left == LEFT_FAILED)
+        fiber_discard(&k->fiber);
+    return k->left;
+}
 
 /* On the context's fiber: runs the kernels of a task of one block. */
 void context_run_task(tr_ctx *k, task *t);
@@ -76,7 +100,7 @@ PRINTF_LIKE(3, 4) void context_report(tr_ctx *k, tr_status status, const char *f
 /* On the context's fiber. */
 static inline void context_leave(tr_ctx *k, leave_reason reason) {
     k->left = reason;
-    fiber_leave(&k->fiber);
+    fiber_suspend(&k->fiber);
 }
 __attribute__((noreturn)) void context_abandon(tr_ctx *k);
 

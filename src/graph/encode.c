@@ -51,29 +51,36 @@ __attribute__((cold, noinline)) static tr_status refuse_tensor(tr_runtime *rt, c
     return status ? status : graph_refuse(rt, TR_ERR_MEMORY, "%s: out of memory", what.text);
 }
 
-static inline bool encode_tensor(tr_runtime *rt, layout_table *layouts, tr_arg_kind kind,
-                                 const tr_tensor *t, call_arg *to) {
-    const layout *l = t ? layout_of(layouts, t) : NULL;
+static inline bool encode_tensor(tr_runtime *rt, layout_table *layouts, tr_arg arg, size_t index,
+                                 call *c) {
+    const tr_tensor *t = arg.as.tensor;
+    const layout *l = t ? layout_of_argument(layouts, t, index) : NULL;
     if (!l || (t->scope && !scope_is_open(rt, t->scope)))
         return false;
-    *to = tensor_arg(kind, t->data, l);
+    c->args[index] = tensor_arg(arg.kind, t->data, l);
     return true;
 }
 
+static inline bool args_are_readable(const tr_task *spec) {
+    return (unsigned)spec->arg_count <= TR_MAX_ARGS && (spec->args || spec->arg_count == 0);
+}
+
+static inline size_t size_without_structs(const tr_task *spec) {
+    return sizeof(call) + sizeof(call_arg) * ((size_t)spec->arg_count + (spec->when ? 2 : 0));
+}
+
 size_t encoded_size(const tr_task *spec) {
-    if ((unsigned)spec->arg_count > TR_MAX_ARGS || (spec->arg_count > 0 && !spec->args))
+    if (!args_are_readable(spec))
         return 0;
-    size_t size =
-        sizeof(call) + sizeof(call_arg) * (size_t)(spec->arg_count + (spec->when ? 2 : 0));
+    size_t size = size_without_structs(spec);
     for (int i = 0; i < spec->arg_count; i++)
         if (spec->args[i].kind == TR_ARG_BYTES)
             size += round_up(MIN(spec->args[i].size, TR_MAX_STRUCT_BYTES), CALL_ALIGNMENT);
     return size;
 }
 
-static inline tr_status check_fields(tr_runtime *rt, const tr_task *spec, const char *site,
-                                     size_t size) {
-    if (size == 0)
+static inline tr_status check_fields(tr_runtime *rt, const tr_task *spec, const char *site) {
+    if (!args_are_readable(spec))
         return graph_refuse_task(rt, spec, site, TR_ERR_ARGUMENT,
                                  "args must point at 0 to %d arguments, and arg_count is %d",
                                  TR_MAX_ARGS, spec->arg_count);
@@ -82,16 +89,13 @@ static inline tr_status check_fields(tr_runtime *rt, const tr_task *spec, const 
                                  "it needs a function, and TR_VECTOR or TR_CUBE as its core");
     if (spec->blocks < 0)
         return graph_refuse_task(rt, spec, site, TR_ERR_ARGUMENT, "it has %d blocks", spec->blocks);
-    if (spec->after_count != 0 && (spec->after_count < 0 || !spec->after))
-        return graph_refuse_task(rt, spec, site, TR_ERR_ARGUMENT,
-                                 "after must point at after_count (%d) ids", spec->after_count);
     return TR_OK;
 }
 
-static tr_status encode_predicate(tr_runtime *rt, layout_table *layouts, const tr_task *spec,
-                                  const char *site, call_arg *to) {
+OFF_PATH static tr_status encode_predicate(tr_runtime *rt, layout_table *layouts,
+                                           const tr_task *spec, const char *site, call *c) {
     const tr_predicate *when = spec->when;
-    if (!encode_tensor(rt, layouts, TR_ARG_IN, when->element, &to[0]))
+    if (!encode_tensor(rt, layouts, tr_in(when->element), c->arg_count, c))
         return refuse_tensor(rt, spec, site, when->element, spec->arg_count);
     if (tr_element_count(when->element) != 1)
         return graph_refuse_task(rt, spec, site, TR_ERR_ARGUMENT,
@@ -100,58 +104,69 @@ static tr_status encode_predicate(tr_runtime *rt, layout_table *layouts, const t
     if (!compare_is_valid(when->compare))
         return graph_refuse_task(rt, spec, site, TR_ERR_ARGUMENT,
                                  "the predicate's %d is not a tr_compare", (int)when->compare);
-    to[1] = predicate_value_arg(when->compare, when->value);
+    c->flags |= CALL_HAS_PREDICATE;
+    c->args[c->arg_count + 1] = predicate_value_arg(when->compare, when->value);
     return TR_OK;
 }
 
-/* Struct arguments fill the call from its end; `free_end` is where the next one must stop. */
-static tr_status encode_value(tr_runtime *rt, const tr_task *spec, const char *site, int index,
-                              call *c, size_t *free_end) {
+/* Appends a struct to the call if there is room, and counts its size either way. */
+static tr_status encode_struct(tr_runtime *rt, const tr_task *spec, int index, call *c,
+                               size_t room) {
     const tr_arg *arg = &spec->args[index];
-    call_arg *to = &c->args[index];
-    *to = (call_arg){.as.i64 = arg->as.i64, .tag = arg->kind};
-    if (arg->kind == TR_ARG_BYTES) {
-        if (arg->size > TR_MAX_STRUCT_BYTES || !arg->as.ptr)
-            return graph_refuse_task(rt, spec, site, TR_ERR_ARGUMENT,
-                                     "argument %d must point at %d bytes or fewer, and has %u",
-                                     index, TR_MAX_STRUCT_BYTES, arg->size);
-        *free_end -= round_up(arg->size, CALL_ALIGNMENT);
-        to->as.bytes.offset = (uint32_t)*free_end;
-        to->as.bytes.size = arg->size;
-        memcpy((char *)c + *free_end, arg->as.ptr, arg->size);
-    } else if (arg->kind == TR_ARG_PARAM && !rt->recorder) {
-        return graph_refuse_task(rt, spec, site, TR_ERR_STATE,
-                                 "argument %d is a tr_param, but nothing is being recorded", index);
-    } else if (arg->kind < TR_ARG_IN || arg->kind > TR_ARG_PARAM) {
-        return graph_refuse_task(rt, spec, site, TR_ERR_ARGUMENT,
-                                 "argument %d was not made by tr_in, tr_i64 or the like", index);
-    }
+    if (arg->size > TR_MAX_STRUCT_BYTES || !arg->as.ptr)
+        return graph_refuse_task(rt, spec, c->site, TR_ERR_ARGUMENT,
+                                 "argument %d must point at %d bytes or fewer, and has %u", index,
+                                 TR_MAX_STRUCT_BYTES, arg->size);
+    size_t offset = call_bytes(c);
+    c->args[index] = (call_arg){.as.bytes = {(uint32_t)offset, arg->size}, .tag = TR_ARG_BYTES};
+    c->units += (uint16_t)(round_up(arg->size, CALL_ALIGNMENT) / CALL_ALIGNMENT);
+    if (call_bytes(c) <= room)
+        memcpy((char *)c + offset, arg->as.ptr, arg->size);
     return TR_OK;
+}
+
+/* Any argument but a good tensor or a number. */
+OFF_PATH static tr_status encode_other(tr_runtime *rt, const tr_task *spec, int index, call *c,
+                                       size_t room) {
+    const tr_arg *arg = &spec->args[index];
+    if (arg->kind == TR_ARG_BYTES)
+        return encode_struct(rt, spec, index, c, room);
+    if (kind_is_tensor(arg->kind))
+        return refuse_tensor(rt, spec, c->site, arg->as.tensor, index);
+    if (arg->kind == TR_ARG_PARAM)
+        return graph_refuse_task(rt, spec, c->site, TR_ERR_STATE,
+                                 "argument %d is a tr_param, which only a recorded task may have",
+                                 index);
+    return graph_refuse_task(rt, spec, c->site, TR_ERR_ARGUMENT,
+                             "argument %d was not made by tr_in, tr_i64 or the like", index);
 }
 
 tr_status encode_task(tr_runtime *rt, layout_table *layouts, const tr_task *spec, const char *site,
-                      size_t size, call *c) {
-    tr_status status = check_fields(rt, spec, site, size);
+                      call *c, size_t room) {
+    tr_status status = check_fields(rt, spec, site);
     if (status != TR_OK)
         return status;
-    tr_kernel kernel = spec->kernel ? *spec->kernel : (tr_kernel){0};
-    *c = (call){.fn = kernel.fn,
-                .name = kernel.name,
-                .site = site,
-                .blocks = MAX(spec->blocks, 1),
-                .units = (uint16_t)(size / CALL_ALIGNMENT),
-                .arg_count = (uint8_t)spec->arg_count,
-                .on_cube = kernel.core == TR_CUBE,
-                .sync_start = spec->sync_start,
-                .has_predicate = spec->when != NULL};
-    for (int i = 0; i < spec->arg_count && status == TR_OK; i++) {
-        const tr_arg *arg = &spec->args[i];
-        if (!kind_is_tensor(arg->kind))
-            status = encode_value(rt, spec, site, i, c, &size);
-        else if (!encode_tensor(rt, layouts, arg->kind, arg->as.tensor, &c->args[i]))
-            status = refuse_tensor(rt, spec, site, arg->as.tensor, i);
+    static const tr_kernel no_kernel;
+    const tr_kernel *kernel = spec->kernel ? spec->kernel : &no_kernel;
+    const tr_arg *args = spec->args;
+    size_t count = (size_t)spec->arg_count, size = size_without_structs(spec);
+    c->fn = kernel->fn;
+    c->name = kernel->name;
+    c->site = site;
+    c->blocks = MAX(spec->blocks, 1);
+    c->units = (uint16_t)(size / CALL_ALIGNMENT);
+    c->arg_count = (uint8_t)count;
+    c->flags = (uint8_t)(kernel->core * CALL_ON_CUBE | spec->sync_start * CALL_SYNC_START);
+    if (size > room)
+        return TR_OK;
+    for (size_t i = 0; i < count; i++) {
+        tr_arg arg = args[i];
+        if (kind_is_tensor(arg.kind) && encode_tensor(rt, layouts, arg, i, c))
+            continue;
+        if (arg.kind >= TR_ARG_I64 && arg.kind <= TR_ARG_PTR)
+            c->args[i] = (call_arg){.as.i64 = arg.as.i64, .tag = arg.kind};
+        else if ((status = encode_other(rt, spec, (int)i, c, room)) != TR_OK)
+            return status;
     }
-    if (spec->when && status == TR_OK)
-        status = encode_predicate(rt, layouts, spec, site, &c->args[spec->arg_count]);
-    return status;
+    return spec->when ? encode_predicate(rt, layouts, spec, site, c) : TR_OK;
 }

@@ -4,17 +4,14 @@
 #include "graph/recording.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 
 /* A runtime numbers its scopes below these bits, so that another runtime's tensors stand out. */
 #define RUNTIME_NUMBER_SHIFT 44
 
 tr_runtime *graph_create(const tr_options *options) {
     static _Atomic uint64_t runtimes_made; /* relaxed: it only hands out numbers */
-    /* Mapped, since most of it is tables that are never touched. */
-    tr_runtime *rt =
-        mmap(NULL, sizeof *rt, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (rt == MAP_FAILED)
+    tr_runtime *rt = zeroed_lines(sizeof *rt);
+    if (!rt)
         return NULL;
     rt->options = *options;
     rt->last_scope_serial = atomic_fetch_add_explicit(&runtimes_made, 1, memory_order_relaxed)
@@ -25,10 +22,14 @@ tr_runtime *graph_create(const tr_options *options) {
     rt->error.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     signal_table_init(&rt->signals);
     uint32_t window = (uint32_t)options->task_window;
+    /* Tensors need the address space too, where that is what limits memory. */
+    uint32_t most = (uint32_t)MIN(window + options->memory_limit / 4 / sizeof(task), MAX_SLOTS - 1);
     if (tracker_init(&rt->tracker, window) &&
-        task_ring_init(&rt->ring, &rt->tracker.ledger, window) &&
-        scope_push(rt, TR_SCOPE_INFERRED, NULL) == TR_OK)
+        task_ring_init(&rt->ring, &rt->tracker.ledger, window, most) &&
+        scope_push(rt, TR_SCOPE_INFERRED, NULL) == TR_OK) {
+        direct_restart(rt);
         return rt;
+    }
     graph_destroy(rt);
     return NULL;
 }
@@ -50,10 +51,10 @@ void graph_destroy(tr_runtime *rt) {
     heap_destroy(&rt->heap);
     tracker_destroy(&rt->tracker);
     task_ring_destroy(&rt->ring);
-    munmap(rt, sizeof *rt);
+    free(rt);
 }
 
-bool graph_catch_kernel(tr_runtime *rt, const char *function) {
+OFF_PATH bool graph_catch_kernel(tr_runtime *rt, const char *function) {
     executor *e = current_executor;
     while (e && e->rt != rt)
         e = e->outer;
@@ -96,6 +97,5 @@ tr_stats tr_get_stats(tr_runtime *rt) {
 uint64_t tr_worker_calls(tr_runtime *rt, int worker) {
     if (worker < 0 || worker >= rt->options.threads)
         return 0;
-    return atomic_load_explicit(&rt->platform->executor_at(rt->platform, worker)->calls,
-                                memory_order_relaxed);
+    return rt->platform->worker_calls(rt->platform, worker);
 }

@@ -2,6 +2,7 @@
 #ifndef TILERUN_GRAPH_GRAPH_H
 #define TILERUN_GRAPH_GRAPH_H
 
+#include "graph/direct.h"
 #include "graph/heap.h"
 #include "graph/infer.h"
 #include "graph/platform.h"
@@ -25,6 +26,7 @@ struct tr_runtime {
     /* The submitter's own. */
     alignas(TR_CACHE_LINE) recorder *recorder; /* set between tr_record_begin and tr_record_end */
     uint64_t task_count;
+    direct_mode direct;
     VECTOR(scope) scopes; /* the first is open until tr_close */
     uint64_t last_scope_serial;
     tracker tracker;
@@ -59,13 +61,13 @@ tr_status graph_check_running(tr_runtime *rt, const char *function);
 
 /* ---- submit.c: a task is opened, given accesses and edges, and closed ---- */
 
-extern const call call_without_kernel;
+/* Finds a slot for the task `ring.head`. The caller sets its call, by graph_encode() or to one that
+ * it lends, and begins its list of edges with ledger_enter(). */
+tr_status graph_reserve(tr_runtime *rt, task **t);
+tr_status graph_encode(tr_runtime *rt, const tr_task *spec, const char *site, task *t);
 
-/* Finds a slot for the task `ring.head`, which borrows `c`, and begins its list of edges. */
-tr_status graph_open_task(tr_runtime *rt, const call *c, task **t);
-
-/* The same with a call of its own, checked and packed from `spec`. */
-tr_status graph_open_encoded(tr_runtime *rt, const tr_task *spec, const char *site, task **opened);
+/* All of that, for a task with no kernel. */
+tr_status graph_open_empty(tr_runtime *rt, task **t);
 
 /* Lists the edges that an argument needs, and records its access for the task `id` unless that is
  * 0. Returns its region, if it has one. Running out of memory sets the ledger's lost_track. */
@@ -94,17 +96,18 @@ tr_status graph_check_after(tr_runtime *rt, const tr_task *spec, const char *sit
 /* The bytes that a task needs as a call, or 0 if it is past a limit. */
 size_t encoded_size(const tr_task *spec);
 
-/* Checks the task and packs it into `c`, which has room for `size`. */
+/* Checks the task and packs it into `c`. The call is complete only if call_bytes() comes out as no
+ * more than `room`, which is at least a call without arguments. */
 tr_status encode_task(tr_runtime *rt, layout_table *layouts, const tr_task *spec, const char *site,
-                      size_t size, call *c);
+                      call *c, size_t room);
 
 /* Reports what is wrong with a tensor, which the message calls `what`, or returns TR_OK. */
 tr_status graph_check_tensor(tr_runtime *rt, const tr_tensor *t, const char *what);
 
 /* Refuses a task, naming its kernel and site. */
-PRINTF_LIKE(5, 6)
-tr_status graph_refuse_task(tr_runtime *rt, const tr_task *spec, const char *site, tr_status status,
-                            const char *format, ...);
+__attribute__((cold)) PRINTF_LIKE(5, 6) tr_status
+    graph_refuse_task(tr_runtime *rt, const tr_task *spec, const char *site, tr_status status,
+                      const char *format, ...);
 
 /* ---- wait.c ---- */
 

@@ -16,7 +16,7 @@ void tracker_destroy(tracker *t) {
 }
 
 /* How many of the region's sharers came before the task `id`. */
-static uint32_t sharers_before(const region *r, tr_task_id id) {
+OFF_PATH static uint32_t sharers_before(const region *r, tr_task_id id) {
     uint32_t low = 0, high = r->sharer_count;
     while (low < high) {
         uint32_t middle = low + (high - low) / 2;
@@ -41,9 +41,10 @@ static inline void follow_users(tracker *t, const region *r, bool writes, tr_tas
             ledger_follow(&t->ledger, sharer_task(r->sharers[end - 1]));
 }
 
-static void follow_overlaps(tracker *t, region *r, bool writes) {
+OFF_PATH static void follow_overlaps(tracker *t, region *r, bool writes) {
     region_link *links = r->node->overlaps.items;
     size_t count = r->node->overlaps.count;
+    r->idle_visits = 0;
     for (size_t i = 0; i < count;) {
         if (region_link_holds(links[i]) && region_map_visit(&t->regions, links[i].region))
             /* Our own writer followed all that had touched these bytes before it. */
@@ -54,14 +55,8 @@ static void follow_overlaps(tracker *t, region *r, bool writes) {
     r->node->overlaps.count = count;
 }
 
-void infer_edges(tracker *t, region *r, bool writes) {
-    follow_users(t, r, writes, 0);
-    if (r->node && r->node->overlaps.count > 0)
-        follow_overlaps(t, r, writes);
-}
-
 /* Drops the sharers that no longer matter, and doubles the list if that frees too little. */
-static bool make_room_for_sharer(const ledger *l, region *r) {
+OFF_PATH static bool make_room_for_sharer(const ledger *l, region *r) {
     uint32_t kept = 0;
     for (uint32_t i = 0; i < r->sharer_count; i++) {
         r->sharers[kept] = r->sharers[i];
@@ -87,17 +82,20 @@ static void take_over(region *r, tr_task_id writer) {
     r->shared_by_writer = false;
 }
 
-bool infer_record(tracker *t, region *r, bool writes, tr_task_id id) {
-    r->idle_visits = 0;
+void infer_access(tracker *t, region *r, bool writes, tr_task_id id) {
+    follow_users(t, r, writes, 0);
+    if (r->node && r->node->overlaps.count > 0)
+        follow_overlaps(t, r, writes);
+    if (id == 0)
+        return;
     if (writes && t->manual_from == NO_TASK) {
         take_over(r, id);
-        return true;
+    } else if (r->sharer_count < r->sharer_capacity || make_room_for_sharer(&t->ledger, r)) {
+        r->sharers[r->sharer_count++] = id << 1 | writes;
+        r->shared_by_writer |= writes;
+    } else {
+        t->ledger.lost_track = true;
     }
-    if (r->sharer_count == r->sharer_capacity && !make_room_for_sharer(&t->ledger, r))
-        return false;
-    r->sharers[r->sharer_count++] = id << 1 | writes;
-    r->shared_by_writer |= writes;
-    return true;
 }
 
 void infer_renew(region *r) {

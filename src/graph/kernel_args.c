@@ -19,10 +19,13 @@ const tr_tensor *tr_arg_tensor(tr_ctx *k, int index) {
     if ((unsigned)index >= k->call->arg_count || !kind_is_tensor(arg_kind(&k->call->args[index])))
         wrong_argument(k, index, "a tensor");
     const call_arg *arg = &k->call->args[index];
-    tr_tensor *view = &k->views[index];
-    *view = arg_layout(arg)->view;
-    view->data = arg->as.ptr;
-    return view;
+    const layout *l = arg_layout(arg);
+    if (k->views[index].layout_serial != l->serial) {
+        k->views[index].layout_serial = l->serial;
+        k->views[index].tensor = l->view;
+    }
+    k->views[index].tensor.data = arg->as.ptr;
+    return &k->views[index].tensor;
 }
 
 int64_t tr_arg_i64(tr_ctx *k, int index) { return value_of_kind(k, index, TR_ARG_I64)->as.i64; }

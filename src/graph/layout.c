@@ -2,6 +2,7 @@
 
 #include "base/tuning.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,6 +27,13 @@ static layout *take_all(layout_table *table) {
     return all;
 }
 
+static size_t layout_bucket(const layout_table *table, const tr_tensor *t) {
+    uint64_t hash = t->dtype;
+    for (int d = 0; d < t->rank; d++)
+        hash = hash_word(hash + (uint64_t)t->shape[d] + ((uint64_t)t->stride[d] << 24));
+    return hash >> (64 - table->bucket_bits);
+}
+
 static void insert(layout_table *table, layout *l) {
     layout **bucket = &table->buckets[layout_bucket(table, &l->view)];
     l->next = *bucket;
@@ -43,6 +51,7 @@ void layout_table_collect(layout_table *table) {
             free(l);
         }
     }
+    memset(table->recent, 0, sizeof table->recent);
     table->collect_at = 2 * table->count + LAYOUTS_KEPT;
 }
 
@@ -66,19 +75,29 @@ static bool add_buckets(layout_table *table) {
     return true;
 }
 
-const layout *layout_table_add(layout_table *table, const tr_tensor *t) {
+OFF_PATH static const layout *add(layout_table *table, const tr_tensor *t) {
+    static _Atomic uint64_t layouts_made; /* relaxed: it only hands out numbers */
     if (!tr_valid(t, NULL, 0) || (table->count >> (table->bucket_bits - 1) && !add_buckets(table)))
         return NULL;
     layout *l = calloc(1, sizeof *l);
     if (!l)
         return NULL;
-    l->view.dtype = t->dtype;
-    l->view.rank = t->rank;
-    memcpy(l->view.shape, t->shape, (size_t)t->rank * sizeof(int64_t));
-    memcpy(l->view.stride, t->stride, (size_t)t->rank * sizeof(int64_t));
+    l->view = *t;
+    l->view.data = NULL;
+    l->view.scope = 0;
+    l->serial = atomic_fetch_add_explicit(&layouts_made, 1, memory_order_relaxed) + 1;
     l->footprint = footprint_of(t, &l->low_offset);
     l->footprint_hash =
         hash_word(hash_word((uint64_t)l->footprint.span) + (uint64_t)l->footprint.run);
     insert(table, l);
     return l;
+}
+
+OFF_PATH const layout *layout_of(layout_table *table, const tr_tensor *t) {
+    if ((unsigned)t->rank > TR_MAX_RANK || (!t->data && !tr_valid(t, NULL, 0)))
+        return NULL;
+    for (const layout *l = table->buckets[layout_bucket(table, t)]; l; l = l->next)
+        if (layout_fits(l, t))
+            return l;
+    return add(table, t);
 }

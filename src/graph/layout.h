@@ -7,10 +7,12 @@
 #include "tensor/footprint.h"
 
 #include <stdalign.h>
+#include <tilerun/tilerun.h>
 
 typedef struct layout {
     /* The view without its address or scope. Workers read it, and it never changes. */
     alignas(16) tr_tensor view;
+    uint64_t serial; /* unique in the process, as its address is not */
 
     /* For the submitter only. */
     struct layout *next; /* in its bucket */
@@ -25,6 +27,7 @@ typedef struct layout_table {
     int bucket_bits;
     size_t count;
     size_t collect_at; /* the count at which it is worth dropping unused layouts */
+    const layout *recent[TR_MAX_ARGS + 1];
 } layout_table;
 
 bool layout_table_init(layout_table *table);
@@ -33,34 +36,30 @@ void layout_table_destroy(layout_table *table);
 /* Frees every layout that was not marked since the last call. */
 void layout_table_collect(layout_table *table);
 
-const layout *layout_table_add(layout_table *table, const tr_tensor *t);
+/* The layout of a view, or NULL if the view is invalid or memory has run out. */
+const layout *layout_of(layout_table *table, const tr_tensor *t);
 
 static inline void layout_mark(const layout *l) { ((layout *)l)->marked = true; }
 
-static inline size_t layout_bucket(const layout_table *table, const tr_tensor *t) {
-    uint64_t hash = t->dtype;
-    for (int d = 0; d < t->rank; d++)
-        hash = hash_word(hash + (uint64_t)t->shape[d] + ((uint64_t)t->stride[d] << 24));
-    return hash >> (64 - table->bucket_bits);
-}
-
 static inline bool layout_fits(const layout *l, const tr_tensor *t) {
-    if (l->view.dtype != t->dtype || l->view.rank != t->rank)
+    const tr_tensor *own = &l->view;
+    /* Unused dimensions are zero in every view that the API makes, so two are compared blindly. */
+    if (own->shape[0] != t->shape[0] || own->shape[1] != t->shape[1] ||
+        own->stride[0] != t->stride[0] || own->stride[1] != t->stride[1] ||
+        own->dtype != t->dtype || own->rank != t->rank || t->fault)
         return false;
-    for (int d = 0; d < t->rank; d++)
-        if (l->view.shape[d] != t->shape[d] || l->view.stride[d] != t->stride[d])
-            return false;
-    return true;
+    return own->rank <= 2 || (own->shape[2] == t->shape[2] && own->shape[3] == t->shape[3] &&
+                              own->shape[4] == t->shape[4] && own->stride[2] == t->stride[2] &&
+                              own->stride[3] == t->stride[3] && own->stride[4] == t->stride[4]);
 }
 
-/* The layout of a view, or NULL if the view is invalid or memory has run out. */
-static inline const layout *layout_of(layout_table *table, const tr_tensor *t) {
-    if (t->fault || (unsigned)t->rank > TR_MAX_RANK || (!t->data && !tr_valid(t, NULL, 0)))
-        return NULL;
-    for (const layout *l = table->buckets[layout_bucket(table, t)]; l; l = l->next)
-        if (layout_fits(l, t))
-            return l;
-    return layout_table_add(table, t);
+/* The same for argument `position` of a task, which is usually laid out as in the task before. */
+static inline const layout *layout_of_argument(layout_table *table, const tr_tensor *t,
+                                               size_t position) {
+    const layout *l = table->recent[position];
+    if (l && layout_fits(l, t) && t->data)
+        return l;
+    return table->recent[position] = layout_of(table, t);
 }
 
 #endif

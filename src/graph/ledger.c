@@ -10,8 +10,7 @@ bool ledger_grow(ledger *l, uint32_t capacity) {
     if (!entries)
         return false;
     l->entries = entries;
-    /* One more, because ledger_follow() writes before it decides. */
-    tr_task_id *edges = realloc(l->edges, (capacity + 1) * sizeof *edges);
+    tr_task_id *edges = realloc(l->edges, capacity * sizeof *edges);
     if (!edges)
         return false;
     l->edges = edges;
@@ -33,7 +32,7 @@ static tr_task_id *place_of(tr_task_id *set, size_t capacity, tr_task_id id) {
     return &set[i & (capacity - 1)];
 }
 
-bool ledger_has_failed(const ledger *l, tr_task_id id) {
+OFF_PATH bool ledger_has_failed(const ledger *l, tr_task_id id) {
     return l->failed_count && *place_of(l->failed, l->failed_capacity, id) != 0;
 }
 

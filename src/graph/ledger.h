@@ -78,13 +78,13 @@ static inline void ledger_enter(ledger *l, tr_task_id id) {
 /* Lists an edge to `id`, unless it is 0, consumed or listed. */
 static inline void ledger_follow(ledger *l, tr_task_id id) {
     ledger_entry *entry = &l->entries[id_slot(id)];
-    /* Without a branch, which irregular graphs would mispredict half of the time. */
-    bool live = entry->id == id;
-    l->edges[l->edge_count] = id;
-    l->edge_count += live & (entry->round != l->round);
-    entry->round = live ? l->round : entry->round;
-    if (l->failed_count && ledger_has_failed(l, id))
-        l->follows_failure = true;
+    if (entry->id != id) {
+        if (l->failed_count && ledger_has_failed(l, id))
+            l->follows_failure = true;
+    } else if (entry->round != l->round) {
+        entry->round = l->round;
+        l->edges[l->edge_count++] = id;
+    }
 }
 
 #endif

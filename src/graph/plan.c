@@ -49,7 +49,7 @@ static void fuse_chains(tr_graph *graph, size_t count, placement *places, char *
             graph->edges.items[edges++] = places[before[e]].chain;
         for (uint32_t i = (uint32_t)head; i != NONE; i = places[i].next_in_chain) {
             call *c = recorded_call(graph, i);
-            c->chained = places[i].next_in_chain != NONE;
+            c->flags |= places[i].next_in_chain != NONE ? CALL_CHAINED : 0;
             memcpy(calls + bytes, c, call_bytes(c));
             places[i].chain = (uint32_t)chains;
             places[i].call_offset = bytes;

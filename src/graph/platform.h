@@ -26,9 +26,16 @@ struct platform {
     wait_result (*wait)(platform *p, task *t, wait_purpose purpose);
     /* Continues blocked kernels, linked by `next`. `from` is the caller, if that is a kernel. */
     void (*resume)(platform *p, executor *from, tr_ctx *blocked);
-    executor *(*executor_at)(platform *p, int index);
+    uint64_t (*worker_calls)(platform *p, int worker);
     /* Every task has finished. */
     void (*close)(platform *p);
+
+    /* For direct.h; NULL on a platform whose submitter runs no kernels. False means no memory. */
+    bool (*prepare_direct)(platform *p);
+    /* Runs an unpublished task on this thread. After LEFT_BLOCKED the task is published, and then
+     * the platform is told to take its kernel over. */
+    leave_reason (*run_directly)(platform *p, task *t);
+    void (*take_over)(platform *p);
 };
 
 #endif

@@ -66,7 +66,7 @@ static tr_status declare_params(tr_runtime *rt, const tr_arg *params, int count)
     size_t size = encoded_size(&spec);
     if (!(r->declared = malloc(MAX(size, sizeof(call)))))
         return out_of_memory(rt);
-    tr_status status = encode_task(rt, &r->tracker.layouts, &spec, site, size, r->declared);
+    tr_status status = encode_task(rt, &r->tracker.layouts, &spec, site, r->declared, size);
     for (int i = 0; status == TR_OK && i < count; i++) {
         param *p = &r->graph->params[r->graph->param_count++];
         *p = (param){.kind = params[i].kind, .size = params[i].size};
@@ -74,8 +74,6 @@ static tr_status declare_params(tr_runtime *rt, const tr_arg *params, int count)
         if (kind_is_tensor(p->kind)) {
             p->view = *params[i].as.tensor;
             r->graph->checked_addresses[i] = p->view.data;
-        } else if (p->kind == TR_ARG_PARAM) {
-            status = graph_refuse(rt, TR_ERR_ARGUMENT, "%s: parameter %d is a tr_param", site, i);
         }
     }
     return status;
@@ -226,7 +224,7 @@ static tr_status record_task(tr_runtime *rt, const tr_task *spec, const char *si
         return out_of_memory(rt);
     call *c = (call *)(graph->calls.items + graph->calls.count);
     tr_task_id id = recorder_next_id(r);
-    if ((status = encode_task(rt, &r->tracker.layouts, &resolved, site, size, c)) != TR_OK ||
+    if ((status = encode_task(rt, &r->tracker.layouts, &resolved, site, c, size)) != TR_OK ||
         (status = graph_check_after(rt, spec, site, r->first_id, id, l->capacity)) != TR_OK)
         return status;
 
@@ -246,7 +244,7 @@ static tr_status record_task(tr_runtime *rt, const tr_task *spec, const char *si
     return TR_OK;
 }
 
-tr_status recorder_submit(tr_runtime *rt, const tr_task *spec, const char *site) {
+OFF_PATH tr_status recorder_submit(tr_runtime *rt, const tr_task *spec, const char *site) {
     if (rt->recorder->status != TR_OK)
         return rt->recorder->status;
     return recorder_fail(rt, record_task(rt, spec, site));

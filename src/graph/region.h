@@ -34,7 +34,7 @@ static inline uintptr_t region_high(const region *r) {
 }
 
 static inline bool layouts_cover_alike(const layout *a, const layout *b) {
-    return a == b || footprint_equal(&a->footprint, &b->footprint);
+    return __builtin_expect(a == b, true) || footprint_equal(&a->footprint, &b->footprint);
 }
 
 #endif

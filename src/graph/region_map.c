@@ -42,7 +42,7 @@ static inline void forget(region_map *map, region *r) {
     r->generation++;
 }
 
-bool region_map_init(region_map *map, const ledger *l) {
+bool region_map_init(region_map *map, ledger *l) {
     map->ledger = l;
     map->limit = REGIONS_KEPT;
     return rehash(map, BLOCK_REGIONS);
@@ -96,7 +96,7 @@ bool region_map_visit(region_map *map, region *r) {
     return false;
 }
 
-static region *extend_pool(region_map *map) {
+OFF_PATH static region *extend_pool(region_map *map) {
     if (map->count % BLOCK_REGIONS == 0) {
         region *block = NULL;
         if (!rehash(map, map->count + BLOCK_REGIONS) ||
@@ -175,7 +175,7 @@ static bool find_tilings(region_map *map) {
     return true;
 }
 
-static bool add_to_tree(region_map *map, region *r) {
+OFF_PATH static bool add_to_tree(region_map *map, region *r) {
     for (tiling *t; (t = tiling_set_vacate(&map->tilings, r->low, region_high(r)));)
         if (!dissolve(map, t, r))
             return false;
@@ -200,15 +200,22 @@ static bool add_to_tree(region_map *map, region *r) {
     return find_tilings(map);
 }
 
-region *region_map_add(region_map *map, uintptr_t low, const layout *l) {
+static region *lose_track(region_map *map) {
+    map->ledger->lost_track = true;
+    return NULL;
+}
+
+HOT_PATH OFF_PATH region *region_map_add(region_map *map, uintptr_t low, const layout *l) {
+    if (l->footprint.span == 0 || map->ledger->lost_track)
+        return NULL;
     region *r = free_region(map);
     if (!r)
-        return NULL;
+        return lose_track(map);
     r->low = low;
     r->layout = l;
     r->writer = 0;
     r->sharer_count = r->idle_visits = r->note = 0;
     r->shared_by_writer = false;
     hash_in(map, r);
-    return tiling_set_admit(&map->tilings, r) || add_to_tree(map, r) ? r : NULL;
+    return tiling_set_admit(&map->tilings, r) || add_to_tree(map, r) ? r : lose_track(map);
 }

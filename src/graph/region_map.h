@@ -10,7 +10,7 @@
 typedef struct region_map {
     region **buckets;
     int bucket_shift;
-    const ledger *ledger;
+    ledger *ledger;
 
     /* The pool. Once it holds `limit` regions, a hand goes round it to find finished ones. */
     region_list blocks;
@@ -23,7 +23,7 @@ typedef struct region_map {
     tiling_set tilings;
 } region_map;
 
-bool region_map_init(region_map *map, const ledger *l);
+bool region_map_init(region_map *map, ledger *l);
 void region_map_destroy(region_map *map);
 
 /* Marks the layouts that the map holds. */
@@ -39,8 +39,8 @@ static inline region **region_map_bucket(const region_map *map, uintptr_t low, c
     return &map->buckets[(hash_word(low) + l->footprint_hash) >> map->bucket_shift];
 }
 
-/* The region of a view that is not empty. NULL means that memory ran out, and that the map must
- * not be relied on until region_map_clear(). */
+/* The region of a view, or NULL if the view is empty or the ledger has lost track. Running out of
+ * memory makes it so, and the map is then unreliable until region_map_clear(). */
 static inline region *region_map_find(region_map *map, const void *data, const layout *l) {
     uintptr_t low = (uintptr_t)data + (uintptr_t)l->low_offset;
     for (region *r = *region_map_bucket(map, low, l); r; r = r->next)

@@ -1,5 +1,7 @@
 #include "graph/region_tree.h"
 
+#include "base/tuning.h"
+
 #include <stdlib.h>
 
 static columns columns_of(const region *r, int64_t pitch) {
@@ -85,7 +87,7 @@ bool region_tree_insert(region_tree *tree, region *r) {
     return true;
 }
 
-void region_tree_remove(region_tree *tree, region *r) {
+OFF_PATH void region_tree_remove(region_tree *tree, region *r) {
     tree->root = without(tree->root, r->node);
     tree->count--;
     free(r->node->overlaps.items);

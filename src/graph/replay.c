@@ -143,25 +143,31 @@ static tr_status submit_first(tr_runtime *rt, tr_graph *graph, const tr_arg *par
     args[count] = tr_ptr(graph);
     tr_task spec = {.kernel = count ? &kernel : NULL, .args = args, .arg_count = count + 1};
     task *t;
-    tr_status status = graph_open_encoded(rt, &spec, site, &t);
-    if (status != TR_OK)
+    tr_status status = graph_reserve(rt, &t);
+    if (status != TR_OK || (status = graph_encode(rt, &spec, site, t)) != TR_OK)
         return status;
     *id = rt->ring.head;
+    ledger_enter(&rt->tracker.ledger, *id);
     if (graph->last_replayed != NO_TASK) /* or else a tr_wait has come between */
         ledger_follow(&rt->tracker.ledger, graph->last_replayed);
     access_boundary(rt, graph, params, count, 0);
     return graph_close_task(rt, t);
 }
 
-static tr_status submit_nodes(tr_runtime *rt, tr_graph *graph, tr_task_id first) {
+HOT_PATH static tr_status submit_nodes(tr_runtime *rt, tr_graph *graph, tr_task_id first) {
     ledger *l = &rt->tracker.ledger;
     tr_status status = TR_OK;
     for (size_t i = 0; i + 1 < graph->nodes.count && status == TR_OK; i++) {
         const node *n = &graph->nodes.items[i];
         task *t;
-        if ((status = graph_open_task(rt, recorded_call(graph, i), &t)) != TR_OK)
+        if ((status = graph_reserve(rt, &t)) != TR_OK)
             break;
+        t->call = recorded_call(graph, i);
+        graph->ids[i] = 0;
+        if (direct_run(rt, t))
+            continue;
         graph->ids[i] = rt->ring.head;
+        ledger_enter(l, rt->ring.head);
         if (n[0].first_edge == n[1].first_edge)
             ledger_follow(l, first);
         for (size_t e = n[0].first_edge; e < n[1].first_edge; e++)
@@ -176,7 +182,7 @@ static tr_status submit_last(tr_runtime *rt, tr_graph *graph, const tr_arg *para
                              tr_task_id first) {
     ledger *l = &rt->tracker.ledger;
     task *t;
-    tr_status status = graph_open_task(rt, &call_without_kernel, &t);
+    tr_status status = graph_open_empty(rt, &t);
     if (status != TR_OK)
         return status;
     if (first) {

@@ -144,7 +144,7 @@ void tr_await(tr_ctx *k, const int32_t *signal, tr_compare compare, int32_t valu
     }
 }
 
-void tr_barrier(tr_ctx *k) {
+OFF_PATH void tr_barrier(tr_ctx *k) {
     if (k->call->blocks == 1)
         return;
     settle_tiles(k);

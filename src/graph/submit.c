@@ -5,11 +5,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-const call call_without_kernel = {.site = "", .blocks = 1, .units = sizeof(call) / CALL_ALIGNMENT};
-
 /* Every task in the window is blocked, or behind one that is, on a task yet to be submitted. */
 static tr_status grow_window(tr_runtime *rt) {
-    uint32_t have = rt->ring.capacity, added = MIN(have, MAX_SLOTS - 1 - have);
+    uint32_t have = rt->ring.capacity, added = MIN(have, rt->ring.most_slots - have);
     size_t slot_bytes = sizeof(task) + sizeof(ledger_entry) + sizeof(tr_task_id);
     while (added > 0 && !heap_make_budget(&rt->heap, added * slot_bytes))
         added /= 2;
@@ -26,7 +24,7 @@ static tr_status grow_window(tr_runtime *rt) {
 
 /* Waits for a good part of the window to come free, since chasing the workers slot by slot would
  * fight them for every cache line. */
-__attribute__((noinline)) static tr_status wait_for_slots(tr_runtime *rt) {
+OFF_PATH static tr_status wait_for_slots(tr_runtime *rt) {
     task_ring *ring = &rt->ring;
     for (;;) {
         task *middle = task_ring_live_near(ring, ring->capacity / 2);
@@ -46,9 +44,9 @@ __attribute__((noinline)) static tr_status wait_for_slots(tr_runtime *rt) {
 }
 
 /* Programs whose shapes never repeat would otherwise keep every layout. */
-__attribute__((noinline)) static void collect_layouts(tr_runtime *rt) {
+OFF_PATH static void collect_layouts(tr_runtime *rt) {
     for (uint32_t slot = 0; slot < rt->ring.capacity; slot++) {
-        const task *t = slot_at(&rt->ring.slots, slot);
+        const task *t = &rt->ring.slots[slot];
         /* A replayed call is neither inline nor owned, and its layouts are its graph's. */
         if (rt->tracker.ledger.entries[slot].id == NO_TASK ||
             (!t->owns_call && t->call != (const call *)t->payload))
@@ -66,15 +64,17 @@ void graph_collect_layouts(tr_runtime *rt) {
         collect_layouts(rt);
 }
 
-tr_status graph_refuse_untracked(tr_runtime *rt) {
+OFF_PATH tr_status graph_refuse_untracked(tr_runtime *rt) {
     graph_refuse(rt, TR_ERR_MEMORY, "out of memory while inferring dependencies");
     return error_status(&rt->error);
 }
 
-static inline tr_status reserve_slot(tr_runtime *rt, task **t) {
+OFF_PATH static tr_status reserve_slowly(tr_runtime *rt, task **t) {
     if (rt->tracker.ledger.lost_track)
         return graph_refuse_untracked(rt);
     graph_collect_layouts(rt);
+    if (rt->ring.head >= rt->direct.next_review)
+        direct_review(rt);
     while (!(*t = task_ring_reserve(&rt->ring))) {
         tr_status status = wait_for_slots(rt);
         if (status != TR_OK) {
@@ -85,25 +85,57 @@ static inline tr_status reserve_slot(tr_runtime *rt, task **t) {
     return TR_OK;
 }
 
-tr_status graph_open_task(tr_runtime *rt, const call *c, task **t) {
-    tr_status status = reserve_slot(rt, t);
+tr_status graph_reserve(tr_runtime *rt, task **t) {
+    const tracker *tr = &rt->tracker;
+    if (!tr->ledger.lost_track && tr->layouts.count < tr->layouts.collect_at &&
+        rt->ring.head < rt->direct.next_review && (*t = task_ring_reserve(&rt->ring)))
+        return TR_OK;
+    task *found = NULL; /* so that *t can stay in a register */
+    tr_status status = reserve_slowly(rt, &found);
+    *t = found;
+    return status;
+}
+
+tr_status graph_open_empty(tr_runtime *rt, task **t) {
+    static const call no_kernel = {.site = "", .blocks = 1, .units = sizeof(call) / CALL_ALIGNMENT};
+    tr_status status = graph_reserve(rt, t);
     if (status == TR_OK) {
-        (*t)->call = c;
-        (*t)->owns_call = false;
+        (*t)->call = &no_kernel;
         ledger_enter(&rt->tracker.ledger, rt->ring.head);
     }
     return status;
 }
 
+OFF_PATH static tr_status encode_spilled(tr_runtime *rt, const tr_task *spec, const char *site,
+                                         task *t) {
+    size_t size = encoded_size(spec);
+    call *c = malloc(size);
+    tr_status status = c ? encode_task(rt, &rt->tracker.layouts, spec, site, c, size)
+                         : graph_refuse_task(rt, spec, site, TR_ERR_MEMORY, "out of memory");
+    t->call = c;
+    t->owns_call = status == TR_OK;
+    if (status != TR_OK)
+        free(c);
+    return status;
+}
+
+tr_status graph_encode(tr_runtime *rt, const tr_task *spec, const char *site, task *t) {
+    call *c = (call *)t->payload;
+    t->call = c;
+    tr_status status = encode_task(rt, &rt->tracker.layouts, spec, site, c, sizeof t->payload);
+    if (status == TR_OK && call_bytes(c) > sizeof t->payload)
+        return encode_spilled(rt, spec, site, t);
+    return status;
+}
+
 region *graph_access(tracker *t, const call_arg *arg, tr_task_id id) {
     tr_arg_kind kind = arg_kind(arg);
-    if (kind > TR_ARG_INOUT || arg_layout(arg)->footprint.span == 0 || t->ledger.lost_track)
-        return NULL;
-    region *r = region_map_find(&t->regions, arg->as.ptr, arg_layout(arg));
-    if (r)
-        infer_edges(t, r, kind_writes(kind));
-    if (!r || (id && !infer_record(t, r, kind_writes(kind), id)))
-        t->ledger.lost_track = true;
+    region *r =
+        kind <= TR_ARG_INOUT ? region_map_find(&t->regions, arg->as.ptr, arg_layout(arg)) : NULL;
+    if (r && kind == TR_ARG_IN)
+        infer_access(t, r, false, id);
+    else if (r)
+        infer_access(t, r, true, id);
     return r;
 }
 
@@ -118,7 +150,11 @@ region *graph_access_view(tracker *t, tr_arg access, tr_task_id id) {
 }
 
 tr_status graph_close_task(tr_runtime *rt, task *t) {
-    task_ring_publish(&rt->ring, t);
+    if (rt->direct.interrupted) {
+        direct_publish(rt, t);
+    } else {
+        task_ring_publish(&rt->ring, t, PENDING);
+    }
     rt->platform->submitted(rt->platform);
     return rt->tracker.ledger.lost_track ? graph_refuse_untracked(rt) : TR_OK;
 }
@@ -129,9 +165,9 @@ void graph_access_usable(tr_runtime *rt, const tr_arg *args, int count, tr_task_
             graph_access_view(&rt->tracker, args[i], id);
 }
 
-void graph_submit_refused(tr_runtime *rt, const tr_task *spec) {
+OFF_PATH void graph_submit_refused(tr_runtime *rt, const tr_task *spec) {
     task *t;
-    if (graph_open_task(rt, &call_without_kernel, &t) != TR_OK)
+    if (graph_open_empty(rt, &t) != TR_OK)
         return;
     if (spec->id)
         *spec->id = rt->ring.head;
@@ -140,57 +176,44 @@ void graph_submit_refused(tr_runtime *rt, const tr_task *spec) {
     graph_close_task(rt, t);
 }
 
-tr_status graph_check_after(tr_runtime *rt, const tr_task *spec, const char *site, tr_task_id first,
-                            tr_task_id end, uint32_t slots) {
-    for (int i = 0; i < spec->after_count; i++) {
+OFF_PATH tr_status graph_check_after(tr_runtime *rt, const tr_task *spec, const char *site,
+                                     tr_task_id first, tr_task_id end, uint32_t slots) {
+    if (spec->after_count < 0 || (spec->after_count > 0 && !spec->after))
+        return graph_refuse_task(rt, spec, site, TR_ERR_ARGUMENT,
+                                 "after must point at after_count (%d) ids", spec->after_count);
+    for (int i = 0; i < spec->after_count; i++)
         if (!id_is_known(spec->after[i], first, end, slots))
             return graph_refuse_task(rt, spec, site, TR_ERR_ARGUMENT,
                                      "edge %d is not to an earlier task of this %s", i,
                                      rt->recorder ? "recording" : "runtime");
-    }
     return TR_OK;
 }
 
-tr_status graph_open_encoded(tr_runtime *rt, const tr_task *spec, const char *site, task **opened) {
-    tr_status status = reserve_slot(rt, opened);
-    if (status != TR_OK)
-        return status;
-    task *t = *opened;
+HOT_PATH OFF_PATH static tr_status infer_and_publish(tr_runtime *rt, const tr_task *spec, task *t) {
     tr_task_id id = rt->ring.head;
-    size_t size = encoded_size(spec);
-    bool spills = size > sizeof t->payload;
-    call *c = spills ? malloc(size) : (call *)t->payload;
-    if (!c)
-        return graph_refuse_task(rt, spec, site, TR_ERR_MEMORY, "out of memory");
-    if ((status = encode_task(rt, &rt->tracker.layouts, spec, site, size, c)) != TR_OK ||
-        (status = graph_check_after(rt, spec, site, id_at(1, 0), id, rt->ring.capacity)) != TR_OK) {
-        if (spills)
-            free(c);
-        return status;
-    }
-    t->call = c;
-    t->owns_call = spills;
     ledger_enter(&rt->tracker.ledger, id);
-    return TR_OK;
+    for (int i = 0; i < spec->after_count; i++)
+        ledger_follow(&rt->tracker.ledger, spec->after[i]);
+    const call_arg *arg = t->call->args, *end = arg + call_tensor_slots(t->call);
+    for (; arg < end; arg++)
+        graph_access(&rt->tracker, arg, id);
+    if (spec->id)
+        *spec->id = id;
+    return graph_close_task(rt, t);
 }
 
 static inline tr_status submit(tr_runtime *rt, const tr_task *spec, const char *site) {
     task *t;
-    tr_status status = graph_open_encoded(rt, spec, site, &t);
-    if (status != TR_OK)
+    tr_status status = graph_reserve(rt, &t);
+    if (status == TR_OK && spec->after_count != 0)
+        status = graph_check_after(rt, spec, site, id_at(1, 0), rt->ring.head, rt->ring.capacity);
+    if (status != TR_OK || (status = graph_encode(rt, spec, site, t)) != TR_OK)
         return status;
-    tr_task_id id = rt->ring.head;
-    for (int i = 0; i < spec->after_count; i++)
-        ledger_follow(&rt->tracker.ledger, spec->after[i]);
-    for (int i = 0, count = call_tensor_slots(t->call); i < count; i++)
-        graph_access(&rt->tracker, &t->call->args[i], id);
-    if (spec->id)
-        *spec->id = id;
     rt->task_count++;
-    return graph_close_task(rt, t);
+    return !spec->id && direct_run(rt, t) ? TR_OK : infer_and_publish(rt, spec, t);
 }
 
-tr_status tr_submit_at(tr_runtime *rt, const tr_task *spec, const char *site) {
+HOT_PATH tr_status tr_submit_at(tr_runtime *rt, const tr_task *spec, const char *site) {
     if (called_from_kernel(rt, "tr_submit"))
         return TR_ERR_STATE;
     site = site ? site : "(unknown)";

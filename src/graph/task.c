@@ -2,9 +2,9 @@
 
 #define GATE_WATCHER_MASK (((uint64_t)1 << GATE_LAP_SHIFT) - (1U << GATE_WATCHER_SHIFT))
 
-static task *newest_watcher(const slot_table *slots, uint64_t gate) {
+static task *newest_watcher(task *slots, uint64_t gate) {
     uint32_t watcher = (uint32_t)((gate & GATE_WATCHER_MASK) >> GATE_WATCHER_SHIFT);
-    return watcher ? slot_at(slots, watcher - 1) : NULL;
+    return watcher ? &slots[watcher - 1] : NULL;
 }
 
 /* The only way to READY and into a queue. A second call does nothing. */
@@ -15,15 +15,16 @@ static void make_ready(task *t, task_list *ready) {
     task_list_push(ready, t);
 }
 
-void task_advance(const slot_table *slots, task *t, task_list *ready) {
+void task_advance(task *slots, task *t, task_list *ready) {
     for (uint32_t left = t->unchecked; left > 0; left--) {
         tr_task_id id = t->predecessors[left - 1];
-        _Atomic uint64_t *gate = &slot_at(slots, id_slot(id))->gate;
+        _Atomic uint64_t *gate = &slots[id_slot(id)].gate;
         uint64_t seen = atomic_load_explicit(gate, memory_order_acquire);
         while (gate_is_open(seen, id)) {
             t->unchecked = left - 1;
             t->next = newest_watcher(slots, seen);
-            uint64_t watched = (seen & ~GATE_WATCHER_MASK) | (t->slot + 1U) << GATE_WATCHER_SHIFT;
+            uint64_t watched = (seen & ~GATE_WATCHER_MASK) | (uint64_t)(t - slots + 1)
+                                                                 << GATE_WATCHER_SHIFT;
             /* Release hands t to the predecessor's task_complete(). */
             if (atomic_compare_exchange_weak_explicit(gate, &seen, watched, memory_order_acq_rel,
                                                       memory_order_acquire))
@@ -36,7 +37,7 @@ void task_advance(const slot_table *slots, task *t, task_list *ready) {
     make_ready(t, ready);
 }
 
-bool task_complete(const slot_table *slots, task *t, task_list *ready) {
+bool task_complete(task *slots, task *t, task_list *ready) {
     bool failed = task_has_failed(t);
     task_set_state(t, COMPLETED);
     /* Relaxed: only the lap is kept, which is fixed until the exchange. */

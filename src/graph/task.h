@@ -14,7 +14,6 @@
 #include <stdatomic.h>
 
 #define TASK_SLOT_BYTES 256
-#define SEGMENT_SLOTS 4096
 
 typedef enum task_state { PENDING, READY, RUNNING, COMPLETED, CONSUMED } task_state;
 
@@ -40,11 +39,10 @@ typedef struct task {
     uint32_t unchecked; /* predecessors not yet seen to be finished */
 
     /* Fixed at submission. */
-    uint32_t slot;
-    const call *call;
-    tr_task_id *predecessors;
     uint32_t predecessor_count;
-    bool owns_call : 1, owns_predecessors : 1; /* they did not fit the payload */
+    tr_task_id *predecessors;
+    const call *call;
+    bool owns_call, owns_predecessors; /* they did not fit the payload */
 
     _Atomic uint8_t state; /* relaxed: the holder writes it, and others only report it */
     _Atomic bool failed;   /* relaxed: the gate orders it, or gang.runners */
@@ -66,15 +64,6 @@ static inline uint64_t gate_for(tr_task_id id) { return id_lap(id) << GATE_LAP_S
 /* Whether the gate belongs to that task, and the task has not finished. */
 static inline bool gate_is_open(uint64_t gate, tr_task_id id) {
     return (gate & (UINT64_MAX << GATE_LAP_SHIFT | GATE_FINISHED)) == gate_for(id);
-}
-
-/* Slots by number. They never move, and the submitter publishes a segment before any id in it. */
-typedef struct slot_table {
-    task *segments[MAX_SLOTS / SEGMENT_SLOTS];
-} slot_table;
-
-static inline task *slot_at(const slot_table *slots, uint32_t slot) {
-    return &slots->segments[slot / SEGMENT_SLOTS][slot % SEGMENT_SLOTS];
 }
 
 /* Tasks linked by `next`, which a platform queues as one batch. */
@@ -126,10 +115,10 @@ static inline void task_await(task *t) {
 }
 
 /* Has a pending task watch its next unfinished predecessor, or makes it ready. */
-void task_advance(const slot_table *slots, task *t, task_list *ready);
+void task_advance(task *slots, task *t, task_list *ready);
 
 /* Finishes the task, after which its slot may be reused at any time, and advances its watchers.
  * Returns whether the submitter must be woken. */
-bool task_complete(const slot_table *slots, task *t, task_list *ready);
+bool task_complete(task *slots, task *t, task_list *ready);
 
 #endif

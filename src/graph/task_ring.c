@@ -6,35 +6,33 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#define SEGMENT_BYTES (SEGMENT_SLOTS * sizeof(task))
-
 static bool map_slots(task_ring *ring, uint32_t capacity) {
-    for (uint32_t i = ring->capacity / SEGMENT_SLOTS; i * SEGMENT_SLOTS < capacity; i++) {
-        if (ring->slots.segments[i])
-            continue;
-        void *segment =
-            mmap(NULL, SEGMENT_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (segment == MAP_FAILED)
-            return false;
-        ring->slots.segments[i] = segment;
-    }
+    if (mprotect(ring->slots, capacity * sizeof(task), PROT_READ | PROT_WRITE) != 0)
+        return false;
     ring->capacity = capacity;
     atomic_store_explicit(&ring->published_capacity, capacity, memory_order_relaxed);
     return true;
 }
 
-bool task_ring_init(task_ring *ring, ledger *l, uint32_t capacity) {
+bool task_ring_init(task_ring *ring, ledger *l, uint32_t capacity, uint32_t most_slots) {
     ring->ledger = l;
     ring->head = id_at(1, 0);
     atomic_init(&ring->published, ring->head);
     atomic_init(&ring->admitted, ring->head);
     ledger_drain(l, ring->head);
+    /* With the extra slots, the address of a prefetch stays inside the mapping. */
+    void *slots = mmap(NULL, (most_slots + SLOT_PREFETCH_DISTANCE) * sizeof(task), PROT_NONE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (slots == MAP_FAILED)
+        return false;
+    ring->slots = slots;
+    ring->most_slots = most_slots;
     return map_slots(ring, capacity);
 }
 
 void task_ring_destroy(task_ring *ring) {
-    for (size_t i = 0; i < MAX_SLOTS / SEGMENT_SLOTS && ring->slots.segments[i]; i++)
-        munmap(ring->slots.segments[i], SEGMENT_BYTES);
+    if (ring->slots)
+        munmap(ring->slots, (ring->most_slots + SLOT_PREFETCH_DISTANCE) * sizeof(task));
 }
 
 bool task_ring_grow(task_ring *ring, uint32_t capacity) {
@@ -50,20 +48,39 @@ static bool is_live(const task_ring *ring, uint32_t slot) {
     return ring->ledger->entries[slot].id != NO_TASK;
 }
 
-static inline void release_slot(task_ring *ring, task *t) {
+OFF_PATH static void free_spills(task *t) {
     if (t->owns_call)
         free((void *)t->call);
     if (t->owns_predecessors)
         free(t->predecessors);
+    t->owns_call = t->owns_predecessors = false;
+}
+
+static inline void release_slot(task_ring *ring, uint32_t slot) {
+    task *t = &ring->slots[slot];
+    if (t->owns_call || t->owns_predecessors)
+        free_spills(t);
     task_set_state(t, CONSUMED);
-    ring->ledger->entries[t->slot].id = NO_TASK;
+    ring->ledger->entries[slot].id = NO_TASK;
     ring->live--;
+}
+
+/* Most tasks fill three lines of their slot. A worker writes only the first. */
+static inline void task_prefetch(const task *t, bool to_fill) {
+    const char *lines = (const char *)t;
+    prefetch_to_write(lines);
+    for (size_t line = 1; line < 3; line++) {
+        if (to_fill)
+            prefetch_to_write(lines + line * TR_CACHE_LINE);
+        else
+            __builtin_prefetch(lines + line * TR_CACHE_LINE);
+    }
 }
 
 /* A reused slot looks like a task that succeeded, so fail the successors of failed tasks first. */
 static void fail_successors(task_ring *ring) {
     for (uint32_t slot = 0; slot < ring->capacity; slot++) {
-        task *t = slot_at(&ring->slots, slot);
+        task *t = &ring->slots[slot];
         for (uint32_t i = 0; is_live(ring, slot) && i < t->predecessor_count; i++)
             if (!ledger_is_live(ring->ledger, t->predecessors[i]) &&
                 (ring->ledger->lost_track || ledger_has_failed(ring->ledger, t->predecessors[i])))
@@ -75,17 +92,17 @@ static bool finished_badly(const task *t) {
     return atomic_load_explicit(&t->gate, memory_order_acquire) & GATE_FAILED;
 }
 
-uint32_t task_ring_sweep(task_ring *ring) {
+OFF_PATH uint32_t task_ring_sweep(task_ring *ring) {
     bool any_failed = false;
     for (uint32_t slot = 0; slot < ring->capacity; slot++) {
-        task *t = slot_at(&ring->slots, slot);
+        task *t = &ring->slots[slot];
         if (!is_live(ring, slot) || !task_is_finished(t))
             continue;
         if (finished_badly(t)) {
             ledger_add_failure(ring->ledger, ring->ledger->entries[slot].id);
             any_failed = true;
         }
-        release_slot(ring, t);
+        release_slot(ring, slot);
     }
     if (any_failed)
         fail_successors(ring);
@@ -93,14 +110,13 @@ uint32_t task_ring_sweep(task_ring *ring) {
 }
 
 /* Consumes a live task if it has finished. */
-static inline bool try_consume(task_ring *ring, task *t) {
-    if (!task_is_finished(t))
-        return false;
-    if (finished_badly(t))
+static inline bool try_consume(task_ring *ring, uint32_t slot) {
+    uint64_t gate = atomic_load_explicit(&ring->slots[slot].gate, memory_order_acquire);
+    if (gate & GATE_FAILED)
         task_ring_sweep(ring); /* failures come in crowds, and one sweep serves them all */
-    else
-        release_slot(ring, t);
-    return true;
+    else if (gate & GATE_FINISHED)
+        release_slot(ring, slot);
+    return gate & GATE_FINISHED;
 }
 
 static inline void advance_head(task_ring *ring) {
@@ -116,64 +132,68 @@ static inline void advance_head(task_ring *ring) {
 
 void task_ring_skip_busy(task_ring *ring) { ring->skip_until = ring->head + MAX_SLOTS; }
 
+static inline task *reserve_head(task_ring *ring) {
+    uint32_t slot = id_slot(ring->head);
+    return !is_live(ring, slot) || try_consume(ring, slot) ? &ring->slots[slot] : NULL;
+}
+
+OFF_PATH static task *reserve_further_on(task_ring *ring) {
+    task *t = NULL;
+    while (!t && ring->head < ring->skip_until) {
+        advance_head(ring);
+        t = reserve_head(ring);
+    }
+    return t;
+}
+
 task *task_ring_reserve(task_ring *ring) {
-    for (;; advance_head(ring)) {
-        uint32_t slot = id_slot(ring->head);
-        task *t = slot_at(&ring->slots, slot);
-        if (!is_live(ring, slot) || try_consume(ring, t))
-            return t;
-        if (ring->head >= ring->skip_until)
-            return NULL;
-    }
+    task *t = reserve_head(ring);
+    return t ? t : reserve_further_on(ring);
 }
 
-/* Puts the ledger's edges behind the call if they fit there. */
-static inline void store_predecessors(task *t, ledger *l) {
-    size_t used = t->call == (const call *)t->payload ? call_bytes(t->call) : 0;
-    uint32_t count = l->edge_count;
-    t->predecessors = (tr_task_id *)(t->payload + used);
-    t->owns_predecessors = false;
-    if (used + count * sizeof(tr_task_id) > sizeof t->payload) {
-        t->predecessors = malloc(count * sizeof(tr_task_id));
-        t->owns_predecessors = true;
-        if (!t->predecessors) {
-            l->lost_track = true;
-            count = 0;
-        }
+OFF_PATH static tr_task_id *spill_predecessors(task *t, ledger *l) {
+    tr_task_id *list = malloc(l->edge_count * sizeof *list);
+    t->owns_predecessors = true;
+    if (!list) {
+        l->lost_track = l->follows_failure = true;
+        l->edge_count = 0;
     }
-    for (uint32_t i = 0; i < count; i++)
-        t->predecessors[i] = l->edges[i];
-    t->unchecked = t->predecessor_count = count;
+    return list;
 }
 
-void task_ring_publish(task_ring *ring, task *t) {
+void task_ring_publish(task_ring *ring, task *t, task_state state) {
     ledger *l = ring->ledger;
-    store_predecessors(t, l);
-    t->slot = id_slot(ring->head);
-    task_set_state(t, PENDING);
-    atomic_store_explicit(&t->failed, l->follows_failure || l->lost_track, memory_order_relaxed);
+    /* The edges go behind the call if they fit there. */
+    size_t used = t->call == (const call *)t->payload ? call_bytes(t->call) : 0;
+    bool fits = used + l->edge_count * sizeof(tr_task_id) <= sizeof t->payload;
+    tr_task_id *list = fits ? (tr_task_id *)(t->payload + used) : spill_predecessors(t, l);
+    size_t count = l->edge_count;
+    for (size_t i = 0; i < count; i++)
+        list[i] = l->edges[i];
+    t->predecessors = list;
+    t->unchecked = t->predecessor_count = (uint32_t)count;
     if (t->call->blocks > 1)
         t->gang = (gang){.runners = 1};
-    atomic_store_explicit(&t->gate, gate_for(ring->head), memory_order_release);
+    bool failed = l->follows_failure || l->lost_track;
+    uint64_t gate = gate_for(ring->head);
     ring->live++;
     advance_head(ring);
-    atomic_store_explicit(&ring->published, ring->head, memory_order_release);
+    tr_task_id head = ring->head;
 
-    uint32_t ahead = t->slot + SLOT_PREFETCH_DISTANCE;
-    if (ahead < ring->capacity) {
-        /* Tasks resemble their neighbours, so that one will need as many lines as this did. */
-        const char *next = (const char *)slot_at(&ring->slots, ahead);
-        size_t bytes = (size_t)((char *)(t->predecessors + t->predecessor_count) - (char *)t);
-        for (size_t at = 0; at < MIN(bytes, sizeof *t); at += TR_CACHE_LINE)
-            prefetch_to_write(next + at);
-    }
+    if (state == RUNNING) /* relaxed: `published` orders it */
+        atomic_store_explicit(&ring->admitted, head, memory_order_relaxed);
+    task_set_state(t, state);
+    atomic_store_explicit(&t->failed, failed, memory_order_relaxed);
+    atomic_store_explicit(&t->gate, gate, memory_order_release);
+    atomic_store_explicit(&ring->published, head, memory_order_release);
+    task_prefetch(t + SLOT_PREFETCH_DISTANCE, true);
 }
 
 task *task_ring_live_near(const task_ring *ring, uint32_t age) {
     uint32_t slot = (id_slot(ring->head) + age) % ring->capacity;
     while (!is_live(ring, slot))
         slot = (slot + 1) % ring->capacity;
-    return slot_at(&ring->slots, slot);
+    return &ring->slots[slot];
 }
 
 /* How many slots the head passed from one id to a later one, up to a whole lap. */
@@ -191,9 +211,8 @@ task *task_ring_unfinished(task_ring *ring, task_span *span) {
     for (; span->slots_left > 0 && ring->live > 0; span->slots_left--) {
         uint32_t slot = (span->slot > 0 ? span->slot : span->capacity) - 1;
         tr_task_id id = ring->ledger->entries[slot].id;
-        task *t = slot_at(&ring->slots, slot);
-        if (id >= span->first && id < span->end && !try_consume(ring, t))
-            return t;
+        if (id >= span->first && id < span->end && !try_consume(ring, slot))
+            return &ring->slots[slot];
         span->slot = slot;
     }
     return NULL;
@@ -221,17 +240,13 @@ bool task_ring_admit(task_ring *ring, uint32_t most, task_list *ready) {
     } while (!atomic_compare_exchange_weak_explicit(&ring->admitted, &first, rest,
                                                     memory_order_relaxed, memory_order_relaxed));
 
-    for (uint32_t i = 0; i < count; i++) {
-        const char *lines = (const char *)slot_at(&ring->slots, id_slot(first + i));
-        prefetch_to_write(lines);
-        __builtin_prefetch(lines + TR_CACHE_LINE);
-        __builtin_prefetch(lines + 2 * TR_CACHE_LINE);
-    }
-    for (tr_task_id id = first; id < first + count; id++) {
-        task *t = slot_at(&ring->slots, id_slot(id));
+    task *batch = &ring->slots[id_slot(first)];
+    for (task *t = batch; t < batch + count; t++)
+        task_prefetch(t, false);
+    for (task *t = batch; t < batch + count; t++)
         /* Relaxed: `published` ordered it. A slot that was stepped over shows another lap. */
-        if (gate_is_open(atomic_load_explicit(&t->gate, memory_order_relaxed), id))
-            task_advance(&ring->slots, t, ready);
-    }
+        if (atomic_load_explicit(&t->gate, memory_order_relaxed) >> GATE_LAP_SHIFT ==
+            gate_for(first) >> GATE_LAP_SHIFT)
+            task_advance(ring->slots, t, ready);
     return true;
 }

@@ -7,8 +7,12 @@
 #include "graph/task.h"
 
 typedef struct task_ring {
+    /* Fixed. Address space is set aside for the ring to grow into, so slots never move. */
+    task *slots;
+    uint32_t most_slots;
+
     /* The submitter's own. */
-    ledger *ledger;
+    alignas(TR_CACHE_LINE) ledger *ledger;
     tr_task_id head; /* the next task */
     uint32_t capacity;
     uint32_t live;         /* tasks not yet consumed */
@@ -20,14 +24,12 @@ typedef struct task_ring {
 
     /* The first task that no worker has admitted. Relaxed: it only hands out ids. */
     alignas(TR_CACHE_LINE) _Atomic tr_task_id admitted;
-
-    alignas(TR_CACHE_LINE) slot_table slots;
 } task_ring;
 
 /* ---- For the submitter ---- */
 
 /* The ring starts zeroed, and the ledger has room for `capacity` slots. */
-bool task_ring_init(task_ring *ring, ledger *l, uint32_t capacity);
+bool task_ring_init(task_ring *ring, ledger *l, uint32_t capacity, uint32_t most_slots);
 void task_ring_destroy(task_ring *ring);
 
 /* Adds slots, and moves the head to the first of them. */
@@ -36,8 +38,9 @@ bool task_ring_grow(task_ring *ring, uint32_t capacity);
 /* The slot for the task `ring->head`, or NULL if the window is full. */
 task *task_ring_reserve(task_ring *ring);
 
-/* Hands the reserved slot, its call set and its edges listed in the ledger, to the workers. */
-void task_ring_publish(task_ring *ring, task *t);
+/* Hands the reserved slot, its call set and its edges listed in the ledger, to the workers. It
+ * is PENDING; or RUNNING, if it was started in an empty ring and is not to be admitted. */
+void task_ring_publish(task_ring *ring, task *t, task_state state);
 
 /* Consumes every finished task, and returns the number of free slots. */
 uint32_t task_ring_sweep(task_ring *ring);

@@ -13,9 +13,10 @@ static void explain_timeout(tr_runtime *rt) {
                 rt->options.timeout_ms);
     int named = 0;
     for (uint32_t slot = 0; slot < rt->ring.capacity && named < KERNELS_NAMED; slot++) {
-        const task *t = slot_at(&rt->ring.slots, slot);
+        const task *t = &rt->ring.slots[slot];
         if (rt->tracker.ledger.entries[slot].id != NO_TASK && task_state_of(t) == RUNNING) {
-            message_add(m, "\n  %s", t->call->chained ? "a replayed chain that starts with " : "");
+            message_add(m, "\n  %s",
+                        t->call->flags & CALL_CHAINED ? "a replayed chain that starts with " : "");
             call_describe(t->call, m);
             named++;
         }
@@ -83,6 +84,7 @@ tr_status tr_wait(tr_runtime *rt) {
     if (l->lost_track)
         region_map_clear(&rt->tracker.regions);
     ledger_drain(l, rt->ring.head);
+    direct_restart(rt);
     return error_take(&rt->error, &rt->last_message);
 }
 

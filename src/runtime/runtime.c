@@ -2,9 +2,11 @@
 #include "platform/cpu/cpu.h"
 #include "runtime/options.h"
 
+#include <stdio.h>
 #include <string.h>
 
-static _Thread_local message open_failure;
+/* Small, because a library that is loaded late gets little of the fast thread-local storage. */
+static _Thread_local char open_failure[160];
 
 static tr_status refuse_platform(const char *name, message *why) {
     if (strcmp(name, "a2a3") == 0 || strcmp(name, "a5") == 0)
@@ -18,9 +20,7 @@ static tr_status refuse_platform(const char *name, message *why) {
     return TR_ERR_PLATFORM;
 }
 
-tr_status tr_open(const tr_options *options, tr_runtime **rt) {
-    message *why = &open_failure;
-    why->length = why->text[0] = 0;
+static tr_status open_runtime(const tr_options *options, tr_runtime **rt, message *why) {
     if (!rt) {
         message_add(why, "tr_open was given nowhere to put the runtime");
         return TR_ERR_ARGUMENT;
@@ -45,11 +45,18 @@ tr_status tr_open(const tr_options *options, tr_runtime **rt) {
     return TR_OK;
 }
 
+tr_status tr_open(const tr_options *options, tr_runtime **rt) {
+    message why = {0};
+    tr_status status = open_runtime(options, rt, &why);
+    snprintf(open_failure, sizeof open_failure, "%.*s", (int)sizeof open_failure - 1, why.text);
+    return status;
+}
+
 void tr_close(tr_runtime *rt) {
     if (rt && !called_from_kernel(rt, "tr_close"))
         graph_destroy(rt);
 }
 
-const char *tr_error(tr_runtime *rt) { return rt ? graph_message(rt) : open_failure.text; }
+const char *tr_error(tr_runtime *rt) { return rt ? graph_message(rt) : open_failure; }
 
 const char *tr_version(void) { return TILERUN_VERSION; }

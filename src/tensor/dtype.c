@@ -27,11 +27,14 @@ const char *tr_dtype_name(tr_dtype dtype) {
 
 /* The two 16-bit floats differ only in where the exponent ends. */
 static double half_to_double(uint64_t bits, int fraction_bits) {
-    int top = 0x7fff >> fraction_bits, one = 1 << fraction_bits;
-    int exponent = (int)(bits >> fraction_bits) & top, fraction = (int)bits & (one - 1);
+    uint64_t top = 0x7fffU >> fraction_bits, one = (uint64_t)1 << fraction_bits;
+    uint64_t exponent = bits >> fraction_bits & top, fraction = bits & (one - 1);
+    union {
+        uint64_t bits;
+        double value;
+    } unit = {(1023 + (exponent ? exponent : 1) - top / 2 - (uint64_t)fraction_bits) << 52};
     double magnitude = exponent == top ? (fraction ? NAN : INFINITY)
-                       : exponent      ? ldexp(one + fraction, exponent - top / 2 - fraction_bits)
-                                       : ldexp(fraction, 1 - top / 2 - fraction_bits);
+                                       : (double)(fraction + (exponent ? one : 0)) * unit.value;
     return bits & 0x8000 ? -magnitude : magnitude;
 }
 

@@ -54,7 +54,7 @@ footprint footprint_of(const tr_tensor *t, int64_t *low_offset) {
     return f;
 }
 
-bool footprint_equal(const footprint *a, const footprint *b) {
+OFF_PATH bool footprint_equal(const footprint *a, const footprint *b) {
     return memcmp(a, b, sizeof *a) == 0;
 }
 

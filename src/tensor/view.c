@@ -26,29 +26,38 @@ static const char *const fault_messages[FAULT_COUNT] = {
     [FAULT_REFUSED] = "tr_new was refused",
 };
 
-/* The view itself, or an invalid one that says what is wrong with it. */
-static tr_tensor checked(tr_tensor t) {
-    if (t.fault > FAULT_NONE && t.fault < FAULT_COUNT)
-        return t;
-    int64_t size = tr_dtype_size(t.dtype), bytes = size, span = size;
-    if (size == 0 || t.fault != FAULT_NONE)
-        return VIEW_INVALID(FAULT_DTYPE, t.dtype);
-    if (t.rank < 0 || t.rank > TR_MAX_RANK)
-        return VIEW_INVALID(FAULT_RANK, t.rank);
+__attribute__((cold)) static bool invalidate(tr_tensor *t, view_fault fault, int64_t a, int64_t b) {
+    *t = VIEW_INVALID((int16_t)fault, a, b);
+    return false;
+}
+
+/* Turns a view that is not valid into one that says why. Returns whether it was valid. */
+static inline bool check(tr_tensor *t) {
+    if (t->fault > FAULT_NONE && t->fault < FAULT_COUNT)
+        return false;
+    int64_t size = tr_dtype_size(t->dtype), bytes = size, span = size;
+    if (size == 0 || t->fault != FAULT_NONE)
+        return invalidate(t, FAULT_DTYPE, t->dtype, 0);
+    if (t->rank < 0 || t->rank > TR_MAX_RANK)
+        return invalidate(t, FAULT_RANK, t->rank, 0);
     bool empty = false;
-    for (int d = t.rank - 1; d >= 0; d--) {
-        if (t.shape[d] < 0)
-            return VIEW_INVALID(FAULT_NEGATIVE_SIZE, d, t.shape[d]);
-        empty |= t.shape[d] == 0;
-        if (t.shape[d] <= 1)
-            continue;
-        int64_t reach, most = VIEW_MAX_BYTES / size;
-        if (__builtin_mul_overflow(bytes, t.shape[d], &bytes) || bytes > VIEW_MAX_BYTES ||
-            __builtin_mul_overflow(t.shape[d] - 1, t.stride[d], &reach) || reach > most ||
-            reach < -most || (span += imaxabs(reach) * size) > VIEW_MAX_BYTES)
-            return VIEW_INVALID(FAULT_OVERFLOW, d, t.shape[d]);
+    for (int d = t->rank - 1; d >= 0; d--) {
+        int64_t count = t->shape[d], reach;
+        if (count < 0)
+            return invalidate(t, FAULT_NEGATIVE_SIZE, d, count);
+        empty |= count == 0;
+        if (count > 1 && (__builtin_mul_overflow(bytes, count, &bytes) || bytes > VIEW_MAX_BYTES ||
+                          __builtin_mul_overflow((count - 1) * size, t->stride[d], &reach) ||
+                          reach > VIEW_MAX_BYTES || reach < -VIEW_MAX_BYTES ||
+                          (span += imaxabs(reach)) > VIEW_MAX_BYTES))
+            return invalidate(t, FAULT_OVERFLOW, d, count);
     }
-    return t.data || empty ? t : VIEW_INVALID(FAULT_NULL, 0);
+    return t->data || empty || invalidate(t, FAULT_NULL, 0, 0);
+}
+
+static tr_tensor checked(tr_tensor t) {
+    check(&t);
+    return t;
 }
 
 bool tr_valid(const tr_tensor *t, char *why, size_t why_size) {
@@ -77,16 +86,6 @@ tr_tensor tr_wrap_strided(const void *data, tr_dtype dtype, tr_shape shape, tr_s
         t.stride[d] = strides.dim[d];
     }
     return checked(t);
-}
-
-tr_tensor tr_wrap(const void *data, tr_dtype dtype, tr_shape shape) {
-    tr_shape strides = {.rank = shape.rank};
-    uint64_t stride = 1; /* may wrap around, for a shape that checked() then refuses */
-    for (int d = shape.rank <= TR_MAX_RANK ? shape.rank : 0; d > 0; d--) {
-        strides.dim[d - 1] = (int64_t)stride;
-        stride *= shape.dim[d - 1] > 0 ? (uint64_t)shape.dim[d - 1] : 1;
-    }
-    return tr_wrap_strided(data, dtype, shape, strides);
 }
 
 static tr_tensor checked_with_dimension(tr_tensor t, int dim) {

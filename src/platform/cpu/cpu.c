@@ -21,11 +21,14 @@ static void *worker_main(void *worker_pointer) {
 static void submitted(platform *self) { pool_wake((pool *)self, 1); }
 
 static void resume(platform *self, executor *from, tr_ctx *blocked) {
+    /* A kernel that runs directly has no blocked kernels beside it, so `from` is a worker. */
     worker_post(from ? worker_of(from) : ((pool *)self)->workers, blocked);
 }
 
-static executor *executor_at(platform *self, int index) {
-    return &((pool *)self)->workers[index].executor;
+static uint64_t worker_calls(platform *self, int index) {
+    pool *p = (pool *)self;
+    return executor_calls(&p->workers[index].executor) +
+           (index == 0 ? executor_calls(&p->direct) : 0);
 }
 
 static void close_pool(platform *self) {
@@ -43,6 +46,8 @@ static void close_pool(platform *self) {
             next = k->next;
             context_destroy(k);
         }
+    if (p->direct_context)
+        context_destroy(p->direct_context);
     free(p->workers);
     free(p);
 }
@@ -68,11 +73,6 @@ static int start_threads(pool *p) {
     return error;
 }
 
-static void *zeroed_lines(size_t bytes) {
-    void *memory = aligned_alloc(TR_CACHE_LINE, bytes);
-    return memory ? memset(memory, 0, bytes) : NULL;
-}
-
 static bool add_workers(pool *p, int count) {
     if (!(p->workers = zeroed_lines((size_t)count * sizeof(worker))))
         return false;
@@ -80,10 +80,11 @@ static bool add_workers(pool *p, int count) {
         worker *w = &p->workers[p->count];
         w->executor.rt = p->rt;
         w->pool = p;
+        w->slots = p->rt->ring.slots;
         w->victim = (uint32_t)p->count;
         w->inbox.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
         w->spare_count = 1;
-        if (!(w->spare = context_create(p->rt->options.stack_bytes, worker_fiber)))
+        if (!(w->spare = context_create(p->rt->options.stack_bytes)))
             return false;
     }
     return true;
@@ -93,8 +94,15 @@ tr_status cpu_open(tr_runtime *rt) {
     pool *p = zeroed_lines(sizeof *p);
     if (!p)
         return graph_refuse(rt, TR_ERR_MEMORY, "out of memory");
-    p->platform = (platform){submitted, submitter_wait, resume, executor_at, close_pool};
-    p->rt = rt;
+    p->platform = (platform){.submitted = submitted,
+                             .wait = submitter_wait,
+                             .resume = resume,
+                             .worker_calls = worker_calls,
+                             .close = close_pool,
+                             .prepare_direct = prepare_direct,
+                             .run_directly = run_directly,
+                             .take_over = take_over};
+    p->rt = p->direct.rt = rt;
     p->sleep_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     rt->platform = &p->platform;
     if (!add_workers(p, rt->options.threads))

@@ -6,7 +6,7 @@ static void unlock_inbox(inbox *box) {
     pthread_mutex_unlock(&box->lock);
 }
 
-void worker_push(worker *w, task_list ready) {
+OFF_PATH void worker_push(worker *w, task_list ready) {
     int count = ready.count;
     /* Pop first: once a task is in the queue, a thief may run it and its slot may be reused. */
     for (task *t; (t = task_list_pop(&ready));) {
@@ -77,7 +77,7 @@ static bool admit(worker *w) {
  * One slow task lets it lapse. */
 static bool defers_to_soloist(worker *w, int64_t now) {
     pool *p = w->pool;
-    uint64_t calls = atomic_load_explicit(&w->executor.calls, memory_order_relaxed);
+    uint64_t calls = executor_calls(&w->executor);
     int64_t ran = (int64_t)(calls - w->calls_before_batch);
     bool raced = w->batch_began && ran >= SOLO_SAMPLE && now - w->batch_began < ran * SOLO_TASK_NS;
     w->batch_began = 0;
@@ -93,14 +93,16 @@ static bool defers_to_soloist(worker *w, int64_t now) {
     return false;
 }
 
-bool worker_find_work(worker *w, uint64_t least_batch) {
+HOT_PATH OFF_PATH bool worker_find_work(worker *w, uint64_t least_batch) {
     if (read_inbox(w, &w->inbox) || run_queue_length(&w->queue) > 0)
         return true;
     int64_t now = clock_ns();
     if (defers_to_soloist(w, now))
         return false;
-    /* The seated submitter adds no more tasks, so a larger batch is not worth waiting for. */
-    if (least_batch > 1 && atomic_load_explicit(&w->pool->seat, memory_order_relaxed) != SEAT_FREE)
+    /* A waiting submitter adds no more tasks, so a larger batch is not worth waiting for. */
+    if (least_batch > 1 &&
+        (atomic_load_explicit(&w->pool->seat, memory_order_relaxed) != SEAT_FREE ||
+         atomic_load_explicit(&w->pool->seat_request, memory_order_relaxed) == SEAT_TAKE))
         least_batch = 1;
     if (steal(w)) {
         if (run_queue_length(&w->queue) > 1)
@@ -116,10 +118,15 @@ bool worker_search(worker *w) {
     pool *p = w->pool;
     bool found = false;
     atomic_fetch_add_explicit(&p->searchers, 1, memory_order_relaxed);
-    int64_t now = clock_ns(), give_up = now + SPIN_NS;
-    while (!found && now < give_up && !worker_must_stop(w)) {
-        now = spin_until(now + POLL_NS);
-        found = worker_find_work(w, 1);
+    uint64_t least_batch = ADMIT_BATCH;
+    for (int64_t began = clock_ns(), now = began, pause = POLL_NS;
+         !found && now - began < SPIN_NS && !worker_must_stop(w);) {
+        now = spin_until(now + pause);
+        found = worker_find_work(w, least_batch);
+        /* A few tasks are often the start of many, and a batch crosses cores far more cheaply. */
+        bool is_filling = !found && task_ring_backlog(&p->rt->ring) > 0;
+        least_batch = is_filling ? 1 : ADMIT_BATCH;
+        pause = is_filling ? BATCH_WAIT_NS : POLL_NS + (now - began) / 16;
     }
     atomic_fetch_sub_explicit(&p->searchers, 1, memory_order_relaxed);
     /* Nobody was woken while this worker searched, so it passes on what it leaves. */

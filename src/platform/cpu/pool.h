@@ -28,6 +28,7 @@ typedef struct worker {
     /* Used by whichever thread is this worker. */
     alignas(TR_CACHE_LINE) executor executor;
     pool *pool;
+    task *slots;       /* the ring's */
     task *next;        /* a successor of the last task, to run while its inputs are in cache */
     tr_ctx *to_resume; /* comes before any task */
     tr_ctx *spare;     /* contexts between kernels; there is always one */
@@ -61,6 +62,10 @@ struct pool {
     int count;
     worker *workers;
 
+    /* The submitter's own, for the tasks that it runs directly. They count as worker 0's. */
+    alignas(TR_CACHE_LINE) executor direct;
+    tr_ctx *direct_context;
+
     /* Read for every task, and written only when a thread sleeps or wakes. */
     alignas(TR_CACHE_LINE) _Atomic int sleepers; /* workers that a push may wake */
     _Atomic bool stand_in_asleep;
@@ -88,8 +93,8 @@ static inline worker *worker_of(executor *e) { return (worker *)e; }
 
 /* ---- worker.c: running tasks ---- */
 
-/* The entry of every context's fiber. */
-void worker_fiber(void *context);
+/* Ends the worker's part in a task; if that was the last part, completes it. */
+void worker_leave_task(worker *w, task *t);
 
 /* Runs what the worker holds, and what it finds without waiting, until it must stop or has none. */
 void worker_run(worker *w);
@@ -135,5 +140,14 @@ void pool_note_idle(pool *p);
 
 wait_result submitter_wait(platform *self, task *t, wait_purpose purpose);
 void *stand_in_main(void *pool_pointer);
+
+/* ---- direct.c: the platform's side of graph/direct.h ---- */
+
+bool prepare_direct(platform *self);
+leave_reason run_directly(platform *self, task *t);
+void take_over(platform *self);
+
+/* For the stand-in, after each nap. Returns whether tasks were being run directly. */
+bool watch_direct(pool *p, uint64_t *calls_before);
 
 #endif

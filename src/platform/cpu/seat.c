@@ -40,7 +40,7 @@ static bool submitter_sits(pool *p, const task *until) {
 static uint64_t kernels_finished(pool *p) {
     uint64_t calls = 0;
     for (int i = 0; i < p->count; i++)
-        calls += atomic_load_explicit(&p->workers[i].executor.calls, memory_order_relaxed);
+        calls += executor_calls(&p->workers[i].executor);
     return calls;
 }
 
@@ -132,6 +132,7 @@ void *stand_in_main(void *pool_pointer) {
     pool *p = pool_pointer;
     unsigned turns_seen = 0;
     bool had_work = false;
+    uint64_t direct_calls = UINT64_MAX;
     for (int quiet_naps = 0; !atomic_load_explicit(&p->closing, memory_order_relaxed);) {
         bool has_work = pool_has_work(p);
         unsigned turns = atomic_load_explicit(&p->submitter_turns, memory_order_relaxed);
@@ -140,7 +141,7 @@ void *stand_in_main(void *pool_pointer) {
             stand_in_works(p);
         had_work = has_work;
         turns_seen = turns;
-        quiet_naps = has_work ? 0 : quiet_naps + 1;
+        quiet_naps = watch_direct(p, &direct_calls) || has_work ? 0 : quiet_naps + 1;
         /* The last quiet nap is the second look after saying that it sleeps. */
         atomic_store_explicit(&p->stand_in_asleep, quiet_naps >= STAND_IN_QUIET_NAPS,
                               memory_order_relaxed);

@@ -21,7 +21,7 @@ static void remove_sleeper(pool *p, worker *w) {
     atomic_fetch_sub_explicit(&p->sleepers, 1, memory_order_relaxed);
 }
 
-__attribute__((noinline)) static void wake_sleepers(pool *p, int count) {
+OFF_PATH static void wake_sleepers(pool *p, int count) {
     count = MIN(count, WAKE_FAN_OUT) - atomic_load_explicit(&p->searchers, memory_order_relaxed);
     for (; count > 0; count--) {
         pthread_mutex_lock(&p->sleep_lock);

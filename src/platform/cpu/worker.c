@@ -13,11 +13,11 @@ bool worker_must_stop(const worker *w) {
            atomic_load_explicit(&w->pool->seat_request, memory_order_relaxed) == SEAT_GIVE_BACK;
 }
 
-static inline void leave_task(worker *w, task *t) {
+void worker_leave_task(worker *w, task *t) {
     if (!task_leave(t))
         return;
     task_list ready = {0};
-    if (task_complete(&w->executor.rt->ring.slots, t, &ready))
+    if (task_complete(w->slots, t, &ready))
         bell_ring(&w->pool->workers[0].bell);
     if (!w->next)
         w->next = task_list_pop(&ready);
@@ -48,14 +48,9 @@ static inline task *next_task(worker *w) {
     }
 }
 
-void worker_fiber(void *context) {
+HOT_PATH static void run_tasks(void *context) {
     tr_ctx *k = context;
-    for (;;) {
-        task *t = next_task(worker_of(k->executor));
-        if (!t) {
-            context_leave(k, LEFT_IDLE);
-            continue;
-        }
+    for (task *t; (t = next_task(worker_of(k->executor)));) {
         if (t->call->blocks == 1) {
             context_run_task(k, t);
         } else {
@@ -63,7 +58,7 @@ void worker_fiber(void *context) {
                 queue_again(worker_of(k->executor), t);
             context_run_blocks(k, t);
         }
-        leave_task(worker_of(k->executor), t);
+        worker_leave_task(worker_of(k->executor), t);
     }
 }
 
@@ -85,15 +80,14 @@ static tr_ctx *take_spare(worker *w) {
 }
 
 static void abandon_kernel(worker *w, tr_ctx *k) {
-    leave_task(w, k->task);
-    fiber_restart(&k->fiber);
+    worker_leave_task(w, k->task);
     keep_spare(w, k);
 }
 
 static void park_kernel(worker *w, tr_ctx *k) {
     tr_runtime *rt = w->executor.rt;
     if (!w->spare) {
-        tr_ctx *spare = context_create(rt->options.stack_bytes, worker_fiber);
+        tr_ctx *spare = context_create(rt->options.stack_bytes);
         if (!spare) {
             context_report(k, TR_ERR_MEMORY,
                            "it cannot block, because the system gives no more stacks; let fewer "
@@ -108,25 +102,21 @@ static void park_kernel(worker *w, tr_ctx *k) {
 }
 
 void worker_run(worker *w) {
-    w->executor.outer = current_executor;
-    current_executor = &w->executor;
     do {
-        tr_ctx *k = w->to_resume ? w->to_resume : take_spare(w);
+        bool resumes = w->to_resume != NULL;
+        tr_ctx *k = resumes ? w->to_resume : take_spare(w);
         w->to_resume = NULL;
-        k->executor = &w->executor;
-        w->executor.running = k;
-        fiber_enter(&k->fiber);
-        if (k->left == LEFT_BLOCKED) {
+        leave_reason left = executor_enter(&w->executor, k, resumes ? NULL : run_tasks);
+        if (left == LEFT_BLOCKED) {
             park_kernel(w, k);
-        } else if (k->left == LEFT_FAILED) {
+        } else if (left == LEFT_FAILED) {
             abandon_kernel(w, k);
         } else {
             keep_spare(w, k);
-            if (!w->to_resume)
+            if (!resumes && !w->to_resume)
                 break;
         }
     } while (!worker_must_stop(w));
-    current_executor = w->executor.outer;
 }
 
 void worker_share_all(worker *w) {

@@ -1,0 +1,162 @@
+#include "graph/direct.h"
+
+#include "base/clock.h"
+#include "graph/graph.h"
+
+static void set_on(direct_mode *d, bool on) {
+    atomic_store_explicit(&d->is_on, on, memory_order_relaxed);
+}
+
+static void schedule_review(tr_runtime *rt, uint64_t tasks_from_now) {
+    uint32_t capacity = rt->ring.capacity;
+    uint64_t slots = id_slot(rt->ring.head) + tasks_from_now;
+    rt->direct.next_review =
+        id_at(id_lap(rt->ring.head) + slots / capacity, (uint32_t)(slots % capacity));
+}
+
+void direct_restart(tr_runtime *rt) {
+    direct_mode *d = &rt->direct;
+    set_on(d, false);
+    d->reviewed_at = d->kernel_count = 0;
+    /* With a timeout, the submitter must stay out of kernels. */
+    if (rt->options.timeout_ms > 0)
+        d->next_review = NO_TASK;
+    else
+        schedule_review(rt, DIRECT_REVIEW_TASKS / 4);
+}
+
+static inline int kernel_index(const direct_mode *d, const call *c) {
+    int i = 0;
+    while (i < d->kernel_count && d->kernels[i] != c->fn)
+        i++;
+    return i;
+}
+
+static inline bool is_tiny(const direct_mode *d, const call *c) {
+    for (; kernel_index(d, c) < d->kernel_count && c->blocks == 1; c = call_after(c))
+        if (!(c->flags & CALL_CHAINED))
+            return true;
+    return false;
+}
+
+/* The pace is that of finished tasks, so trust only their kernels, the latest first.
+ * Returns whether every unfinished task has such a kernel too. */
+static bool learn_kernels(tr_runtime *rt) {
+    direct_mode *d = &rt->direct;
+    task_ring *ring = &rt->ring;
+    if (d->kernel_count == DIRECT_KERNELS)
+        d->kernel_count = 0;
+    for (int pass = 0; pass < 2; pass++) {
+        uint32_t slot = id_slot(ring->head);
+        for (uint32_t left = ring->live; left > 0;) {
+            slot = (slot > 0 ? slot : ring->capacity) - 1;
+            if (ring->ledger->entries[slot].id == NO_TASK)
+                continue;
+            left--;
+            const task *t = &ring->slots[slot];
+            if (pass == 1 && !task_is_finished(t) && !is_tiny(d, t->call))
+                return false;
+            if (pass == 0 && task_is_finished(t) && kernel_index(d, t->call) == d->kernel_count &&
+                d->kernel_count < DIRECT_KERNELS)
+                d->kernels[d->kernel_count++] = t->call->fn;
+        }
+    }
+    return true;
+}
+
+static bool drain(tr_runtime *rt) {
+    task_span all = task_ring_span(&rt->ring, rt->tracker.ledger.drained, rt->ring.head);
+    for (task *t; (t = task_ring_unfinished(&rt->ring, &all));)
+        if (graph_wait(rt, t, WAIT_FOR_ROOM) != WAIT_FINISHED)
+            return false;
+    return rt->tracker.ledger.failed_count == 0 && !rt->tracker.ledger.lost_track;
+}
+
+/* Whether kernels have finished at a pace worth a trial since the last time of asking. */
+static bool pace_is_promising(tr_runtime *rt) {
+    direct_mode *d = &rt->direct;
+    uint64_t calls = 0;
+    for (int worker = 0; worker < rt->options.threads; worker++)
+        calls += tr_worker_calls(rt, worker);
+    int64_t now = clock_ns();
+    bool promising = d->reviewed_at &&
+                     now - d->reviewed_at < (int64_t)(calls - d->calls_before) * DIRECT_TRIAL_NS;
+    d->reviewed_at = now;
+    d->calls_before = calls;
+    return promising;
+}
+
+void direct_review(tr_runtime *rt) {
+    direct_mode *d = &rt->direct;
+    platform *p = rt->platform;
+    set_on(d, false);
+    if (p->prepare_direct && pace_is_promising(rt)) {
+        /* Every trial costs a drain, so they grow rarer unless one pays off. */
+        d->patience = MIN(4 * d->patience + 1, DIRECT_MOST_PATIENCE);
+        if (learn_kernels(rt) && drain(rt) && p->prepare_direct(p)) {
+            d->runs = d->time_lost = 0;
+            d->until_check = DIRECT_CHECK_TASKS;
+            d->checked_at = clock_ns();
+            set_on(d, true);
+        }
+    }
+    schedule_review(rt, (uint64_t)(d->patience + 1) * DIRECT_REVIEW_TASKS);
+}
+
+/* Runs a task and checks the pace. The submitter's own work slows that too, and sharing would not
+ * help there, so the bar is lower while the kernels themselves look fast. */
+OFF_PATH static leave_reason run_timed(tr_runtime *rt, task *t) {
+    direct_mode *d = &rt->direct;
+    int64_t began = clock_ns();
+    leave_reason left = rt->platform->run_directly(rt->platform, t);
+    int64_t now = clock_ns();
+    int64_t allowed = now - began > DIRECT_TASK_NS ? DIRECT_TASK_NS : DIRECT_TRIAL_NS / 2;
+    d->time_lost = MAX(0, d->time_lost + now - d->checked_at - DIRECT_CHECK_TASKS * allowed);
+    d->checked_at = now;
+    d->until_check = DIRECT_CHECK_TASKS;
+    d->runs += DIRECT_CHECK_TASKS;
+    if (d->time_lost > DIRECT_MOST_LOST_NS) {
+        set_on(d, false);
+        d->kernel_count = 0;
+    }
+    if (d->runs >= DIRECT_PROVEN_TASKS && d->patience > 0) {
+        d->patience = 0;
+        schedule_review(rt, DIRECT_REVIEW_TASKS);
+    }
+    return left;
+}
+
+/* The task may have a rare kernel that is as tiny as the rest. Look again while it is in the ring,
+ * to learn that. */
+OFF_PATH static void make_way(tr_runtime *rt) {
+    set_on(&rt->direct, false);
+    if (rt->direct.runs >= DIRECT_REVIEW_TASKS / 4)
+        schedule_review(rt, DIRECT_REVIEW_TASKS / 4);
+}
+
+bool direct_run(tr_runtime *rt, task *t) {
+    direct_mode *d = &rt->direct;
+    if (!atomic_load_explicit(&d->is_on, memory_order_relaxed))
+        return false;
+    if (rt->ring.live == 0 && !t->owns_call && is_tiny(d, t->call)) {
+        atomic_store_explicit(&t->failed, false, memory_order_relaxed); /* no other thread looks */
+        if (--d->until_check > 0) {
+            d->interrupted = rt->platform->run_directly(rt->platform, t);
+        } else {
+            d->interrupted = run_timed(rt, t);
+        }
+        if (d->interrupted == LEFT_IDLE)
+            return true;
+    }
+    make_way(rt);
+    return false;
+}
+
+OFF_PATH void direct_publish(tr_runtime *rt, task *t) {
+    bool is_blocked = rt->direct.interrupted == LEFT_BLOCKED;
+    rt->direct.interrupted = LEFT_IDLE;
+    rt->tracker.ledger.follows_failure = task_has_failed(t); /* so that it does not run again */
+    task_ring_publish(&rt->ring, t, is_blocked ? RUNNING : PENDING);
+    if (is_blocked)
+        rt->platform->take_over(rt->platform);
+}
