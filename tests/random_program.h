@@ -435,22 +435,24 @@ static inline void record(recording *g) {
     open_gate();
     tr_graph_free(rt, g->graph);
     *g = (recording){.first = program.next_job};
-    struct program outside = program;
+    int depth = program.depth, live_count = program.live_count;
+    buffer *live[MAX_LIVE];
+    memcpy(live, program.live, sizeof live);
     program.recording = g;
     program.live_count = FIXED_BUFFER + 1;
     assert_ok(tr_record_begin(rt, TR_PARAMS(tr_inout(&program.buffers[0].real),
                                             tr_in(&program.buffers[1].real), tr_i64(0))));
     for (int steps = below(MAX_RECORDED_STEPS); steps > 0; steps--)
-        step_graph(outside.depth);
-    while (program.depth > outside.depth)
+        step_graph(depth);
+    while (program.depth > depth)
         end_scope();
     assert_ok(tr_record_end(rt, &g->graph));
     g->end = program.next_job;
     for (job *j = g->first; j < g->end; j++)
         j->id = 0; /* it means nothing outside the recording */
     program.recording = NULL;
-    program.live_count = outside.live_count;
-    memcpy(program.live, outside.live, sizeof program.live);
+    program.live_count = live_count;
+    memcpy(program.live, live, sizeof live);
 }
 
 static inline buffer *random_binding(const buffer *taken) {
