@@ -52,6 +52,20 @@ static void any_shape_matches_f64(void **state) {
     }
 }
 
+static void few_rows_times_a_transposed_matrix(void **state) {
+    (void)state;
+    for (int round = 0; round < 3; round++) {
+        const int64_t m = 1 + random_below(16), n = 130 + random_below(20), depth = 2049 + round;
+        const tr_tensor a = random_tensor(float_dtypes[round], TR_SHAPE(m, depth));
+        const tr_tensor b = tr_transpose(random_tensor(a.dtype, TR_SHAPE(n, depth)), 0, 1);
+        const tr_tensor c = random_tensor(TR_F32, TR_SHAPE(m, n));
+        tr_gemm(rt, &c, &a, &b, NULL);
+        expect_success();
+        check_product(c, a, b, false, 16);
+    }
+    free_tensors();
+}
+
 static void products_chain_without_a_wait(void **state) {
     (void)state;
     const tr_tensor a = random_tensor(TR_F32, TR_SHAPE(140, 9));
@@ -105,6 +119,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_shape_matches_f64),
         cmocka_unit_test(products_chain_without_a_wait),
+        cmocka_unit_test(few_rows_times_a_transposed_matrix),
         cmocka_unit_test(options_set_the_tasks),
         cmocka_unit_test(bad_arguments_are_named),
     };

@@ -117,9 +117,9 @@ static inline bool is_close(double actual, double expected, double tolerance) {
 
 static inline int open_runtime(void **state) {
     (void)state;
-    const char *text = getenv("TILERUN_SEED");
+    const char *text = getenv("TILERUN_TEST_SEED");
     const uint64_t seed = text ? strtoull(text, NULL, 10) : 1;
-    printf("TILERUN_SEED=%" PRIu64 "\n", seed);
+    printf("TILERUN_TEST_SEED=%" PRIu64 "\n", seed);
     random_state = seed;
     return tr_open(NULL, &rt) != TR_OK;
 }

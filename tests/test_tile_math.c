@@ -158,9 +158,9 @@ static void conversions_round_to_nearest_even(void **state) {
 static void copy(tr_ctx *k) {
     const tr_tensor *out = tr_arg_tensor(k, 0), *in = tr_arg_tensor(k, 1);
     const tr_buffer buffer = (tr_buffer)tr_arg_i64(k, 2);
-    tr_tile *loaded = tr_tile_new(k, buffer, in->dtype, 5, 32);
-    tr_tile *moved = buffer == TR_UB ? tr_tile_new(k, buffer, in->dtype, 7, 64) : loaded;
-    for (int64_t row = 0; row < in->shape[0]; row += 5) {
+    tr_tile *loaded = tr_tile_new(k, buffer, in->dtype, 21, 32);
+    tr_tile *moved = buffer == TR_UB ? tr_tile_new(k, buffer, in->dtype, 23, 64) : loaded;
+    for (int64_t row = 0; row < in->shape[0]; row += 21) {
         for (int64_t col = 0; col < in->shape[1]; col += 32) {
             tr_load(k, loaded, in, row, col);
             if (buffer == TR_UB) {
@@ -176,7 +176,7 @@ static void copies_take_any_dtype_and_strides(void **state) {
     (void)state;
     for (int round = 0; round < 240; round++) {
         const tr_dtype dtype = (tr_dtype)(TR_F32 + round % TR_U64);
-        const int64_t rows = 1 + random_below(12), cols = 1 + random_below(70);
+        const int64_t rows = 1 + random_below(45), cols = 1 + random_below(70);
         const tr_tensor in = random_layout(dtype, TR_SHAPE(rows, cols));
         const tr_tensor frame = random_layout(dtype, TR_SHAPE(rows + 1, cols + 1));
         const tr_tensor out = tr_slice(tr_slice(frame, 0, 0, rows), 1, 0, cols);

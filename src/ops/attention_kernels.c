@@ -30,7 +30,7 @@ static int64_t live_tokens(tr_ctx *k) {
     return larger(0, smaller(span->tokens, length - span->first_token));
 }
 
-/* The live part of the block that starts at this token of the span: [tokens, kv_heads, size]. */
+/* The live part of the block that starts at this token of the span: [kv_heads, tokens, size]. */
 static tr_tensor cache_block(tr_ctx *k, const tr_tensor *cache, const tr_tensor *table,
                              int64_t token, int64_t live) {
     const attention_span *span = span_of(k);
@@ -41,12 +41,23 @@ static tr_tensor cache_block(tr_ctx *k, const tr_tensor *cache, const tr_tensor 
                 "block_table[%" PRId64 "][%" PRId64 "] is %" PRId64 ", but the cache has %" PRId64
                 " blocks",
                 span->sequence, entry, block, cache->shape[0]);
-    return tr_slice(tr_select(*cache, 0, block), 0, 0, smaller(block_size, live - token));
+    return (tr_tensor){
+        .data = (char *)cache->data + block * cache->stride[0] * tr_dtype_size(cache->dtype),
+        .shape = {cache->shape[2], smaller(block_size, live - token), cache->shape[3]},
+        .stride = {cache->stride[2], cache->stride[1], cache->stride[3]},
+        .dtype = cache->dtype,
+        .rank = 3,
+        .scope = cache->scope};
 }
 
-/* The rows of the query heads that share one KV head. */
-static tr_tensor group_rows(const tr_tensor *t, int64_t kv_head, int64_t group) {
-    return tr_slice(*t, 0, kv_head * group, (kv_head + 1) * group);
+/* Columns first..first+count-1 of a [heads, columns] tensor, as [kv_heads, group, count]. */
+static tr_tensor by_group(const tr_tensor *t, int64_t group, int64_t first, int64_t count) {
+    return (tr_tensor){.data = (char *)t->data + first * t->stride[1] * tr_dtype_size(t->dtype),
+                       .shape = {t->shape[0] / group, group, count},
+                       .stride = {group * t->stride[0], t->stride[0], t->stride[1]},
+                       .dtype = t->dtype,
+                       .rank = 3,
+                       .scope = t->scope};
 }
 
 static void qk(tr_ctx *k) {
@@ -57,13 +68,14 @@ static void qk(tr_ctx *k) {
     if (live == 0)
         return;
     cube_stream cube;
-    cube_begin(&cube, k, query->dtype);
+    cube_begin(&cube, k, query->dtype, SQUARE_STEP);
+    const tr_tensor queries = by_group(query, group, 0, query->shape[1]);
     for (int64_t token = 0; token < live; token += keys->shape[1]) {
-        const tr_tensor block = tr_transpose(cache_block(k, keys, table, token, live), 0, 2);
-        const tr_tensor block_scores = tr_slice(*scores, 1, token, token + block.shape[2]);
+        const tr_tensor block = tr_transpose(cache_block(k, keys, table, token, live), 1, 2);
+        const tr_tensor block_scores = by_group(scores, group, token, block.shape[2]);
         for (int64_t head = 0; head < kv_heads; head++) {
-            const tr_tensor c = group_rows(&block_scores, head, group);
-            const tr_tensor a = group_rows(query, head, group), b = tr_select(block, 1, head);
+            const tr_tensor c = matrix_of(&block_scores, head), a = matrix_of(&queries, head);
+            const tr_tensor b = matrix_of(&block, head);
             cube_multiply(&cube, &c, &a, &b);
         }
     }
@@ -119,16 +131,17 @@ static void pv(tr_ctx *k) {
     if (live == 0)
         return;
     cube_stream cube;
-    cube_begin(&cube, k, values->dtype);
+    cube_begin(&cube, k, values->dtype, SQUARE_STEP);
+    const tr_tensor parts = by_group(part, group, 0, part->shape[1]);
     for (int64_t head = 0; head < kv_heads; head++) {
-        const tr_tensor c = group_rows(part, head, group);
-        const tr_tensor head_weights = group_rows(weights, head, group);
+        const tr_tensor c = matrix_of(&parts, head);
         for (int64_t row = 0; row < group; row += CUBE_TILE) {
             for (int64_t col = 0; col < c.shape[1]; col += CUBE_TILE) {
                 for (int64_t token = 0; token < live; token += values->shape[1]) {
-                    const tr_tensor b =
-                        tr_select(cache_block(k, values, table, token, live), 1, head);
-                    const tr_tensor a = tr_slice(head_weights, 1, token, token + b.shape[0]);
+                    const tr_tensor block = cache_block(k, values, table, token, live);
+                    const tr_tensor block_weights = by_group(weights, group, token, block.shape[1]);
+                    const tr_tensor a = matrix_of(&block_weights, head),
+                                    b = matrix_of(&block, head);
                     cube_accumulate(&cube, &a, &b, row, col);
                 }
                 cube_store(&cube, &c, row, col);

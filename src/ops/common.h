@@ -24,6 +24,17 @@ tr_status check_tensor(tr_runtime *rt, const char *op, const char *name, const t
 tr_status check_output(tr_runtime *rt, const char *op, const char *name, const tr_tensor *output,
                        const char *input_name, const tr_tensor *input);
 
+/* Index i along the first dimension of a [count, rows, cols] tensor. Kernels make a view for every
+ * tile, and for small tiles the checks and copies of tr_select would outweigh the arithmetic. */
+static inline tr_tensor matrix_of(const tr_tensor *t, int64_t i) {
+    return (tr_tensor){.data = (char *)t->data + i * t->stride[0] * tr_dtype_size(t->dtype),
+                       .shape = {t->shape[1], t->shape[2]},
+                       .stride = {t->stride[1], t->stride[2]},
+                       .dtype = t->dtype,
+                       .rank = 2,
+                       .scope = t->scope};
+}
+
 typedef struct tile_size {
     int64_t rows, cols;
 } tile_size;

@@ -1,14 +1,15 @@
 #include "ops/cube.h"
 
-void cube_begin(cube_stream *cube, tr_ctx *k, tr_dtype dtype) {
+void cube_begin(cube_stream *cube, tr_ctx *k, tr_dtype dtype, cube_step step) {
     cube->k = k;
+    cube->step = step;
     for (int i = 0; i < 2; i++) {
-        cube->loaded_a[i] = tr_tile_new(k, TR_L1, dtype, CUBE_TILE, CUBE_TILE);
-        cube->loaded_b[i] = tr_tile_new(k, TR_L1, dtype, CUBE_TILE, CUBE_TILE);
+        cube->loaded_a[i] = tr_tile_new(k, TR_L1, dtype, step.rows, step.depth);
+        cube->loaded_b[i] = tr_tile_new(k, TR_L1, dtype, step.depth, step.cols);
     }
-    cube->a = tr_tile_new(k, TR_L0A, dtype, CUBE_TILE, CUBE_TILE);
-    cube->b = tr_tile_new(k, TR_L0B, dtype, CUBE_TILE, CUBE_TILE);
-    cube->sum = tr_tile_new(k, TR_L0C, TR_F32, CUBE_TILE, CUBE_TILE);
+    cube->a = tr_tile_new(k, TR_L0A, dtype, step.rows, step.depth);
+    cube->b = tr_tile_new(k, TR_L0B, dtype, step.depth, step.cols);
+    cube->sum = tr_tile_new(k, TR_L0C, TR_F32, step.rows, step.cols);
     cube->steps = 0;
     cube->sum_begun = cube->ends_sum = false;
 }
@@ -31,7 +32,7 @@ static void multiply_last_step(cube_stream *cube) {
 
 void cube_accumulate(cube_stream *cube, const tr_tensor *a, const tr_tensor *b, int64_t row,
                      int64_t col) {
-    for (int64_t depth = 0; depth < a->shape[1]; depth += CUBE_TILE) {
+    for (int64_t depth = 0; depth < a->shape[1]; depth += cube->step.depth) {
         /* b first: a product needs all of it at once, but a only a few rows at a time. */
         tr_load(cube->k, cube->loaded_b[cube->steps % 2], b, depth, col);
         tr_load(cube->k, cube->loaded_a[cube->steps % 2], a, row, depth);
@@ -48,8 +49,8 @@ void cube_store(cube_stream *cube, const tr_tensor *c, int64_t row, int64_t col)
 }
 
 void cube_multiply(cube_stream *cube, const tr_tensor *c, const tr_tensor *a, const tr_tensor *b) {
-    for (int64_t row = 0; row < c->shape[0]; row += CUBE_TILE) {
-        for (int64_t col = 0; col < c->shape[1]; col += CUBE_TILE) {
+    for (int64_t row = 0; row < c->shape[0]; row += cube->step.rows) {
+        for (int64_t col = 0; col < c->shape[1]; col += cube->step.cols) {
             cube_accumulate(cube, a, b, row, col);
             cube_store(cube, c, row, col);
         }

@@ -7,8 +7,16 @@
 
 enum { CUBE_TILE = 128 }; /* the largest square of f32 that L0A and L0B hold */
 
+/* One step multiplies rows x depth by depth x cols. */
+typedef struct cube_step {
+    int64_t rows, cols, depth;
+} cube_step;
+
+#define SQUARE_STEP ((cube_step){CUBE_TILE, CUBE_TILE, CUBE_TILE})
+
 typedef struct cube_stream {
     tr_ctx *k;
+    cube_step step;
     tr_tile *loaded_a[2], *loaded_b[2], *a, *b, *sum;
     int64_t steps;  /* loaded so far; the last of them is not multiplied yet */
     bool sum_begun; /* the next product adds to `sum` */
@@ -17,7 +25,7 @@ typedef struct cube_stream {
     int64_t row, col;
 } cube_stream;
 
-void cube_begin(cube_stream *cube, tr_ctx *k, tr_dtype dtype);
+void cube_begin(cube_stream *cube, tr_ctx *k, tr_dtype dtype, cube_step step);
 
 /* Adds the tile of the product a b at (row, col) to the running sum. */
 void cube_accumulate(cube_stream *cube, const tr_tensor *a, const tr_tensor *b, int64_t row,

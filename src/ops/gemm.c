@@ -5,13 +5,22 @@ static const char op[] = "tr_gemm";
 
 /* ---- Kernels. Their tensors are all [matrices, rows, cols]. ---- */
 
+/* A few rows times a transposed matrix, as in a decoder's linear layer, is limited by memory, which
+ * serves a few long runs much faster than a square's many short ones. */
+static cube_step step_for(const tr_tensor *a, const tr_tensor *b) {
+    enum { THIN = 16, OPERAND_BYTES = 64 * 1024 };
+    if (a->shape[1] <= THIN && a->shape[2] > CUBE_TILE && b->stride[1] == 1)
+        return (cube_step){THIN, THIN, OPERAND_BYTES / THIN / tr_dtype_size(a->dtype)};
+    return SQUARE_STEP;
+}
+
 static void multiply(tr_ctx *k) {
     const tr_tensor *c = tr_arg_tensor(k, 0), *a = tr_arg_tensor(k, 1), *b = tr_arg_tensor(k, 2);
     cube_stream cube;
-    cube_begin(&cube, k, a->dtype);
+    cube_begin(&cube, k, a->dtype, step_for(a, b));
     for (int64_t i = 0; i < c->shape[0]; i++) {
-        const tr_tensor c_i = tr_select(*c, 0, i), a_i = tr_select(*a, 0, i);
-        const tr_tensor b_i = tr_select(*b, 0, i);
+        const tr_tensor c_i = matrix_of(c, i), a_i = matrix_of(a, i);
+        const tr_tensor b_i = matrix_of(b, i);
         cube_multiply(&cube, &c_i, &a_i, &b_i);
     }
     cube_end(&cube);
@@ -24,7 +33,7 @@ static void add(tr_ctx *k) {
     tr_tile *addend = tr_tile_new(k, TR_UB, TR_F32, size.rows, size.cols);
     tr_tile *staging = tr_tile_new(k, TR_UB, c->dtype, size.rows, size.cols);
     for (int64_t i = 0; i < c->shape[0]; i++) {
-        const tr_tensor c_i = tr_select(*c, 0, i), part_i = tr_select(*part, 0, i);
+        const tr_tensor c_i = matrix_of(c, i), part_i = matrix_of(part, i);
         for (int64_t row = 0; row < c->shape[1]; row += size.rows) {
             tr_load(k, c->dtype == TR_F32 ? sum : staging, &c_i, row, 0);
             if (c->dtype != TR_F32)
@@ -43,7 +52,7 @@ static void zero(tr_ctx *k) {
     tr_set_valid(k, zeros, c->shape[1], c->shape[2]);
     tr_fill(k, zeros, 0);
     for (int64_t i = 0; i < c->shape[0]; i++) {
-        const tr_tensor c_i = tr_select(*c, 0, i);
+        const tr_tensor c_i = matrix_of(c, i);
         tr_store(k, &c_i, 0, 0, zeros);
     }
 }

@@ -10,9 +10,10 @@
 
 typedef struct math_workspace {
     prefetch_queue prefetch;
-    /* Room for the largest operand (64 KiB of 16-bit elements) as f32, and for a panel of one. */
-    alignas(64) float repacked_a[32 * 1024];
-    alignas(64) char repacked_b[64 * 1024];
+    /* Room for the largest operands, of 64 KiB, transposed and widened to f32. */
+    alignas(64) char turned_a[64 * 1024];
+    alignas(64) char turned_b[64 * 1024];
+    alignas(64) float converted[32 * 1024];
 } math_workspace;
 
 /* Operands come in the order of the instruction's row, already checked and never empty. Only those

@@ -16,6 +16,8 @@ enum {
     /* With this few rows in a, memory is the limit, so b is taken in order, a slab at a time. */
     FEW_ROWS = 32,
     SLAB_DEPTH = 32,
+    /* Lines of b that dot products wait for. Fewer let them catch up with the fetching. */
+    DOT_LEAD = 128,
 };
 
 /* c (+)= a b, with strides in bytes. Rows of c are padded to whole fractals, which blocks may
@@ -39,9 +41,8 @@ INLINE vec multiply_add(vec sum, vec a, vec b, tr_dtype dtype) {
 INLINE int64_t clamp(int64_t x, int64_t most) { return x < 0 ? 0 : x > most ? most : x; }
 INLINE int64_t count_of(int64_t total, int64_t each) { return (total + each - 1) / each; }
 
-/* Prefetches in one step of a block's innermost loop, which reads up to four lines of b. The fewer
- * rows share those lines, the faster they must come. */
-INLINE int ticks_per_step(int64_t rows) { return rows > 2 ? 2 : 4; }
+/* A step of a block's innermost loop prefetches one line, if it takes as long as memory needs. */
+INLINE bool prefetches(int rows) { return rows >= DOT_ROWS; }
 
 /* ---- b by rows: each element of a scales a row of b ---- */
 
@@ -80,7 +81,8 @@ INLINE void block_by_rows(const product *p, int64_t row, int rows, int vectors, 
     }
     const char *a = p->a + row * p->a_stride, *b = p->b;
     for (int64_t left = p->k; left >= step; left -= step) {
-        prefetch_tick(walk, ticks_per_step(rows));
+        if (prefetches(rows))
+            prefetch_tick(walk);
         add_rows_of_b(sums, p, a, b, rows, vectors, cols, step, dtype);
         a += step * a_size(dtype);
         b += step * p->b_stride;
@@ -129,8 +131,9 @@ INLINE void multiply_by_rows(const product *whole, math_workspace *workspace, tr
     const int64_t steps = panels * count_of(whole->k, in_pairs(dtype) ? 2 : 1);
     int64_t ticks = 0;
     for (int64_t left = whole->m; left > 0; left -= block_height(left))
-        ticks += steps * ticks_per_step(block_height(left));
-    prefetch_walk walk = prefetch_begin(&workspace->prefetch, ticks);
+        ticks += prefetches(block_height(left)) ? steps : 0;
+    prefetch_walk walk = prefetch_begin(&workspace->prefetch, ticks,
+                                        depth * whole->n * float_size(dtype) / LINE_BYTES);
     for (int64_t k = 0; k < whole->k; k += depth) {
         for (int64_t col = 0; col < whole->n;) {
             product p = *whole;
@@ -178,7 +181,8 @@ INLINE void block_by_columns(const product *p, int64_t row, int64_t col, const c
     UNROLL for (int i = 0; i < rows * DOT_COLS; i++) { sums[i] = splat(0); }
     int64_t k = 0;
     for (; k + step <= p->k; k += step) {
-        prefetch_tick(walk, ticks_per_step(rows));
+        if (prefetches(rows))
+            prefetch_tick(walk);
         add_terms(sums, p, a, b, rows, k, step, dtype);
     }
     if (k < p->k)
@@ -200,9 +204,7 @@ INLINE void block_by_columns(const product *p, int64_t row, int64_t col, const c
 INLINE void multiply_by_columns(const product *whole, math_workspace *workspace, tr_dtype dtype) {
     const product p = *whole; /* a copy, which no store can alias */
     const int64_t steps = count_of(p.n, DOT_COLS) * count_of(p.k * a_size(dtype), VECTOR_BYTES);
-    const int64_t ticks =
-        p.m / DOT_ROWS * ticks_per_step(DOT_ROWS) + p.m % DOT_ROWS * ticks_per_step(1);
-    prefetch_walk walk = prefetch_begin(&workspace->prefetch, steps * ticks);
+    prefetch_walk walk = prefetch_begin(&workspace->prefetch, steps * (p.m / DOT_ROWS), DOT_LEAD);
     for (int64_t col = 0; col < p.n; col += DOT_COLS) {
         const char *b[DOT_COLS];
         UNROLL for (int j = 0; j < DOT_COLS; j++) { /* past the last column, repeat it */
@@ -218,16 +220,18 @@ INLINE void multiply_by_columns(const product *whole, math_workspace *workspace,
 
 /* ---- Choosing ---- */
 
-/* a with contiguous rows in the dtype that the blocks take, repacked if it is not so already. */
-static matrix prepare_a(matrix a, math_workspace *workspace) {
-    if (is_by_columns(&a)) {
-        const matrix by_rows = {workspace->repacked_b, a.rows, a.cols, a.cols, 1, a.dtype};
-        MATH_NAME(copy)((const matrix[]){by_rows, a}, workspace);
-        a = by_rows;
-    }
+static matrix by_rows(const matrix *m, void *room, math_workspace *workspace) {
+    const matrix repacked = {room, m->rows, m->cols, m->cols, 1, m->dtype};
+    MATH_NAME(copy)((const matrix[]){repacked, *m}, workspace);
+    return repacked;
+}
+
+/* a with contiguous rows, in the dtype that the blocks take. */
+static matrix prepare_a(const matrix *given, math_workspace *workspace) {
+    const matrix a = is_by_columns(given) ? by_rows(given, workspace->turned_a, workspace) : *given;
     if (a.dtype == TR_F32 || in_pairs(a.dtype))
         return a;
-    const matrix wide = {(char *)workspace->repacked_a, a.rows, a.cols, a.cols, 1, TR_F32};
+    const matrix wide = {(char *)workspace->converted, a.rows, a.cols, a.cols, 1, TR_F32};
     MATH_NAME(convert)((const matrix[]){wide, a}, workspace);
     return wide;
 }
@@ -241,7 +245,12 @@ INLINE void multiply_as(tr_dtype dtype, const product *p, bool by_columns,
 }
 
 static void multiply(const matrix *operands, bool accumulate, math_workspace *workspace) {
-    const matrix *c = &operands[0], *b = &operands[2], a = prepare_a(operands[1], workspace);
+    const matrix *c = &operands[0], *b = &operands[2], a = prepare_a(&operands[1], workspace);
+    matrix turned_b;
+    if (is_by_columns(b) && a.rows > FEW_ROWS) { /* cheaper than ending so many dot products */
+        turned_b = by_rows(b, workspace->turned_b, workspace);
+        b = &turned_b;
+    }
     const bool by_columns = is_by_columns(b);
     const product p = {.c = c->data,
                        .a = a.data,

@@ -10,20 +10,19 @@
 enum {
     LINE_BYTES = 64,
     PREFETCH_CAPACITY = 5 * 1024, /* two unaligned 64 KiB operands, double-buffered */
-    /* A kernel's first matmul must fetch its own operands, and waits for this many lines before it
-     * starts. Fewer let the arithmetic catch up with the fetching; more overlap less. */
-    PREFETCH_LEAD = 128,
     PREFETCH_FRACTION_BITS = 16,
+    PREFETCH_STREAMS = 4,
 };
 
 typedef struct prefetch_queue {
-    int64_t count, lead;
+    int64_t count;
+    bool cold; /* no matmul has run yet, so the next one's own operands are at the front */
     uintptr_t lines[PREFETCH_CAPACITY + 4]; /* it is filled four at a time */
 } prefetch_queue;
 
 static inline void prefetch_reset(prefetch_queue *queue) {
     queue->count = 0;
-    queue->lead = PREFETCH_LEAD;
+    queue->cold = true;
 }
 
 /* Queues a matrix with contiguous rows, if there is room. */
@@ -56,23 +55,37 @@ typedef struct prefetch_walk {
     int64_t position, advance;
 } prefetch_walk;
 
-/* Empties the queue into a walk of at most `ticks` ticks. Lines that do not fit are dropped. */
-static inline prefetch_walk prefetch_begin(prefetch_queue *queue, int64_t ticks) {
-    const int64_t lead = queue->count < queue->lead ? queue->count : queue->lead;
-    const int64_t rest = queue->count - lead < ticks ? queue->count - lead : ticks;
-    for (int64_t i = 0; i < lead; i++)
-        (void)*(const volatile char *)queue->lines[i];
-    queue->lines[queue->count] = (uintptr_t)queue; /* harmless, for a walk with nothing to fetch */
-    queue->count = queue->lead = 0;
-    return (prefetch_walk){queue->lines + lead, 0,
-                           rest > 0 ? (rest << PREFETCH_FRACTION_BITS) / ticks : 0};
+/* Waits for lines with loads, which are never dropped. Memory serves several streams faster than
+ * one. The few lines that are left over are left to the arithmetic. */
+static inline void read_lines(const uintptr_t *lines, int64_t count) {
+    const int64_t length = count / PREFETCH_STREAMS;
+    for (int64_t i = 0; i < length; i++) {
+        UNROLL for (int64_t stream = 0; stream < PREFETCH_STREAMS; stream++) {
+            (void)*(const volatile char *)lines[stream * length + i];
+        }
+    }
 }
 
-INLINE void prefetch_tick(prefetch_walk *walk, int ticks) {
-    UNROLL for (int i = 0; i < ticks; i++) {
-        __builtin_prefetch((const void *)walk->lines[walk->position >> PREFETCH_FRACTION_BITS]);
-        walk->position += walk->advance;
-    }
+/* Empties the queue into a walk of at most `ticks` ticks. It first reads the `needed_at_once` lines
+ * at the front of a cold queue, and those at the back that the walk has no time for. With no
+ * ticks it reads nothing: arithmetic that light streams its operands as fast by itself. */
+static inline prefetch_walk prefetch_begin(prefetch_queue *queue, int64_t ticks,
+                                           int64_t needed_at_once) {
+    const int64_t count = ticks ? queue->count : 0;
+    const int64_t begin = !queue->cold ? 0 : needed_at_once < count ? needed_at_once : count;
+    const int64_t end = begin + ticks < count ? begin + ticks : count;
+    read_lines(queue->lines, begin);
+    read_lines(queue->lines + end, count - end);
+    queue->lines[count] = (uintptr_t)queue; /* harmless, for a walk with nothing to fetch */
+    queue->count = 0;
+    queue->cold = false;
+    return (prefetch_walk){queue->lines + begin, 0,
+                           ticks ? ((end - begin) << PREFETCH_FRACTION_BITS) / ticks : 0};
+}
+
+INLINE void prefetch_tick(prefetch_walk *walk) {
+    __builtin_prefetch((const void *)walk->lines[walk->position >> PREFETCH_FRACTION_BITS]);
+    walk->position += walk->advance;
 }
 
 #endif

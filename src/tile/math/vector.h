@@ -243,6 +243,21 @@ INLINE void reduce_each(vec *v, int count, vec_operation combine) {
     }
 }
 
+/* Transposes LANES vectors. Each round interleaves the first half of them with the second. */
+INLINE void transpose(vec *v) {
+#define ZIP_LOW(lane) ((lane) / 2 + (lane) % 2 * LANES)
+#define ZIP_HIGH(lane) (ZIP_LOW(lane) + LANES / 2)
+    UNROLL for (int round = 1; round < LANES; round *= 2) {
+        vec zipped[LANES];
+        UNROLL for (int64_t i = 0; i < LANES / 2; i++) {
+            zipped[2 * i] = __builtin_shufflevector(v[i], v[i + LANES / 2], EACH_LANE(ZIP_LOW));
+            zipped[2 * i + 1] =
+                __builtin_shufflevector(v[i], v[i + LANES / 2], EACH_LANE(ZIP_HIGH));
+        }
+        UNROLL for (int i = 0; i < LANES; i++) { v[i] = zipped[i]; }
+    }
+}
+
 /* ---- Pairs of bf16, two to a lane, which some processors multiply at twice the rate ---- */
 
 #ifdef __AVX512BF16__
