@@ -47,6 +47,12 @@ _OPENMP_KNOBS = (
 _TASKFLOWS = ["tasks_taskflow", "tasks_taskflow_pool"]
 
 TILERUN = Contender("tilerun", "the build", (Setting("tasks_tilerun"),), repetitions=5)
+TILERUN_QUEUED = Contender(
+    "tilerun, with every task made to queue",
+    "the build",
+    (Setting("tasks_tilerun", ("queued",)),),
+    repetitions=5,
+)
 TILERUN_REPLAY = Contender(
     "tilerun, replay", "the build", (Setting("tasks_tilerun", ("replay",)),), repetitions=5
 )

@@ -13,6 +13,7 @@ from contenders import (
     SUBMITTING_PEERS,
     TASKFLOW_REPLAY,
     TILERUN,
+    TILERUN_QUEUED,
     TILERUN_REPLAY,
     Contender,
 )
@@ -101,7 +102,7 @@ def submit_section(bench: Bench, graphs: Sequence[str]) -> None:
         bench,
         graphs,
         "Cost per task",
-        [TILERUN, *SUBMITTING_PEERS],
+        [TILERUN, TILERUN_QUEUED, *SUBMITTING_PEERS],
         rivals=SUBMITTING_PEERS,
         ratio_name="best peer",
         divisor=4,

@@ -13,6 +13,7 @@ typedef struct runner {
     tr_runtime *rt;
     tr_tensor whole;
     tr_tensor *kept_views; /* NULL if views are made at each submit */
+    tr_task_id *id; /* a task whose id is asked for is never run inside tr_submit */
 } runner;
 
 /* What the kernels read besides their arguments; the peers' closures capture the same. */
@@ -42,7 +43,7 @@ static tr_tensor whole_tensor(const trial *t) {
     return tr_wrap(cells->words, TR_U64, TR_SHAPE(cells->word_count));
 }
 
-static inline tr_tensor make_view(const runner *r, cell c) {
+__attribute__((always_inline)) static inline tr_tensor make_view(const runner *r, cell c) {
     if (r->trial->layout == LAYOUT_WRAP)
         return tr_wrap(cell_address(cells, c), TR_U64, TR_SHAPE(CELL_WORDS));
     if (r->trial->layout == LAYOUT_SLICES) {
@@ -62,7 +63,7 @@ static tr_tensor *make_all_views(const runner *r) {
     return views;
 }
 
-static inline const tr_tensor *view_of(const runner *r, cell c, tr_tensor *room) {
+__attribute__((always_inline)) static inline const tr_tensor *view_of(const runner *r, cell c, tr_tensor *room) {
     if (r->kept_views)
         return &r->kept_views[graph_cell_index(&r->trial->graph, c)];
     *room = make_view(r, c);
@@ -81,7 +82,8 @@ static void submit_graph(const runner *r) {
             args[1 + j] = tr_in(view_of(r, task->reads[j], &views[1 + j]));
         tr_submit(r->rt, &(tr_task){.kernel = &kernels[task->read_count],
                                     .args = args,
-                                    .arg_count = 1 + task->read_count});
+                                    .arg_count = 1 + task->read_count,
+                                    .id = r->id});
     }
 }
 
@@ -99,9 +101,10 @@ static tr_graph *record_graph(const runner *r) {
 }
 
 int main(int argc, char **argv) {
-    trial *t = trial_open(argc, argv, (const char *const[]){"replay", "fresh-views", NULL});
+    trial *t = trial_open(argc, argv, (const char *const[]){"replay", "fresh-views", "queued", NULL});
     cells = &t->cells;
-    runner r = {.trial = t, .whole = whole_tensor(t)};
+    tr_task_id id;
+    runner r = {.trial = t, .whole = whole_tensor(t), .id = trial_with(t, "queued") ? &id : NULL};
     check(NULL, tr_open(&(tr_options){.threads = t->threads_given ? t->threads : 0}, &r.rt));
     t->threads = tr_get_stats(r.rt).threads;
     if (graph_cell_count(&t->graph) <= MOST_KEPT_VIEWS && !trial_with(t, "fresh-views"))

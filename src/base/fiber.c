@@ -42,7 +42,7 @@ bool fiber_create(fiber *f, size_t stack_bytes) {
     return true;
 }
 
-void fiber_discard(fiber *f) {
+OFF_PATH void fiber_discard(fiber *f) {
     WITH_ASAN(ASAN_UNPOISON_MEMORY_REGION(f->stack, f->stack_bytes));
     WITH_TSAN(__tsan_destroy_fiber(f->tsan_fiber); f->tsan_fiber = __tsan_create_fiber(0));
     (void)f;

@@ -31,6 +31,12 @@ static inline int64_t run_queue_length(run_queue *q) {
     return (int64_t)(atomic_load_explicit(&q->tail, memory_order_relaxed) - head);
 }
 
+/* A hint likewise: the item may have been taken, and past the length it is any old one, or NULL. */
+static inline void *run_queue_peek(run_queue *q, int64_t position) {
+    return run_queue_item(q, atomic_load_explicit(&q->head, memory_order_relaxed) +
+                                 (uint64_t)position);
+}
+
 /* Owner only. Returns false if the queue is full. */
 static inline bool run_queue_push(run_queue *q, void *item) {
     uint64_t tail = atomic_load_explicit(&q->tail, memory_order_relaxed);

@@ -25,6 +25,9 @@
 /* Slots ahead of the submitter whose cache lines it asks back from the workers. */
 #define SLOT_PREFETCH_DISTANCE 16
 
+/* From this many edges, the submitter reads the workers' lines to drop those already met. */
+#define MANY_EDGES 32
+
 /* Tasks that a worker admits for one atomic. More is cheaper; fewer spreads work sooner. */
 #define ADMIT_BATCH 64
 
@@ -71,6 +74,9 @@
 /* A finished view is forgotten once others have looked at it this often for nothing, which has
  * by then cost as much as finding its overlaps again would. */
 #define REGION_IDLE_VISITS 64
+#define REGION_IDLE_VISITS_PER_LINK 4
+/* With no more overlaps than this, looking for finished ones costs more than it saves. */
+#define REGION_FEW_LINKS 16
 /* Searches of the region tree between looks for tilings, the fewest views that make one, and how
  * many there may be. */
 #define TILING_SEARCH_INTERVAL 64

@@ -11,7 +11,7 @@ _Static_assert(offsetof(tr_ctx, local) == 0, "local_memory_of() relies on it");
 _Thread_local executor *current_executor __attribute__((tls_model("initial-exec")));
 
 tr_ctx *context_create(size_t stack_bytes) {
-    tr_ctx *k = calloc(1, sizeof *k);
+    tr_ctx *k = zeroed_lines(sizeof *k);
     if (k && !fiber_create(&k->fiber, stack_bytes)) {
         free(k);
         return NULL;
@@ -40,7 +40,7 @@ static inline bool should_run(const call *c) {
     return c->fn && (!(c->flags & CALL_HAS_PREDICATE) || call_predicate_holds(c));
 }
 
-static inline void run_kernel(tr_ctx *k, const call *c) {
+void context_run_kernel(tr_ctx *k, const call *c) {
     k->call = c;
     k->local.in_use = false;
     k->local.core = (tr_core)(c->flags & CALL_ON_CUBE);
@@ -55,7 +55,7 @@ void context_run_task(tr_ctx *k, task *t) {
     task_set_state(t, RUNNING);
     for (const call *c = t->call; !task_has_failed(t); c = call_after(c)) {
         if (should_run(c))
-            run_kernel(k, c);
+            context_run_kernel(k, c);
         if (!(c->flags & CALL_CHAINED))
             break;
     }
@@ -87,7 +87,7 @@ void context_run_blocks(tr_ctx *k, task *t) {
         k->local.in_use = false;
         if (t->call->flags & CALL_SYNC_START)
             tr_barrier(k);
-        run_kernel(k, t->call);
+        context_run_kernel(k, t->call);
     }
 }
 
@@ -109,6 +109,7 @@ static void report_list(tr_ctx *k, tr_status status, const char *format, va_list
     message_add_list(&m, format, args);
     error_report(&k->executor->rt->error, status, "%s", m.text);
     task_fail(k->task);
+    signal_break_barrier(k);
 }
 
 void context_report(tr_ctx *k, tr_status status, const char *format, ...) {

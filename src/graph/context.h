@@ -50,7 +50,7 @@ struct tr_ctx {
 
     fiber fiber;
     struct {
-        tr_tensor tensor;
+        alignas(TR_CACHE_LINE) tr_tensor tensor;
         uint64_t layout_serial; /* all but the address is usually right from the last kernel */
     } views[TR_MAX_ARGS];
 };
@@ -78,6 +78,9 @@ static inline leave_reason executor_enter(executor *e, tr_ctx *k, void (*fn)(voi
 
 /* On the context's fiber: runs the kernels of a task of one block. */
 void context_run_task(tr_ctx *k, task *t);
+
+/* The step within that, for a call that has a kernel and no predicate. */
+void context_run_kernel(tr_ctx *k, const call *c);
 
 /* A task of many blocks is queued once. Whoever takes it from the queue has joined its gang: it
  * queues the task again if gang_invite() says so, runs blocks until none is left, and leaves. */

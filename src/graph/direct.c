@@ -18,6 +18,7 @@ void direct_restart(tr_runtime *rt) {
     direct_mode *d = &rt->direct;
     set_on(d, false);
     d->reviewed_at = d->kernel_count = 0;
+    d->repeatable = NULL;
     /* With a timeout, the submitter must stay out of kernels. */
     if (rt->options.timeout_ms > 0)
         d->next_review = NO_TASK;
@@ -39,6 +40,15 @@ static inline bool is_tiny(const direct_mode *d, const call *c) {
     return false;
 }
 
+static void learn(direct_mode *d, const call *c) {
+    for (; d->kernel_count < DIRECT_KERNELS; c = call_after(c)) {
+        if (kernel_index(d, c) == d->kernel_count)
+            d->kernels[d->kernel_count++] = c->fn;
+        if (!(c->flags & CALL_CHAINED))
+            break;
+    }
+}
+
 /* The pace is that of finished tasks, so trust only their kernels, the latest first.
  * Returns whether every unfinished task has such a kernel too. */
 static bool learn_kernels(tr_runtime *rt) {
@@ -56,9 +66,8 @@ static bool learn_kernels(tr_runtime *rt) {
             const task *t = &ring->slots[slot];
             if (pass == 1 && !task_is_finished(t) && !is_tiny(d, t->call))
                 return false;
-            if (pass == 0 && task_is_finished(t) && kernel_index(d, t->call) == d->kernel_count &&
-                d->kernel_count < DIRECT_KERNELS)
-                d->kernels[d->kernel_count++] = t->call->fn;
+            if (pass == 0 && task_is_finished(t))
+                learn(d, t->call);
         }
     }
     return true;
@@ -90,25 +99,53 @@ void direct_review(tr_runtime *rt) {
     direct_mode *d = &rt->direct;
     platform *p = rt->platform;
     set_on(d, false);
-    if (p->prepare_direct && pace_is_promising(rt)) {
+    if (p->complete && pace_is_promising(rt)) {
         /* Every trial costs a drain, so they grow rarer unless one pays off. */
         d->patience = MIN(4 * d->patience + 1, DIRECT_MOST_PATIENCE);
-        if (learn_kernels(rt) && drain(rt) && p->prepare_direct(p)) {
+        if (learn_kernels(rt) && drain(rt) &&
+            (d->context || (d->context = context_create(rt->options.stack_bytes)))) {
+            d->executor.rt = rt;
             d->runs = d->time_lost = 0;
             d->until_check = DIRECT_CHECK_TASKS;
             d->checked_at = clock_ns();
             set_on(d, true);
+            p->submitted(p);
         }
     }
     schedule_review(rt, (uint64_t)(d->patience + 1) * DIRECT_REVIEW_TASKS);
 }
 
+/* A kernel that blocked comes back on one of the platform's executors, in a published task. */
+static inline void complete_if_moved(tr_ctx *k, const executor *began_on) {
+    if (k->executor != began_on)
+        k->executor->rt->platform->complete(k->executor, k->task);
+}
+
+HOT_PATH static void run_on_fiber(void *context) {
+    tr_ctx *k = context;
+    const executor *submitter = k->executor;
+    context_run_task(k, k->task);
+    complete_if_moved(k, submitter);
+}
+
+HOT_PATH static void run_again_on_fiber(void *context) {
+    tr_ctx *k = context;
+    const executor *submitter = k->executor;
+    context_run_kernel(k, (const call *)k->task->payload);
+    complete_if_moved(k, submitter);
+}
+
+static inline leave_reason run_here(direct_mode *d, void (*fn)(void *)) {
+    leave_reason left = executor_enter(&d->executor, d->context, fn);
+    return left == LEFT_IDLE && task_has_failed(d->context->task) ? LEFT_FAILED : left;
+}
+
 /* Runs a task and checks the pace. The submitter's own work slows that too, and sharing would not
  * help there, so the bar is lower while the kernels themselves look fast. */
-OFF_PATH static leave_reason run_timed(tr_runtime *rt, task *t) {
+OFF_PATH static leave_reason run_timed(tr_runtime *rt) {
     direct_mode *d = &rt->direct;
     int64_t began = clock_ns();
-    leave_reason left = rt->platform->run_directly(rt->platform, t);
+    leave_reason left = run_here(d, run_on_fiber);
     int64_t now = clock_ns();
     int64_t allowed = now - began > DIRECT_TASK_NS ? DIRECT_TASK_NS : DIRECT_TRIAL_NS / 2;
     d->time_lost = MAX(0, d->time_lost + now - d->checked_at - DIRECT_CHECK_TASKS * allowed);
@@ -130,6 +167,7 @@ OFF_PATH static leave_reason run_timed(tr_runtime *rt, task *t) {
  * to learn that. */
 OFF_PATH static void make_way(tr_runtime *rt) {
     set_on(&rt->direct, false);
+    rt->direct.repeatable = NULL;
     if (rt->direct.runs >= DIRECT_REVIEW_TASKS / 4)
         schedule_review(rt, DIRECT_REVIEW_TASKS / 4);
 }
@@ -140,14 +178,28 @@ bool direct_run(tr_runtime *rt, task *t) {
         return false;
     if (rt->ring.live == 0 && !t->owns_call && is_tiny(d, t->call)) {
         atomic_store_explicit(&t->failed, false, memory_order_relaxed); /* no other thread looks */
+        d->context->task = t;
         if (--d->until_check > 0) {
-            d->interrupted = rt->platform->run_directly(rt->platform, t);
+            d->interrupted = run_here(d, run_on_fiber);
         } else {
-            d->interrupted = run_timed(rt, t);
+            d->interrupted = run_timed(rt);
         }
-        if (d->interrupted == LEFT_IDLE)
+        if (d->interrupted == LEFT_IDLE) {
+            bool is_plain =
+                t->call == (const call *)t->payload && !(t->call->flags & CALL_HAS_PREDICATE);
+            d->repeatable = is_plain ? t : NULL;
             return true;
+        }
     }
+    make_way(rt);
+    return false;
+}
+
+bool direct_repeat(tr_runtime *rt) {
+    direct_mode *d = &rt->direct;
+    d->until_check--;
+    if ((d->interrupted = run_here(d, run_again_on_fiber)) == LEFT_IDLE)
+        return true;
     make_way(rt);
     return false;
 }
@@ -157,6 +209,19 @@ OFF_PATH void direct_publish(tr_runtime *rt, task *t) {
     rt->direct.interrupted = LEFT_IDLE;
     rt->tracker.ledger.follows_failure = task_has_failed(t); /* so that it does not run again */
     task_ring_publish(&rt->ring, t, is_blocked ? RUNNING : PENDING);
-    if (is_blocked)
-        rt->platform->take_over(rt->platform);
+    if (!is_blocked)
+        return;
+    tr_ctx *k = rt->direct.context;
+    rt->direct.context = k->next = NULL; /* it is the platform's from now on */
+    if (!signal_table_park(&rt->signals, k))
+        rt->platform->resume(rt->platform, NULL, k);
+}
+
+bool direct_watch(direct_mode *d, uint64_t *calls_before) {
+    bool was_on = atomic_load_explicit(&d->is_on, memory_order_relaxed);
+    uint64_t calls = executor_calls(&d->executor);
+    if (was_on && calls >= *calls_before && calls - *calls_before < DIRECT_CHECK_TASKS)
+        set_on(d, false);
+    *calls_before = was_on ? calls : UINT64_MAX;
+    return was_on;
 }

@@ -15,6 +15,9 @@
 typedef struct direct_mode {
     /* Relaxed: only a hint. The platform clears it, from any thread, if a kernel is slow. */
     _Atomic bool is_on;
+    executor executor;
+    tr_ctx *context;
+    task *repeatable;         /* the last task, if it ran here and its slot still holds its call */
     leave_reason interrupted; /* how the task now being submitted left, if it was started */
     void (*kernels[DIRECT_KERNELS])(tr_ctx *);
     int kernel_count;
@@ -39,5 +42,15 @@ void direct_review(tr_runtime *rt);
  * it with direct_publish() if `interrupted` is set. */
 bool direct_run(tr_runtime *rt, task *t);
 void direct_publish(tr_runtime *rt, task *t);
+
+/* direct_run() for the repeatable task with new arguments, which spares most checks. */
+static inline bool direct_may_repeat(direct_mode *d) {
+    return d->until_check > 1 && atomic_load_explicit(&d->is_on, memory_order_relaxed);
+}
+bool direct_repeat(tr_runtime *rt);
+
+/* For a thread of the platform to call every millisecond or so, until it returns false. Slow
+ * kernels would hold off the submitter's own check of the pace. */
+bool direct_watch(direct_mode *d, uint64_t *calls_before);
 
 #endif

@@ -141,6 +141,31 @@ OFF_PATH static tr_status encode_other(tr_runtime *rt, const tr_task *spec, int 
                              "argument %d was not made by tr_in, tr_i64 or the like", index);
 }
 
+/* Packs good tensors and numbers from index `i` on, and returns where it stopped. */
+static inline size_t encode_plain(tr_runtime *rt, layout_table *layouts, const tr_arg *args,
+                                  size_t i, size_t count, call *c) {
+    for (; i < count; i++) {
+        tr_arg arg = args[i];
+        if (kind_is_tensor(arg.kind) && encode_tensor(rt, layouts, arg, i, c))
+            continue;
+        if (arg.kind < TR_ARG_I64 || arg.kind > TR_ARG_PTR)
+            break;
+        c->args[i] = (call_arg){.as.i64 = arg.as.i64, .tag = arg.kind};
+    }
+    return i;
+}
+
+bool encode_again(tr_runtime *rt, const tr_task *spec, const char *site, call *c) {
+    const tr_kernel *kernel = spec->kernel;
+    if (!kernel || !c->fn || kernel->fn != c->fn || kernel->core != (c->flags & CALL_ON_CUBE) ||
+        spec->arg_count != c->arg_count || !spec->args || spec->blocks || spec->after_count ||
+        spec->when || spec->id)
+        return false;
+    c->name = kernel->name;
+    c->site = site;
+    return encode_plain(rt, &rt->tracker.layouts, spec->args, 0, c->arg_count, c) == c->arg_count;
+}
+
 tr_status encode_task(tr_runtime *rt, layout_table *layouts, const tr_task *spec, const char *site,
                       call *c, size_t room) {
     tr_status status = check_fields(rt, spec, site);
@@ -148,7 +173,6 @@ tr_status encode_task(tr_runtime *rt, layout_table *layouts, const tr_task *spec
         return status;
     static const tr_kernel no_kernel;
     const tr_kernel *kernel = spec->kernel ? spec->kernel : &no_kernel;
-    const tr_arg *args = spec->args;
     size_t count = (size_t)spec->arg_count, size = size_without_structs(spec);
     c->fn = kernel->fn;
     c->name = kernel->name;
@@ -159,14 +183,8 @@ tr_status encode_task(tr_runtime *rt, layout_table *layouts, const tr_task *spec
     c->flags = (uint8_t)(kernel->core * CALL_ON_CUBE | spec->sync_start * CALL_SYNC_START);
     if (size > room)
         return TR_OK;
-    for (size_t i = 0; i < count; i++) {
-        tr_arg arg = args[i];
-        if (kind_is_tensor(arg.kind) && encode_tensor(rt, layouts, arg, i, c))
-            continue;
-        if (arg.kind >= TR_ARG_I64 && arg.kind <= TR_ARG_PTR)
-            c->args[i] = (call_arg){.as.i64 = arg.as.i64, .tag = arg.kind};
-        else if ((status = encode_other(rt, spec, (int)i, c, room)) != TR_OK)
+    for (size_t i = 0; (i = encode_plain(rt, layouts, spec->args, i, count, c)) < count; i++)
+        if ((status = encode_other(rt, spec, (int)i, c, room)) != TR_OK)
             return status;
-    }
     return spec->when ? encode_predicate(rt, layouts, spec, site, c) : TR_OK;
 }

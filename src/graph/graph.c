@@ -43,6 +43,8 @@ void graph_destroy(tr_runtime *rt) {
         }
         rt->platform->close(rt->platform);
     }
+    if (rt->direct.context)
+        context_destroy(rt->direct.context);
     while (rt->graphs)
         recording_destroy(rt, rt->graphs);
     while (rt->scopes.count > 0)
@@ -97,5 +99,6 @@ tr_stats tr_get_stats(tr_runtime *rt) {
 uint64_t tr_worker_calls(tr_runtime *rt, int worker) {
     if (worker < 0 || worker >= rt->options.threads)
         return 0;
-    return rt->platform->worker_calls(rt->platform, worker);
+    return rt->platform->worker_calls(rt->platform, worker) +
+           (worker == 0 ? executor_calls(&rt->direct.executor) : 0);
 }

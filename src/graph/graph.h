@@ -47,7 +47,8 @@ struct tr_runtime {
 tr_runtime *graph_create(const tr_options *options);
 void graph_destroy(tr_runtime *rt);
 
-#define graph_refuse(rt, ...) error_report(&(rt)->error, __VA_ARGS__)
+/* Makes an error of the submitter's stick, and returns its status. */
+#define graph_refuse(rt, ...) ((rt)->timed_out = false, error_report(&(rt)->error, __VA_ARGS__))
 
 /* Whether this thread is in one of rt's kernels. If so, it fails that kernel's task. */
 bool graph_catch_kernel(tr_runtime *rt, const char *function);
@@ -100,6 +101,10 @@ size_t encoded_size(const tr_task *spec);
  * more than `room`, which is at least a call without arguments. */
 tr_status encode_task(tr_runtime *rt, layout_table *layouts, const tr_task *spec, const char *site,
                       call *c, size_t room);
+
+/* The short way, for a plain task that differs from `c` only in its arguments. Returns false for
+ * any other, having perhaps spoilt `c`. */
+bool encode_again(tr_runtime *rt, const tr_task *spec, const char *site, call *c);
 
 /* Reports what is wrong with a tensor, which the message calls `what`, or returns TR_OK. */
 tr_status graph_check_tensor(tr_runtime *rt, const tr_tensor *t, const char *what);

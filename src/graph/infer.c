@@ -44,9 +44,10 @@ static inline void follow_users(tracker *t, const region *r, bool writes, tr_tas
 OFF_PATH static void follow_overlaps(tracker *t, region *r, bool writes) {
     region_link *links = r->node->overlaps.items;
     size_t count = r->node->overlaps.count;
-    r->idle_visits = 0;
+    r->node->idle_visits_left = REGION_IDLE_VISITS + REGION_IDLE_VISITS_PER_LINK * (int64_t)count;
     for (size_t i = 0; i < count;) {
-        if (region_link_holds(links[i]) && region_map_visit(&t->regions, links[i].region))
+        if (region_link_holds(links[i]) &&
+            (count <= REGION_FEW_LINKS || region_map_visit(&t->regions, links[i].region)))
             /* Our own writer followed all that had touched these bytes before it. */
             follow_users(t, links[i++].region, writes, r->writer);
         else
@@ -82,12 +83,15 @@ static void take_over(region *r, tr_task_id writer) {
     r->shared_by_writer = false;
 }
 
-void infer_access(tracker *t, region *r, bool writes, tr_task_id id) {
+region *infer_access(tracker *t, const void *data, const layout *l, bool writes, tr_task_id id) {
+    region *r = region_map_find(&t->regions, data, l, writes);
+    if (!r)
+        return NULL;
     follow_users(t, r, writes, 0);
     if (r->node && r->node->overlaps.count > 0)
         follow_overlaps(t, r, writes);
     if (id == 0)
-        return;
+        return r;
     if (writes && t->manual_from == NO_TASK) {
         take_over(r, id);
     } else if (r->sharer_count < r->sharer_capacity || make_room_for_sharer(&t->ledger, r)) {
@@ -96,6 +100,7 @@ void infer_access(tracker *t, region *r, bool writes, tr_task_id id) {
     } else {
         t->ledger.lost_track = true;
     }
+    return r;
 }
 
 void infer_renew(region *r) {

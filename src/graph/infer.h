@@ -16,9 +16,9 @@ typedef struct tracker {
 bool tracker_init(tracker *t, uint32_t slots);
 void tracker_destroy(tracker *t);
 
-/* Lists an edge to each task that a read, or a write, of the region must follow. Unless `id` is 0,
- * records the access for later tasks to follow. */
-void infer_access(tracker *t, region *r, bool writes, tr_task_id id);
+/* Lists an edge to each task that a read, or a write, of the view must follow. Unless `id` is 0,
+ * records the access for later tasks to follow. Returns what region_map_find() does. */
+region *infer_access(tracker *t, const void *data, const layout *l, bool writes, tr_task_id id);
 
 /* The region is newly allocated memory: whatever failed in its past life no longer counts. */
 void infer_renew(region *r);

@@ -21,7 +21,7 @@ typedef enum wait_result {
 
 typedef struct platform platform;
 struct platform {
-    /* Tasks were published. They must start with no further call. */
+    /* Tasks were published, which must start with no further call; or direct_watch() is due. */
     void (*submitted)(platform *p);
     wait_result (*wait)(platform *p, task *t, wait_purpose purpose);
     /* Continues blocked kernels, linked by `next`. `from` is the caller, if that is a kernel. */
@@ -30,12 +30,9 @@ struct platform {
     /* Every task has finished. */
     void (*close)(platform *p);
 
-    /* For direct.h; NULL on a platform whose submitter runs no kernels. False means no memory. */
-    bool (*prepare_direct)(platform *p);
-    /* Runs an unpublished task on this thread. After LEFT_BLOCKED the task is published, and then
-     * the platform is told to take its kernel over. */
-    leave_reason (*run_directly)(platform *p, task *t);
-    void (*take_over)(platform *p);
+    /* For direct.h; NULL on a platform whose submitter runs no kernels. Completes a task whose
+     * kernel began on the submitter, blocked, and has now returned on one of the executors. */
+    void (*complete)(executor *e, task *t);
 };
 
 #endif

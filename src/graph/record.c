@@ -88,6 +88,8 @@ tr_status tr_record_begin(tr_runtime *rt, const tr_arg *params, int param_count)
     if (!r || !graph) {
         free(r);
         free(graph);
+        rt->tracker.ledger.lost_track = true; /* or the tasks meant for the recording would run */
+        direct_restart(rt);
         return out_of_memory(rt);
     }
     graph->heap.budget = &rt->budget;
@@ -97,6 +99,7 @@ tr_status tr_record_begin(tr_runtime *rt, const tr_arg *params, int param_count)
     r->first_id = id_at(FIRST_RECORDED_LAP + rt->last_scope_serial % FIRST_RECORDED_LAP, 0);
     r->scope_depth = rt->scopes.count + 1;
     rt->recorder = r;
+    direct_restart(rt);
     if (!tracker_init(&r->tracker, FIRST_RECORDED_SLOTS))
         status = out_of_memory(rt);
     else if ((status = scope_push(rt, TR_SCOPE_INFERRED, "tr_record_begin")) == TR_OK)

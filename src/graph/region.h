@@ -23,7 +23,6 @@ typedef struct region {
     sharer *sharers;          /* since that writer, oldest first */
     uint32_t sharer_count, sharer_capacity;
     uint32_t generation; /* rises when it is forgotten, which breaks links to it */
-    uint8_t idle_visits; /* looks from overlapping regions that found it finished */
     bool shared_by_writer;
     uint8_t note; /* for the map's owner; starts at 0 */
     sharer inline_sharers[INLINE_SHARERS];

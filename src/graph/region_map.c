@@ -90,7 +90,7 @@ static inline bool is_finished(const region_map *map, const region *r) {
 }
 
 bool region_map_visit(region_map *map, region *r) {
-    if (!is_finished(map, r) || ++r->idle_visits < REGION_IDLE_VISITS)
+    if (!is_finished(map, r) || --r->node->idle_visits_left > 0)
         return true;
     forget(map, r);
     return false;
@@ -134,7 +134,7 @@ static bool dissolve(region_map *map, tiling *t, const region *intruder) {
             continue;
         if (is_finished(map, r))
             forget(map, r);
-        else if (!region_tree_insert(&map->tree, r))
+        else if (!region_tree_insert(&map->tree, r, true))
             return false;
     }
     tiling_set_remove(&map->tilings, t);
@@ -175,13 +175,9 @@ static bool find_tilings(region_map *map) {
     return true;
 }
 
-OFF_PATH static bool add_to_tree(region_map *map, region *r) {
-    for (tiling *t; (t = tiling_set_vacate(&map->tilings, r->low, region_high(r)));)
-        if (!dissolve(map, t, r))
-            return false;
+static bool link_overlaps(region_map *map, region *r, region_filter filter) {
     map->scratch.count = 0;
-    if (!region_tree_find_overlaps(&map->tree, r, &map->scratch) ||
-        !region_tree_insert(&map->tree, r))
+    if (!region_tree_find_overlaps(&map->tree, r, filter, &map->scratch))
         return false;
     for (size_t i = 0; i < map->scratch.count; i++) {
         region *other = map->scratch.items[i];
@@ -191,7 +187,17 @@ OFF_PATH static bool add_to_tree(region_map *map, region *r) {
         else if (region_map_visit(map, other) && !region_tree_link(r, other))
             return false;
     }
-    if (++map->searches < TILING_SEARCH_INTERVAL + map->tree.count / 4)
+    return true;
+}
+
+OFF_PATH static bool add_to_tree(region_map *map, region *r, bool writes) {
+    for (tiling *t; (t = tiling_set_vacate(&map->tilings, r->low, region_high(r)));)
+        if (!dissolve(map, t, r))
+            return false;
+    if (!region_tree_insert(&map->tree, r, writes) ||
+        !link_overlaps(map, r, writes ? REGIONS_ALL : REGIONS_WRITTEN))
+        return false;
+    if (++map->searches < TILING_SEARCH_INTERVAL + map->tree.count / 2)
         return true;
     /* A full set makes way, so that the tilings of long ago do not keep out today's. */
     if (map->tilings.count == MAX_TILINGS &&
@@ -205,7 +211,8 @@ static region *lose_track(region_map *map) {
     return NULL;
 }
 
-HOT_PATH OFF_PATH region *region_map_add(region_map *map, uintptr_t low, const layout *l) {
+HOT_PATH OFF_PATH region *region_map_add(region_map *map, uintptr_t low, const layout *l,
+                                         bool writes) {
     if (l->footprint.span == 0 || map->ledger->lost_track)
         return NULL;
     region *r = free_region(map);
@@ -214,8 +221,13 @@ HOT_PATH OFF_PATH region *region_map_add(region_map *map, uintptr_t low, const l
     r->low = low;
     r->layout = l;
     r->writer = 0;
-    r->sharer_count = r->idle_visits = r->note = 0;
+    r->sharer_count = r->note = 0;
     r->shared_by_writer = false;
     hash_in(map, r);
-    return tiling_set_admit(&map->tilings, r) || add_to_tree(map, r) ? r : lose_track(map);
+    return tiling_set_admit(&map->tilings, r) || add_to_tree(map, r, writes) ? r : lose_track(map);
+}
+
+OFF_PATH region *region_map_first_write(region_map *map, region *r) {
+    region_tree_mark_written(&map->tree, r);
+    return link_overlaps(map, r, REGIONS_ONLY_READ) ? r : lose_track(map);
 }

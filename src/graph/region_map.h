@@ -29,7 +29,8 @@ void region_map_destroy(region_map *map);
 /* Marks the layouts that the map holds. */
 void region_map_mark_layouts(const region_map *map);
 
-region *region_map_add(region_map *map, uintptr_t low, const layout *l);
+region *region_map_add(region_map *map, uintptr_t low, const layout *l, bool writes);
+region *region_map_first_write(region_map *map, region *r);
 
 /* Called when a region overlapping r looks at it. Returns false if r was forgotten for having
  * been of no use too often. */
@@ -41,12 +42,13 @@ static inline region **region_map_bucket(const region_map *map, uintptr_t low, c
 
 /* The region of a view, or NULL if the view is empty or the ledger has lost track. Running out of
  * memory makes it so, and the map is then unreliable until region_map_clear(). */
-static inline region *region_map_find(region_map *map, const void *data, const layout *l) {
+static inline region *region_map_find(region_map *map, const void *data, const layout *l,
+                                      bool writes) {
     uintptr_t low = (uintptr_t)data + (uintptr_t)l->low_offset;
     for (region *r = *region_map_bucket(map, low, l); r; r = r->next)
         if (r->low == low && layouts_cover_alike(r->layout, l))
-            return r;
-    return region_map_add(map, low, l);
+            return writes && r->node && !r->node->is_written ? region_map_first_write(map, r) : r;
+    return region_map_add(map, low, l, writes);
 }
 
 /* Forgets every region. */

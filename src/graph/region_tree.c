@@ -18,16 +18,19 @@ static bool columns_meet(columns a, columns b) {
     return a_to_b < a.end - a.begin || a.pitch - a_to_b < b.end - b.begin;
 }
 
-static region_node *summarise(region_node *node) {
+static inline void take_in(region_node *node, const region_node *below) {
+    node->subtree_is_written |= below->subtree_is_written;
+    node->subtree_high = MAX(node->subtree_high, below->subtree_high);
+    node->subtree_columns = columns_around(node->subtree_columns, below->subtree_columns);
+}
+
+static inline region_node *summarise(region_node *node) {
+    node->subtree_is_written = node->is_written;
     node->subtree_high = node->high;
     node->subtree_columns = node->columns;
-    for (int side = 0; side < 2; side++) {
-        const region_node *child = node->child[side];
-        if (child) {
-            node->subtree_high = MAX(node->subtree_high, child->subtree_high);
-            node->subtree_columns = columns_around(node->subtree_columns, child->subtree_columns);
-        }
-    }
+    for (int side = 0; side < 2; side++)
+        if (node->child[side])
+            take_in(node, node->child[side]);
     return node;
 }
 
@@ -43,11 +46,12 @@ static int side_of(const region_node *node, const region_node *at) {
 
 static region_node *with(region_node *root, region_node *node) {
     if (!root)
-        return summarise(node);
+        return node;
+    take_in(root, node);
     int side = side_of(node, root);
     region_node *child = root->child[side] = with(root->child[side], node);
     if (child != node || priority(child) <= priority(root))
-        return summarise(root);
+        return root;
     root->child[side] = child->child[!side];
     child->child[!side] = summarise(root);
     return summarise(child);
@@ -72,17 +76,19 @@ static region_node *without(region_node *root, const region_node *node) {
     return summarise(root);
 }
 
-bool region_tree_insert(region_tree *tree, region *r) {
+bool region_tree_insert(region_tree *tree, region *r, bool is_written) {
     region_node *node = malloc(sizeof *node);
     if (!node)
         return false;
     *node = (region_node){.region = r,
+                          .is_written = is_written,
+                          .idle_visits_left = REGION_IDLE_VISITS,
                           .low = r->low,
                           .high = region_high(r),
                           .columns = columns_of(r, footprint_rows(&r->layout->footprint).pitch),
                           .serial = ++tree->serial};
     r->node = node;
-    tree->root = with(tree->root, node);
+    tree->root = with(tree->root, summarise(node));
     tree->count++;
     return true;
 }
@@ -95,7 +101,14 @@ OFF_PATH void region_tree_remove(region_tree *tree, region *r) {
     r->node = NULL;
 }
 
+void region_tree_mark_written(region_tree *tree, region *r) {
+    r->node->is_written = r->node->subtree_is_written = true;
+    for (region_node *at = tree->root; at != r->node; at = at->child[side_of(r->node, at)])
+        at->subtree_is_written = true;
+}
+
 typedef struct search {
+    region_filter filter;
     const region *wanted;
     uintptr_t high;
     columns columns; /* the wanted region's, under the pitch last asked about */
@@ -112,13 +125,17 @@ static bool may_lie_in(search *s, columns c) {
 
 static bool search_below(search *s, const region_node *node) {
     const region *wanted = s->wanted;
-    for (; node && node->subtree_high > wanted->low && may_lie_in(s, node->subtree_columns);
+    for (; node && node->subtree_high > wanted->low &&
+           (node->subtree_is_written || s->filter != REGIONS_WRITTEN) &&
+           may_lie_in(s, node->subtree_columns);
          node = node->child[1]) {
         if (!search_below(s, node->child[0]))
             return false;
         if (node->low >= s->high)
             break;
-        if (node->high > wanted->low && may_lie_in(s, node->columns) &&
+        if (node->high > wanted->low && node->region != wanted &&
+            (s->filter & (node->is_written ? REGIONS_WRITTEN : REGIONS_ONLY_READ)) &&
+            may_lie_in(s, node->columns) &&
             footprints_overlap(&wanted->layout->footprint, &node->region->layout->footprint,
                                (int64_t)(node->low - wanted->low)) &&
             !vector_push(s->found, node->region))
@@ -127,8 +144,11 @@ static bool search_below(search *s, const region_node *node) {
     return true;
 }
 
-bool region_tree_find_overlaps(const region_tree *tree, const region *r, region_list *found) {
-    return search_below(&(search){.wanted = r, .high = region_high(r), .found = found}, tree->root);
+bool region_tree_find_overlaps(const region_tree *tree, const region *r, region_filter filter,
+                               region_list *found) {
+    return search_below(
+        &(search){.filter = filter, .wanted = r, .high = region_high(r), .found = found},
+        tree->root);
 }
 
 static void list_below(const region_node *node, region_list *all) {

@@ -2,7 +2,8 @@
  *
  * It is a treap ordered by address. A subtree knows how far its bytes reach, as in any interval
  * tree, and also which columns of their matrix they lie in: column blocks and tiles all reach over
- * each other, and only their columns tell them apart. */
+ * each other, and only their columns tell them apart. Two regions that have only ever been read
+ * cannot conflict, so they are not linked, and a reader's search skips subtrees of such. */
 #ifndef TILERUN_GRAPH_REGION_TREE_H
 #define TILERUN_GRAPH_REGION_TREE_H
 
@@ -21,6 +22,9 @@ typedef struct region_link {
 
 typedef struct region_node {
     VECTOR(region_link) overlaps;
+    /* Looks from overlapping regions that may yet find it finished before it is forgotten. */
+    int64_t idle_visits_left;
+    bool is_written, subtree_is_written;
     region *region;
     uintptr_t low, high;
     columns columns;
@@ -44,11 +48,16 @@ static inline bool region_link_holds(region_link link) {
 }
 
 /* Those that return bool give false when memory runs out. */
-bool region_tree_insert(region_tree *tree, region *r);
+bool region_tree_insert(region_tree *tree, region *r, bool is_written);
 void region_tree_remove(region_tree *tree, region *r);
 
-/* Appends the regions that share a byte with r, which is not in the tree yet. */
-bool region_tree_find_overlaps(const region_tree *tree, const region *r, region_list *found);
+void region_tree_mark_written(region_tree *tree, region *r);
+
+typedef enum region_filter { REGIONS_WRITTEN = 1, REGIONS_ONLY_READ, REGIONS_ALL } region_filter;
+
+/* Appends the other regions that share a byte with r. */
+bool region_tree_find_overlaps(const region_tree *tree, const region *r, region_filter filter,
+                               region_list *found);
 
 /* Appends every region, by rising address. */
 bool region_tree_list(const region_tree *tree, region_list *all);

@@ -168,7 +168,7 @@ tr_tensor tr_new(tr_runtime *rt, tr_dtype dtype, tr_shape shape) {
     }
     if (!rt->recorder && rt->tracker.ledger.failed_count > 0) {
         ledger_begin_round(&rt->tracker.ledger);
-        region *r = graph_access_view(&rt->tracker, tr_in(&t), 0);
+        region *r = graph_access_view(&rt->tracker, tr_out(&t), 0);
         if (r)
             infer_renew(r);
     }

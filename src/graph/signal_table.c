@@ -150,10 +150,19 @@ OFF_PATH void tr_barrier(tr_ctx *k) {
     settle_tiles(k);
     gang *g = &k->task->gang;
     int32_t passed = signal_value(&g->barriers_passed);
+    if (task_has_failed(k->task)) /* the read above orders this after signal_break_barrier() */
+        context_abandon(k);
     if (atomic_fetch_add_explicit(&g->arrived, 1, memory_order_acq_rel) + 1 < k->call->blocks) {
         tr_await(k, &g->barriers_passed, TR_NE, passed);
+        if (task_has_failed(k->task))
+            context_abandon(k);
         return;
     }
     atomic_store_explicit(&g->arrived, 0, memory_order_relaxed); /* the notify publishes it */
     tr_notify(k, &g->barriers_passed, TR_ADD, 1);
+}
+
+void signal_break_barrier(tr_ctx *k) {
+    if (k->call->blocks > 1)
+        update_signal(k->executor->rt, k->executor, &k->task->gang.barriers_passed, TR_ADD, 1);
 }

@@ -30,6 +30,9 @@ bool signal_table_park(signal_table *table, tr_ctx *k);
 tr_ctx *signal_table_poll(signal_table *table);
 tr_ctx *signal_table_cancel(signal_table *table);
 
+/* Sends away the other blocks of a task that has just failed, which could never all meet. */
+void signal_break_barrier(tr_ctx *k);
+
 /* Appends what a blocked kernel waits for. */
 void signal_describe_wait(const tr_ctx *k, message *m);
 

@@ -87,6 +87,7 @@ OFF_PATH static tr_status reserve_slowly(tr_runtime *rt, task **t) {
 
 tr_status graph_reserve(tr_runtime *rt, task **t) {
     const tracker *tr = &rt->tracker;
+    rt->direct.repeatable = NULL;
     if (!tr->ledger.lost_track && tr->layouts.count < tr->layouts.collect_at &&
         rt->ring.head < rt->direct.next_review && (*t = task_ring_reserve(&rt->ring)))
         return TR_OK;
@@ -129,14 +130,11 @@ tr_status graph_encode(tr_runtime *rt, const tr_task *spec, const char *site, ta
 }
 
 region *graph_access(tracker *t, const call_arg *arg, tr_task_id id) {
-    tr_arg_kind kind = arg_kind(arg);
-    region *r =
-        kind <= TR_ARG_INOUT ? region_map_find(&t->regions, arg->as.ptr, arg_layout(arg)) : NULL;
-    if (r && kind == TR_ARG_IN)
-        infer_access(t, r, false, id);
-    else if (r)
-        infer_access(t, r, true, id);
-    return r;
+    if (arg_kind(arg) == TR_ARG_IN)
+        return infer_access(t, arg->as.ptr, arg_layout(arg), false, id);
+    if (kind_writes(arg_kind(arg)))
+        return infer_access(t, arg->as.ptr, arg_layout(arg), true, id);
+    return NULL;
 }
 
 region *graph_access_view(tracker *t, tr_arg access, tr_task_id id) {
@@ -166,7 +164,7 @@ void graph_access_usable(tr_runtime *rt, const tr_arg *args, int count, tr_task_
 }
 
 OFF_PATH void graph_submit_refused(tr_runtime *rt, const tr_task *spec) {
-    task *t;
+    task *t = NULL;
     if (graph_open_empty(rt, &t) != TR_OK)
         return;
     if (spec->id)
@@ -203,7 +201,7 @@ HOT_PATH OFF_PATH static tr_status infer_and_publish(tr_runtime *rt, const tr_ta
 }
 
 static inline tr_status submit(tr_runtime *rt, const tr_task *spec, const char *site) {
-    task *t;
+    task *t = NULL;
     tr_status status = graph_reserve(rt, &t);
     if (status == TR_OK && spec->after_count != 0)
         status = graph_check_after(rt, spec, site, id_at(1, 0), rt->ring.head, rt->ring.capacity);
@@ -213,7 +211,8 @@ static inline tr_status submit(tr_runtime *rt, const tr_task *spec, const char *
     return !spec->id && direct_run(rt, t) ? TR_OK : infer_and_publish(rt, spec, t);
 }
 
-HOT_PATH tr_status tr_submit_at(tr_runtime *rt, const tr_task *spec, const char *site) {
+HOT_PATH OFF_PATH static tr_status submit_any(tr_runtime *rt, const tr_task *spec,
+                                              const char *site) {
     if (called_from_kernel(rt, "tr_submit"))
         return TR_ERR_STATE;
     site = site ? site : "(unknown)";
@@ -225,4 +224,19 @@ HOT_PATH tr_status tr_submit_at(tr_runtime *rt, const tr_task *spec, const char 
     if (status != TR_OK)
         graph_submit_refused(rt, spec);
     return status;
+}
+
+HOT_PATH OFF_PATH static tr_status submit_again(tr_runtime *rt, const tr_task *spec,
+                                                const char *site) {
+    task *t = rt->direct.repeatable;
+    if (!spec || !site || !direct_may_repeat(&rt->direct) ||
+        !encode_again(rt, spec, site, (call *)t->payload))
+        return submit_any(rt, spec, site);
+    rt->task_count++;
+    return direct_repeat(rt) ? TR_OK : infer_and_publish(rt, spec, t);
+}
+
+tr_status tr_submit_at(tr_runtime *rt, const tr_task *spec, const char *site) {
+    return !current_executor && rt->direct.repeatable ? submit_again(rt, spec, site)
+                                                      : submit_any(rt, spec, site);
 }

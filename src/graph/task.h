@@ -7,6 +7,7 @@
 #ifndef TILERUN_GRAPH_TASK_H
 #define TILERUN_GRAPH_TASK_H
 
+#include "base/clock.h"
 #include "base/tuning.h"
 #include "graph/call.h"
 #include "graph/ledger.h"
@@ -64,6 +65,18 @@ static inline uint64_t gate_for(tr_task_id id) { return id_lap(id) << GATE_LAP_S
 /* Whether the gate belongs to that task, and the task has not finished. */
 static inline bool gate_is_open(uint64_t gate, tr_task_id id) {
     return (gate & (UINT64_MAX << GATE_LAP_SHIFT | GATE_FINISHED)) == gate_for(id);
+}
+
+/* Most tasks fill three lines of their slot. A worker writes only the first. */
+static inline void task_prefetch(const task *t, bool to_fill) {
+    const char *lines = (const char *)t;
+    prefetch_to_write(lines);
+    for (size_t line = 1; line < 3; line++) {
+        if (to_fill)
+            prefetch_to_write(lines + line * TR_CACHE_LINE);
+        else
+            __builtin_prefetch(lines + line * TR_CACHE_LINE);
+    }
 }
 
 /* Tasks linked by `next`, which a platform queues as one batch. */

@@ -65,18 +65,6 @@ static inline void release_slot(task_ring *ring, uint32_t slot) {
     ring->live--;
 }
 
-/* Most tasks fill three lines of their slot. A worker writes only the first. */
-static inline void task_prefetch(const task *t, bool to_fill) {
-    const char *lines = (const char *)t;
-    prefetch_to_write(lines);
-    for (size_t line = 1; line < 3; line++) {
-        if (to_fill)
-            prefetch_to_write(lines + line * TR_CACHE_LINE);
-        else
-            __builtin_prefetch(lines + line * TR_CACHE_LINE);
-    }
-}
-
 /* A reused slot looks like a task that succeeded, so fail the successors of failed tasks first. */
 static void fail_successors(task_ring *ring) {
     for (uint32_t slot = 0; slot < ring->capacity; slot++) {
@@ -151,8 +139,20 @@ task *task_ring_reserve(task_ring *ring) {
     return t ? t : reserve_further_on(ring);
 }
 
-OFF_PATH static tr_task_id *spill_predecessors(task *t, ledger *l) {
-    tr_task_id *list = malloc(l->edge_count * sizeof *list);
+OFF_PATH static tr_task_id *spill_predecessors(task_ring *ring, task *t) {
+    /* So many edges are worth a look at which are still needed, for this task and its like. */
+    ledger *l = ring->ledger;
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < l->edge_count; i++) {
+        uint32_t slot = id_slot(l->edges[i]);
+        if (l->edge_count >= MANY_EDGES && task_is_finished(&ring->slots[slot]) &&
+            !finished_badly(&ring->slots[slot]))
+            release_slot(ring, slot);
+        else
+            l->edges[kept++] = l->edges[i];
+    }
+    l->edge_count = kept;
+    tr_task_id *list = malloc(MAX(kept, 1) * sizeof *list);
     t->owns_predecessors = true;
     if (!list) {
         l->lost_track = l->follows_failure = true;
@@ -166,7 +166,7 @@ void task_ring_publish(task_ring *ring, task *t, task_state state) {
     /* The edges go behind the call if they fit there. */
     size_t used = t->call == (const call *)t->payload ? call_bytes(t->call) : 0;
     bool fits = used + l->edge_count * sizeof(tr_task_id) <= sizeof t->payload;
-    tr_task_id *list = fits ? (tr_task_id *)(t->payload + used) : spill_predecessors(t, l);
+    tr_task_id *list = fits ? (tr_task_id *)(t->payload + used) : spill_predecessors(ring, t);
     size_t count = l->edge_count;
     for (size_t i = 0; i < count; i++)
         list[i] = l->edges[i];

@@ -26,10 +26,10 @@ static void resume(platform *self, executor *from, tr_ctx *blocked) {
 }
 
 static uint64_t worker_calls(platform *self, int index) {
-    pool *p = (pool *)self;
-    return executor_calls(&p->workers[index].executor) +
-           (index == 0 ? executor_calls(&p->direct) : 0);
+    return executor_calls(&((pool *)self)->workers[index].executor);
 }
+
+static void complete(executor *e, task *t) { worker_leave_task(worker_of(e), t); }
 
 static void close_pool(platform *self) {
     pool *p = (pool *)self;
@@ -46,8 +46,6 @@ static void close_pool(platform *self) {
             next = k->next;
             context_destroy(k);
         }
-    if (p->direct_context)
-        context_destroy(p->direct_context);
     free(p->workers);
     free(p);
 }
@@ -99,10 +97,8 @@ tr_status cpu_open(tr_runtime *rt) {
                              .resume = resume,
                              .worker_calls = worker_calls,
                              .close = close_pool,
-                             .prepare_direct = prepare_direct,
-                             .run_directly = run_directly,
-                             .take_over = take_over};
-    p->rt = p->direct.rt = rt;
+                             .complete = complete};
+    p->rt = rt;
     p->sleep_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     rt->platform = &p->platform;
     if (!add_workers(p, rt->options.threads))

@@ -105,7 +105,10 @@ HOT_PATH OFF_PATH bool worker_find_work(worker *w, uint64_t least_batch) {
          atomic_load_explicit(&w->pool->seat_request, memory_order_relaxed) == SEAT_TAKE))
         least_batch = 1;
     if (steal(w)) {
-        if (run_queue_length(&w->queue) > 1)
+        int64_t stolen = run_queue_length(&w->queue);
+        for (int64_t i = 0; i < MIN(stolen, ADMIT_BATCH); i++)
+            task_prefetch(run_queue_peek(&w->queue, i), false);
+        if (stolen > 1)
             pool_wake(w->pool, 1);
     } else if (task_ring_backlog(&w->executor.rt->ring) < least_batch || !admit(w)) {
         return false;

@@ -62,10 +62,6 @@ struct pool {
     int count;
     worker *workers;
 
-    /* The submitter's own, for the tasks that it runs directly. They count as worker 0's. */
-    alignas(TR_CACHE_LINE) executor direct;
-    tr_ctx *direct_context;
-
     /* Read for every task, and written only when a thread sleeps or wakes. */
     alignas(TR_CACHE_LINE) _Atomic int sleepers; /* workers that a push may wake */
     _Atomic bool stand_in_asleep;
@@ -140,14 +136,5 @@ void pool_note_idle(pool *p);
 
 wait_result submitter_wait(platform *self, task *t, wait_purpose purpose);
 void *stand_in_main(void *pool_pointer);
-
-/* ---- direct.c: the platform's side of graph/direct.h ---- */
-
-bool prepare_direct(platform *self);
-leave_reason run_directly(platform *self, task *t);
-void take_over(platform *self);
-
-/* For the stand-in, after each nap. Returns whether tasks were being run directly. */
-bool watch_direct(pool *p, uint64_t *calls_before);
 
 #endif

@@ -141,7 +141,7 @@ void *stand_in_main(void *pool_pointer) {
             stand_in_works(p);
         had_work = has_work;
         turns_seen = turns;
-        quiet_naps = watch_direct(p, &direct_calls) || has_work ? 0 : quiet_naps + 1;
+        quiet_naps = direct_watch(&p->rt->direct, &direct_calls) || has_work ? 0 : quiet_naps + 1;
         /* The last quiet nap is the second look after saying that it sleeps. */
         atomic_store_explicit(&p->stand_in_asleep, quiet_naps >= STAND_IN_QUIET_NAPS,
                               memory_order_relaxed);
