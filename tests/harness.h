@@ -77,8 +77,8 @@ static inline void open_runtime(tr_options options) {
 /* Replaces `rt`: OPEN(.threads = 2, .task_window = 4). */
 #define OPEN(...) open_runtime((tr_options){__VA_ARGS__})
 
-/* Alone with the submitter, with one worker, and with more workers than most machines' cores. */
-#define FOR_THREADS(threads) for (int threads = 1; (threads) <= 8; (threads) *= (threads) + 1)
+/* Runs a block with `threads` as 1, 2 and 6. */
+#define FOR_THREADS for (int threads = 1; threads <= 8; threads += threads * threads)
 
 #define TRY(function, ...)                                                                         \
     tr_submit(                                                                                     \

@@ -6,7 +6,7 @@
 static int32_t gate;
 
 TEST(a_writer_waits_for_a_slow_reader_on_another_wrap) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads);
         int32_t x = -1, y[8];
         tr_task_id slow = closed_gate(&gate);
@@ -56,7 +56,7 @@ static void write_columns_then_read_all(int writers, int readers, int slow_write
 
 TEST(every_reader_waits_for_every_writer_of_a_column_block) {
     const int writers[] = {17, 65, 200, 1000};
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads, .task_window = threads == 2 ? 16 : 0);
         for (int i = 0; i < LENGTH(writers); i++)
             for (int slow = 0; slow < writers[i]; slow += 1 + slow / 2 * SLOWDOWN)
@@ -154,7 +154,7 @@ TEST(hundreds_of_matrices_each_tiled_its_own_way) {
 }
 
 TEST(explicit_edges_and_tasks_without_a_kernel_order_others) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads, .task_window = 4);
         int32_t done = 0, seen = 0;
         tr_task_id slow = closed_gate(&gate), ids[100], join;
@@ -172,7 +172,7 @@ TEST(explicit_edges_and_tasks_without_a_kernel_order_others) {
 }
 
 TEST(a_manual_scope_drops_only_the_edges_inside_it) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads);
         int32_t x[2] = {0}, met = 0, inside = 0, after = 0, first_gate, second_gate;
         tr_tensor both = tr_wrap(x, TR_I32, TR_SHAPE(2));

@@ -6,7 +6,7 @@
 static int32_t gate;
 
 TEST(a_failure_names_the_kernel_and_stops_only_its_dependents) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads);
         int32_t read = 0, written = 0, further = 0, stopped = 0, ran = 0;
         tr_task_id id;
@@ -43,7 +43,7 @@ TEST(the_first_error_sticks) {
 }
 
 TEST(a_failure_is_remembered_after_its_slot_is_reused) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads, .task_window = 8);
         int32_t x = 0, stopped = 0, ran = 0;
         tr_task_id id, slow = closed_gate(&gate);
@@ -182,7 +182,7 @@ static void trespass(tr_ctx *k) {
 }
 
 TEST(a_kernel_that_calls_its_own_runtime_fails) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads);
         tr_graph *graph;
         assert_ok(tr_record_begin(rt, NULL, 0));

@@ -119,10 +119,10 @@ TEST(each_block_runs_once_before_any_successor) {
     static int32_t marks[3000];
     const int counts[] = {0, 1, 2, 13, 3000};
     tr_tensor all = tr_wrap(marks, TR_I32, TR_SHAPE(3000));
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads);
         for (int i = 0; i < LENGTH(counts); i++) {
-            int32_t total, blocks = counts[i] ? counts[i] : 1;
+            int32_t total = 0, blocks = counts[i] ? counts[i] : 1;
             SUBMIT(fill, TR_ARGS(tr_out(&all), tr_i64(0)));
             SUBMIT(mark_block, TR_ARGS(tr_inout(&all)), .blocks = counts[i]);
             SUBMIT(sum, TR_ARGS(tr_in(&all), tr_out(CELL(&total))));
@@ -142,7 +142,7 @@ static void spin_together(tr_ctx *k) {
 }
 
 TEST(blocks_spread_over_every_worker) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads);
         int32_t arrived = 0;
         SUBMIT(spin_together, TR_ARGS(tr_ptr(&arrived)), .blocks = threads);
@@ -158,7 +158,7 @@ static void fail_block_2(tr_ctx *k) {
 }
 
 TEST(one_failed_block_fails_the_task) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads);
         int32_t x = 0;
         SUBMIT(fail_block_2, TR_ARGS(tr_out(CELL(&x))), .blocks = 9, .sync_start = threads == 2);

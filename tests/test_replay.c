@@ -13,7 +13,7 @@ static tr_tensor row_of(int32_t *data, int length) {
 }
 
 TEST(nothing_runs_until_a_replay) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads, .task_window = 4);
         int32_t cells[50] = {0};
         RECORD(NULL, 0);
@@ -83,26 +83,27 @@ TEST(views_and_predicates_move_with_a_strided_parameter) {
 }
 
 TEST(a_replay_is_ordered_against_the_tasks_around_it) {
-    FOR_THREADS(threads)
-    for (int declared = 0; declared < 2; declared++) {
-        OPEN(.threads = threads);
-        int32_t x = 0, y = -1, before = 0, after = 0;
-        const tr_arg params[] = {tr_in(CELL(&x)), tr_out(CELL(&y))};
-        RECORD(params, 2 * declared);
-        SUBMIT(sum, TR_ARGS(tr_in(CELL(&x)), tr_out(CELL(&y))));
-        END();
-        for (int slow_one = 0; slow_one < 2; slow_one++) {
-            tr_task_id slow = closed_gate(&gate);
-            SUBMIT(fill, TR_ARGS(tr_out(CELL(&x)), tr_i64(slow_one)),
-                   TR_AFTER(slow_one ? slow : 0));
-            SUBMIT(sum, TR_ARGS(tr_in(CELL(&y)), tr_out(CELL(&before))),
-                   TR_AFTER(slow_one ? 0 : slow));
-            REPLAY(params, 2 * declared);
-            SUBMIT(fill, TR_ARGS(tr_out(CELL(&x)), tr_i64(9)));
-            SUBMIT(sum, TR_ARGS(tr_in(CELL(&y)), tr_out(CELL(&after))));
-            release(&gate);
-            assert_ok(tr_wait(rt));
-            assert_true(before == slow_one - 1 && after == slow_one);
+    FOR_THREADS {
+        for (int declared = 0; declared < 2; declared++) {
+            OPEN(.threads = threads);
+            int32_t x = 0, y = -1, before = 0, after = 0;
+            const tr_arg params[] = {tr_in(CELL(&x)), tr_out(CELL(&y))};
+            RECORD(params, 2 * declared);
+            SUBMIT(sum, TR_ARGS(tr_in(CELL(&x)), tr_out(CELL(&y))));
+            END();
+            for (int slow_one = 0; slow_one < 2; slow_one++) {
+                tr_task_id slow = closed_gate(&gate);
+                SUBMIT(fill, TR_ARGS(tr_out(CELL(&x)), tr_i64(slow_one)),
+                       TR_AFTER(slow_one ? slow : 0));
+                SUBMIT(sum, TR_ARGS(tr_in(CELL(&y)), tr_out(CELL(&before))),
+                       TR_AFTER(slow_one ? 0 : slow));
+                REPLAY(params, 2 * declared);
+                SUBMIT(fill, TR_ARGS(tr_out(CELL(&x)), tr_i64(9)));
+                SUBMIT(sum, TR_ARGS(tr_in(CELL(&y)), tr_out(CELL(&after))));
+                release(&gate);
+                assert_ok(tr_wait(rt));
+                assert_true(before == slow_one - 1 && after == slow_one);
+            }
         }
     }
 }
@@ -154,7 +155,7 @@ static void fail_on_request(tr_ctx *k) {
 }
 
 TEST(a_failure_inside_a_replay_stops_its_dependents_and_spoils_no_later_replay) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads);
         int32_t chain = 0, beside = 0, outside = 0;
         RECORD(TR_PARAMS(tr_i64(0)));

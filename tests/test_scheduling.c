@@ -8,7 +8,7 @@ static void mark_block(tr_ctx *k) { arg_i32(k, 0)[tr_block(k)]++; }
 
 TEST(gangs_released_by_two_producers_at_once_run_each_block_once) {
     enum { RUNS = 10000 / SLOWDOWN };
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads);
         int32_t marks[8][13] = {{0}}, a, b;
         tr_tensor all = tr_wrap(marks, TR_I32, TR_SHAPE(8, 13));
@@ -35,24 +35,25 @@ static uint64_t all_calls(void) {
 }
 
 TEST(empty_tasks_are_each_run_and_counted_once) {
-    FOR_THREADS(threads)
-    for (int window = 4; window <= 1024; window *= 16) {
-        OPEN(.threads = threads, .task_window = window);
-        int32_t runs[128] = {0};
-        for (int i = 0; i < 128 * 50; i++)
-            SUBMIT(count, TR_ARGS(tr_ptr(runs + i % 128)));
-        assert_ok(tr_wait(rt));
-        for (int i = 0; i < 128; i++)
-            assert_int_equal(runs[i], 50);
-        assert_int_equal(tr_get_stats(rt).tasks, 128 * 50);
-        assert_int_equal(all_calls(), 128 * 50);
+    FOR_THREADS {
+        for (int window = 4; window <= 1024; window *= 16) {
+            OPEN(.threads = threads, .task_window = window);
+            int32_t runs[128] = {0};
+            for (int i = 0; i < 128 * 50; i++)
+                SUBMIT(count, TR_ARGS(tr_ptr(runs + i % 128)));
+            assert_ok(tr_wait(rt));
+            for (int i = 0; i < 128; i++)
+                assert_int_equal(runs[i], 50);
+            assert_int_equal(tr_get_stats(rt).tasks, 128 * 50);
+            assert_int_equal(all_calls(), 128 * 50);
+        }
     }
 }
 
 TEST(thousands_of_tasks_may_become_ready_together) {
     enum { N = 10000 };
     static int32_t runs[N];
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads);
         int32_t gate;
         memset(runs, 0, sizeof runs);
@@ -70,7 +71,7 @@ TEST(thousands_of_tasks_may_become_ready_together) {
 static const int pauses_us[] = {0, 20, 60, 200, 1000, 2000, 0, 40000};
 
 TEST(a_task_starts_with_no_further_call) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads);
         int32_t done = 0, x;
         for (int i = 0; i < 2 * LENGTH(pauses_us); i++) {
@@ -90,7 +91,7 @@ static void spin_together(tr_ctx *k) {
 }
 
 TEST(as_many_kernels_as_threads_start_while_the_submitter_is_away) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads);
         for (int i = 0; i < LENGTH(pauses_us); i++) {
             int32_t arrived = 0;
@@ -115,7 +116,7 @@ static void check_crowd(tr_ctx *k) {
 }
 
 TEST(no_more_kernels_than_threads_run_at_once) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads, .task_window = 64);
         int32_t running = 0;
         for (int i = 0; i < 200; i++) {
@@ -128,7 +129,7 @@ TEST(no_more_kernels_than_threads_run_at_once) {
 }
 
 TEST(a_full_window_holds_the_submitter_back) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads, .task_window = 6);
         int32_t done = 0, x;
         for (int i = 1; i <= 60; i++) {
@@ -141,7 +142,7 @@ TEST(a_full_window_holds_the_submitter_back) {
 }
 
 TEST(a_blocked_task_holds_only_its_own_slot) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads, .task_window = 8);
         int32_t gate, x = 0;
         closed_gate(&gate);

@@ -82,7 +82,7 @@ TEST(scopes_nest_deeply_and_outer_tensors_stay_usable) {
 }
 
 TEST(an_open_scope_pins_neither_slots_nor_inner_tensors) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads, .task_window = 16, .heap_bytes = MIB / 4);
         int32_t x = -1;
         assert_ok(tr_scope_begin(rt));
@@ -101,7 +101,7 @@ TEST(an_open_scope_pins_neither_slots_nor_inner_tensors) {
 }
 
 TEST(the_heap_grows_past_scopes_whose_tasks_are_blocked) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads, .heap_bytes = 1);
         int32_t results[300];
         tr_task_id slow = closed_gate(&gate);
@@ -131,7 +131,7 @@ TEST(a_tensor_that_orders_nothing_still_outlasts_its_tasks) {
 }
 
 TEST(one_blocked_scope_does_not_keep_later_ones_from_being_reused) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads, .heap_bytes = MIB / 4);
         int32_t first = 0, x;
         pass_through(MIB / 16, -1, &first, closed_gate(&gate));
@@ -168,7 +168,7 @@ TEST(the_default_limit_refuses_more_than_the_machine_has) {
 }
 
 TEST(near_the_limit_tensors_of_any_size_wait_their_turn) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads, .memory_limit = 4 * MIB, .heap_bytes = 64 * MIB);
         int32_t results[200];
         for (int i = 0; i < LENGTH(results); i++) {

@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 TEST(waiters_give_up_their_workers_to_a_later_task) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads);
         int32_t counter = 0;
         for (int i = 0; i < 2 * threads; i++)
@@ -16,17 +16,18 @@ TEST(waiters_give_up_their_workers_to_a_later_task) {
 
 TEST(many_blocks_and_tasks_can_wait_for_each_other) {
     const int counts[] = {48, SANITIZED ? 300 : 2000};
-    FOR_THREADS(threads)
-    for (int i = 0; i < LENGTH(counts); i++) {
-        OPEN(.threads = threads, .task_window = 4);
-        int32_t blocks = 0, tasks = 0, n = counts[i];
-        SUBMIT(meet, TR_ARGS(tr_ptr(&blocks), tr_i64(n)), .blocks = n);
-        assert_ok(tr_wait(rt));
-        for (int task = 0; task < n; task++)
-            SUBMIT(meet, TR_ARGS(tr_ptr(&tasks), tr_i64(n)));
-        assert_ok(tr_wait(rt));
-        assert_true(blocks == n && tasks == n);
-        assert_in_range(tr_get_stats(rt).task_window, n, 4 * n);
+    FOR_THREADS {
+        for (int i = 0; i < LENGTH(counts); i++) {
+            OPEN(.threads = threads, .task_window = 4);
+            int32_t blocks = 0, tasks = 0, n = counts[i];
+            SUBMIT(meet, TR_ARGS(tr_ptr(&blocks), tr_i64(n)), .blocks = n);
+            assert_ok(tr_wait(rt));
+            for (int task = 0; task < n; task++)
+                SUBMIT(meet, TR_ARGS(tr_ptr(&tasks), tr_i64(n)));
+            assert_ok(tr_wait(rt));
+            assert_true(blocks == n && tasks == n);
+            assert_in_range(tr_get_stats(rt).task_window, n, 4 * n);
+        }
     }
 }
 
@@ -68,7 +69,7 @@ static void relay(tr_ctx *k) {
 }
 
 TEST(a_signal_carries_earlier_writes_and_is_never_lost) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads);
         int32_t turns[2] = {0}, words[2] = {0};
         for (int i = 0; i < 2; i++)
@@ -95,7 +96,7 @@ static void *ask(void *unused) {
 }
 
 TEST(any_thread_may_raise_a_signal_while_the_submitter_works) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads);
         question = answer = 0;
         pthread_t asker;
@@ -140,7 +141,7 @@ static void rotate(tr_ctx *k) {
 
 TEST(barriers_work_for_any_number_of_blocks_with_or_without_sync_start) {
     const int counts[] = {1, 2, 3, 48};
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads, .task_window = 4);
         int32_t cells[8][48];
         for (int t = 0; t < 8; t++) {
@@ -162,7 +163,7 @@ static void occupy(tr_ctx *k) {
 }
 
 TEST(a_sync_start_task_gets_through_beside_a_long_block) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads);
         int32_t started = 0, met = 0;
         SUBMIT(occupy, TR_ARGS(tr_ptr(&started)));
@@ -182,7 +183,7 @@ static void desert(tr_ctx *k) {
 }
 
 TEST(a_barrier_that_a_block_skips_is_a_hang) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads);
         SUBMIT(desert, TR_ARGS(tr_i64(false)), .blocks = 4);
         assert_error(tr_wait(rt), TR_ERR_HANG, "3 of 4 blocks");
@@ -190,7 +191,7 @@ TEST(a_barrier_that_a_block_skips_is_a_hang) {
 }
 
 TEST(a_failed_block_frees_its_siblings_from_the_barrier_and_harms_no_other_task) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads);
         int32_t gate, bystander = 0;
         tr_task_id gang, slow = closed_gate(&gate);

@@ -4,7 +4,7 @@
 static int32_t gate;
 
 TEST(the_submitter_reads_what_a_slow_task_wrote_and_waits_for_nothing_else) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads);
         int32_t n[2] = {0}, seen = 0, unrelated = 0;
         tr_task_id slow = closed_gate(&gate);
@@ -48,7 +48,7 @@ TEST(reads_and_writes_are_dense_and_row_major) {
 }
 
 TEST(waiting_for_one_task_leaves_the_others) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads, .task_window = 4);
         int32_t x = 0;
         tr_task_id id, slow = closed_gate(&gate);
@@ -111,7 +111,7 @@ TEST(bad_waits_are_refused) {
 }
 
 TEST(a_hang_names_the_kernel_its_site_and_its_wait) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads);
         int32_t met = 40, x = 0;
         tr_task stuck = {&(tr_kernel){.name = "lonely", .fn = meet},
@@ -132,7 +132,7 @@ TEST(a_hang_names_the_kernel_its_site_and_its_wait) {
 }
 
 TEST(every_kind_of_wait_notices_a_hang) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads);
         int32_t x = 0;
         assert_refused(tr_wait_task(rt, closed_gate(&gate)), TR_ERR_HANG, "\"hold\"");
@@ -145,7 +145,7 @@ TEST(every_kind_of_wait_notices_a_hang) {
 static void nap(tr_ctx *k) { sleep_us(tr_arg_i64(k, 0)); }
 
 TEST(slow_is_not_hung) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads);
         tr_task_id slow, waiter = closed_gate(&gate);
         SUBMIT(nap, TR_ARGS(tr_i64(100000)), .id = &slow);
@@ -163,7 +163,7 @@ static tr_status wait_patiently(void) {
 }
 
 TEST(a_timeout_names_the_long_kernel_and_can_be_waited_out) {
-    FOR_THREADS(threads) {
+    FOR_THREADS {
         OPEN(.threads = threads, .timeout_ms = 10);
         int32_t phase = 0, x = 0;
         tr_task_id id;
