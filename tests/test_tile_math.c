@@ -83,6 +83,18 @@ static tr_tensor with_specials(tr_tensor t) {
     return t;
 }
 
+static double reference(const vector_case *c, tr_tensor a, tr_tensor b, double scalar, int64_t i,
+                        int64_t j) {
+    if (c->form == WITH_SCALAR || c->form == FILL)
+        return c->reference(GET(a, i, j), rounded(a.dtype, scalar));
+    if (c->form != REDUCTION)
+        return c->reference(GET(a, i, j), GET(b, i, c->form == BINARY ? j : 0));
+    double result = GET(a, i, 0);
+    for (int64_t p = 1; p < a.shape[1]; p++)
+        result = c->reference(result, GET(a, i, p));
+    return result;
+}
+
 static void check_vector_case(const vector_case *c, tr_dtype dtype, int64_t rows, int64_t cols) {
     const tr_tensor a = with_specials(random_layout(dtype, TR_SHAPE(rows, cols)));
     const tr_tensor b = with_specials(random_layout(dtype, TR_SHAPE(rows, cols)));
@@ -93,12 +105,7 @@ static void check_vector_case(const vector_case *c, tr_dtype dtype, int64_t rows
     expect_success();
     for (int64_t i = 0; i < rows; i++) {
         for (int64_t j = 0; j < out.shape[1]; j++) {
-            const double other = c->form == WITH_SCALAR || c->form == FILL
-                                     ? rounded(dtype, scalar)
-                                     : GET(b, i, c->form == BINARY ? j : 0);
-            double exact = c->form == REDUCTION ? GET(a, i, 0) : c->reference(GET(a, i, j), other);
-            for (int64_t p = 1; c->form == REDUCTION && p < cols; p++)
-                exact = c->reference(exact, GET(a, i, p));
+            const double exact = reference(c, a, b, scalar, i, j);
             double tolerance = 0; /* all else is correctly rounded */
             if (c->opcode == TR_TEXP)
                 tolerance = 2 * rounding_of(dtype) * exact + (dtype == TR_F32 ? 0x1p-149 : 0x1p-24);

@@ -10,7 +10,7 @@ static const char op[] = "tr_gemm";
 static cube_step step_for(const tr_tensor *a, const tr_tensor *b) {
     enum { THIN = 16, OPERAND_BYTES = 64 * 1024 };
     if (a->shape[1] <= THIN && a->shape[2] > CUBE_TILE && b->stride[1] == 1)
-        return (cube_step){THIN, THIN, OPERAND_BYTES / THIN / tr_dtype_size(a->dtype)};
+        return (cube_step){THIN, THIN, OPERAND_BYTES / THIN / (a->dtype == TR_F32 ? 4 : 2)};
     return SQUARE_STEP;
 }
 

@@ -6,7 +6,9 @@
 
 /* For code that is written once and specialised by the constants that each caller passes. */
 #define INLINE static inline __attribute__((always_inline))
-#ifdef __clang__
+#ifdef TILERUN_SANITIZED
+#define UNROLL /* unrolled loops full of checks are very slow to compile */
+#elif defined(__clang__)
 #define UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define UNROLL _Pragma("GCC unroll 32")

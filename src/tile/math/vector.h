@@ -235,9 +235,10 @@ INLINE vec fold(vec a, vec b, bool within_groups, vec_operation combine) {
  */
 INLINE void reduce_each(vec *v, int count, vec_operation combine) {
     UNROLL for (int width = 2; width <= LANES; width *= 2) {
-        if (count < width)
+        const int pairs = count / width;
+        if (pairs == 0)
             v[0] = fold(v[0], v[0], width <= 4, combine);
-        UNROLL for (int64_t i = 0; i < count / width; i++) {
+        UNROLL for (int64_t i = 0; i < pairs; i++) {
             v[i] = fold(v[2 * i], v[2 * i + 1], width <= 4, combine);
         }
     }

@@ -1,0 +1,28 @@
+/* One core's pipes, for the kernel that it is running: when each instruction would run, and
+ * whether anything orders two that touch the same bytes. */
+#ifndef TILERUN_TILE_CHECK_PIPES_H
+#define TILERUN_TILE_CHECK_PIPES_H
+
+#include "graph/observer.h"
+#include "tile/check/findings.h"
+#include "tile/check/issued.h"
+#include "tile/chip.h"
+
+typedef struct pipes pipes;
+
+/* Without findings it only keeps time. Returns NULL if there is no memory. */
+pipes *pipes_create(const chip_spec *chip, findings *f);
+void pipes_destroy(pipes *p);
+
+/* All of these run on the kernel's fiber, and may fail its task. A kernel that fails gets no
+ * pipes_end(). Times are virtual nanoseconds since the kernel began. */
+void pipes_begin(pipes *p, tr_ctx *k);
+void pipes_issue(pipes *p, tr_ctx *k, const issued *instruction);
+
+/* Returns when that use of a signal happens. For SIGNAL_SEEN, `now` is when the wait ended. */
+double pipes_signal(pipes *p, tr_ctx *k, signal_use use, const char *site, double now);
+
+/* Returns when every pipe has drained. */
+double pipes_end(pipes *p, tr_ctx *k);
+
+#endif

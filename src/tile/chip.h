@@ -1,0 +1,22 @@
+/* The chips, as data. */
+#ifndef TILERUN_TILE_CHIP_H
+#define TILERUN_TILE_CHIP_H
+
+#include <tilerun/tile.h>
+
+/* A cluster is one cube core and two vector cores. */
+enum { CORES_PER_CLUSTER = 3, MAX_CLUSTERS = 36, MAX_SCHEDULERS = 4 };
+
+typedef struct chip_spec {
+    const char *name, *simulator;
+    int clusters, schedulers;
+    double clock_ghz;
+    int buffer_kib[TR_BIAS + 1];
+    bool needs_vector_barrier; /* between overlapping accesses within the V pipe */
+} chip_spec;
+
+/* The first is the smaller, whose buffer sizes hold on `cpu` too. */
+enum { CHIP_COUNT = 2 };
+extern const chip_spec chips[CHIP_COUNT];
+
+#endif
