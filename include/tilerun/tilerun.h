@@ -31,19 +31,25 @@ typedef enum tr_status {
     TR_ERR_HANG,     /* kernels wait for something that nothing can bring about */
     TR_ERR_TIMEOUT,  /* no task finished within timeout_ms */
     TR_ERR_PLATFORM, /* no such platform in this build */
+    TR_ERR_CHECK,    /* a simulator found a race, or something else that a device would get wrong */
 } tr_status;
 
 typedef struct tr_runtime tr_runtime;
 
 /* Zero means the default, or the environment variable where one is named and set. */
 typedef struct tr_options {
-    const char *platform; /* TILERUN_PLATFORM; "cpu" */
+    const char *platform; /* TILERUN_PLATFORM; "cpu", "a2a3sim" or "a5sim" */
     int threads;          /* TILERUN_THREADS; the CPUs that affinity and cgroup quota allow */
     int task_window;      /* unfinished tasks before submission waits; 4 or more; grows at need */
     size_t heap_bytes;    /* bytes of closed scopes before tr_new waits; grows at need */
     size_t memory_limit;  /* most bytes for tensors and task slots; half of the machine's */
     size_t stack_bytes;   /* each kernel's stack; 1 MiB */
     int timeout_ms;       /* a wait gives up when no task finishes for this long; never */
+
+    /* For the simulators, which take no notice of `threads` and `timeout_ms`. */
+    uint64_t seed;  /* TILERUN_SEED; decides every tie and delay */
+    int clusters;   /* TILERUN_CLUSTERS; all that the chip has */
+    bool unchecked; /* TILERUN_CHECK=0; turns the checker off */
 } tr_options;
 
 /* Options may be NULL. On failure *rt is NULL and tr_error(NULL) gives the cause. */
@@ -131,9 +137,6 @@ static inline tr_arg tr_bytes(const void *ptr, size_t size) {
 
 /* ---- Tasks ---- */
 
-/* Names a submitted task for as long as its runtime is open. 0 names none and is ignored. */
-typedef uint64_t tr_task_id;
-
 /* The kernel runs only if `element compare value` holds once the task is ready. The element is a
  * view of exactly one element, and counts as an input. A skipped task succeeds. */
 typedef struct tr_predicate {
@@ -142,6 +145,12 @@ typedef struct tr_predicate {
     int64_t value;
 } tr_predicate;
 
+/* Two or three kernels that run together for each block, on the cores of one cluster, and share
+ * the task's arguments. FIFOs (fifo.h) connect them. `vector[1]` needs `vector[0]`. */
+typedef struct tr_mix {
+    const tr_kernel *cube, *vector[2];
+} tr_mix;
+
 typedef struct tr_task {
     const tr_kernel *kernel; /* NULL for a task that only orders others */
     const tr_arg *args;      /* TR_ARGS sets these two */
@@ -149,9 +158,11 @@ typedef struct tr_task {
     int after_count; /* TR_AFTER sets these two: edges beside the inferred ones */
     const tr_task_id *after;
     const tr_predicate *when; /* TR_WHEN sets this */
+    const tr_mix *mix;        /* in place of `kernel`; TR_MIX sets this */
     tr_task_id *id;           /* receives the task's id, if not NULL */
     int blocks;               /* times that the kernel runs, side by side; 0 means 1 */
     bool sync_start;          /* no block starts until all can */
+    bool early_dispatch; /* on a chip, its successors may be put on cores while it still runs */
 } tr_task;
 
 #define TR_COUNT(type, ...) ((int)(sizeof((const type[]){__VA_ARGS__}) / sizeof(type)))
@@ -159,13 +170,8 @@ typedef struct tr_task {
     .args = (const tr_arg[]){__VA_ARGS__}, .arg_count = TR_COUNT(tr_arg, __VA_ARGS__)
 #define TR_AFTER(...)                                                                              \
     .after = (const tr_task_id[]){__VA_ARGS__}, .after_count = TR_COUNT(tr_task_id, __VA_ARGS__)
+#define TR_MIX(cube, ...) .mix = (&(const tr_mix){cube, {__VA_ARGS__}})
 #define TR_WHEN(element, compare, value) .when = (&(const tr_predicate){element, compare, value})
-
-/* "file:line". Each function named _at takes such a site for its messages, and keeps the pointer.
- * The macro of the same name without _at passes the caller's. */
-#define TR_HERE __FILE__ ":" TR_QUOTE_VALUE(__LINE__)
-#define TR_QUOTE_VALUE(x) TR_QUOTE(x)
-#define TR_QUOTE(x) #x
 
 /* tr_submit(rt, &task) copies the task with its kernel, views and values. It waits only while the
  * window is full, and runs tasks meanwhile. */
@@ -246,13 +252,18 @@ TR_API void tr_graph_free(tr_runtime *rt, tr_graph *graph);
 /* ---- Figures ---- */
 
 typedef struct tr_stats {
-    int threads;       /* kernels that can run at once */
-    int task_window;   /* as it has grown */
-    uint64_t tasks;    /* accepted so far, replayed ones included */
-    size_t heap_bytes; /* held for runtime tensors, in use or ready for reuse */
+    int threads;         /* kernels that can run at once: workers, or a chip's cores */
+    int task_window;     /* as it has grown */
+    uint64_t tasks;      /* accepted so far, replayed ones included */
+    size_t heap_bytes;   /* held for runtime tensors, in use or ready for reuse */
+    int64_t modelled_ns; /* a simulator's virtual time so far; 0 on `cpu` */
 } tr_stats;
 
 TR_API tr_stats tr_get_stats(tr_runtime *rt);
+
+/* A simulator's account of the run so far: modelled time, the checker's warnings, and the kernels
+ * that it could not see into. "" on `cpu`. It is valid until the next call on rt. */
+TR_API const char *tr_summary(tr_runtime *rt);
 
 /* Kernel calls (one per block) that worker 0..threads-1 has finished. The submitter is worker 0. */
 TR_API uint64_t tr_worker_calls(tr_runtime *rt, int worker);

@@ -6,7 +6,7 @@
 #include <stdarg.h>
 #include <tilerun/tilerun.h>
 
-#define MESSAGE_BYTES 2048
+#define MESSAGE_BYTES 4096
 #define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 
 typedef struct message {

@@ -27,6 +27,9 @@ enum {
     CALL_SYNC_START = 2,
     CALL_HAS_PREDICATE = 4, /* two more args follow the others: its element and its value */
     CALL_CHAINED = 8,       /* another call follows in memory, as part of the same task */
+    CALL_MANUAL_SYNC = 16,
+    CALL_EARLY_DISPATCH = 32,
+    CALL_MIX = 64, /* see mix.h */
 };
 
 typedef struct call {
@@ -74,7 +77,7 @@ static inline size_t call_bytes(const call *c) { return (size_t)c->units * CALL_
 static inline const call *call_after(const call *c) {
     return (const call *)((const char *)c + call_bytes(c));
 }
-static inline const char *call_name(const call *c) { return c->name ? c->name : "(unnamed)"; }
+static inline const char *kernel_name(const char *name) { return name ? name : "(unnamed)"; }
 
 bool call_predicate_holds(const call *c);
 

@@ -40,13 +40,17 @@ static inline bool should_run(const call *c) {
     return c->fn && (!(c->flags & CALL_HAS_PREDICATE) || call_predicate_holds(c));
 }
 
-void context_run_kernel(tr_ctx *k, const call *c) {
-    k->call = c;
+static inline void call_kernel(tr_ctx *k, void (*fn)(tr_ctx *), tr_core core) {
     k->local.in_use = false;
-    k->local.core = (tr_core)(c->flags & CALL_ON_CUBE);
-    c->fn(k);
+    k->local.core = core;
+    fn(k);
     atomic_store_explicit(&k->executor->calls, executor_calls(k->executor) + 1,
                           memory_order_relaxed);
+}
+
+void context_run_kernel(tr_ctx *k, const call *c) {
+    k->call = c;
+    call_kernel(k, c->fn, (tr_core)(c->flags & CALL_ON_CUBE));
 }
 
 void context_run_task(tr_ctx *k, task *t) {
@@ -61,19 +65,43 @@ void context_run_task(tr_ctx *k, task *t) {
     }
 }
 
-bool gang_invite(task *t) {
-    uint32_t blocks = (uint32_t)t->call->blocks;
-    if (task_state_of(t) == READY) {
-        task_set_state(t, RUNNING);
-        if (task_has_failed(t) || !should_run(t->call))
-            atomic_store_explicit(&t->gang.next_block, blocks, memory_order_relaxed);
+OFF_PATH bool task_start(tr_runtime *rt, task *t) {
+    task_set_state(t, RUNNING);
+    if (task_has_failed(t) || !should_run(t->call))
+        return false;
+    if (t->call->flags & CALL_MIX && !mix_begin(t->call)) {
+        error_report(&rt->error, TR_ERR_MEMORY, "%s: out of memory to start a MIX task",
+                     t->call->site);
+        task_fail(t);
     }
+    return !task_has_failed(t);
+}
+
+bool gang_invite(tr_runtime *rt, task *t) {
+    uint32_t blocks = (uint32_t)t->call->blocks;
+    if (task_state_of(t) == READY && !task_start(rt, t))
+        atomic_store_explicit(&t->gang.next_block, blocks, memory_order_relaxed);
     if (task_has_failed(t) ||
         atomic_load_explicit(&t->gang.next_block, memory_order_relaxed) + 1 >= blocks)
         return false;
     /* Relaxed: the caller is a runner already, so the count cannot reach 0 meanwhile. */
     atomic_fetch_add_explicit(&t->gang.runners, 1, memory_order_relaxed);
     return true;
+}
+
+tr_kernel context_kernel(const tr_ctx *k) {
+    const call *c = k->call;
+    const mix *m = call_mix(c);
+    return m ? m->kernels[k->block % m->count]
+             : (tr_kernel){c->name, c->fn, (tr_core)(c->flags & CALL_ON_CUBE),
+                           c->flags & CALL_MANUAL_SYNC};
+}
+
+void context_run_block(tr_ctx *k) {
+    tr_kernel kernel = context_kernel(k);
+    call_kernel(k, kernel.fn, kernel.core);
+    if (k->call->flags & CALL_MIX)
+        mix_kernel_done(k);
 }
 
 void context_run_blocks(tr_ctx *k, task *t) {
@@ -86,19 +114,29 @@ void context_run_blocks(tr_ctx *k, task *t) {
         k->block = (int)block;
         k->local.in_use = false;
         if (t->call->flags & CALL_SYNC_START)
-            tr_barrier(k);
-        context_run_kernel(k, t->call);
+            tr_barrier_at(k, "its sync_start");
+        context_run_block(k);
     }
 }
 
 void call_describe(const call *c, message *m) {
-    message_add(m, "kernel \"%s\" (submitted at %s)", call_name(c), c->site);
+    message_add(m, "kernel \"%s\" (submitted at %s)", kernel_name(c->name), c->site);
 }
 
 void context_describe(const tr_ctx *k, message *m) {
-    if (k->call->blocks > 1)
-        message_add(m, "block %d of ", k->block);
-    call_describe(k->call, m);
+    int kernels = call_kernels_per_block(k->call);
+    message_add(m, "kernel \"%s\" (", kernel_name(context_kernel(k).name));
+    if (k->call->blocks > kernels)
+        message_add(m, "block %d, ", k->block / kernels);
+    if (k->executor->name)
+        message_add(m, "%s, ", k->executor->name);
+    message_add(m, "submitted at %s)", k->call->site);
+}
+
+void context_fail(tr_ctx *k, tr_status status, const message *m) {
+    graph_report_run(k->executor->rt, status, m);
+    task_fail(k->task);
+    signal_break_barrier(k);
 }
 
 PRINTF_LIKE(3, 0)
@@ -107,9 +145,7 @@ static void report_list(tr_ctx *k, tr_status status, const char *format, va_list
     context_describe(k, &m);
     message_add(&m, " failed: ");
     message_add_list(&m, format, args);
-    error_report(&k->executor->rt->error, status, "%s", m.text);
-    task_fail(k->task);
-    signal_break_barrier(k);
+    context_fail(k, status, &m);
 }
 
 void context_report(tr_ctx *k, tr_status status, const char *format, ...) {

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/fiber.h"
 #include "graph/local_memory.h"
+#include "graph/mix.h"
 #include "graph/task.h"
 
 /* Why a fiber handed control back to its thread. */
@@ -12,17 +13,20 @@ typedef enum leave_reason {
     LEFT_IDLE,    /* the platform's function returned */
     LEFT_BLOCKED, /* the kernel waits: pass the context to signal_table_park() */
     LEFT_FAILED,  /* the kernel is abandoned: leave the task for it */
+    LEFT_YIELDED, /* the platform suspended the kernel for its own reasons */
 } leave_reason;
 
 typedef struct signal_wait {
     const int32_t *signal;
     tr_compare compare;
     int32_t value;
+    const char *site;
 } signal_wait;
 
 /* A place where kernels run, one at a time. Platforms embed it in their workers or cores. */
 typedef struct executor {
     tr_runtime *rt;
+    const char *name; /* "vector core 3" on a chip, or NULL */
     tr_ctx *running;
     struct executor *outer; /* on this thread, when a kernel drives a runtime of its own */
     _Atomic uint64_t calls; /* kernels finished. Relaxed: one writer, and readers only count */
@@ -40,7 +44,7 @@ struct tr_ctx {
     executor *executor; /* may change whenever the kernel blocks */
     task *task;
     const call *call;
-    int block;
+    int block; /* as the call counts them; see mix.h */
 
     leave_reason left;
     signal_wait wait;
@@ -84,20 +88,33 @@ void context_run_kernel(tr_ctx *k, const call *c);
 
 /* A task of many blocks is queued once. Whoever takes it from the queue has joined its gang: it
  * queues the task again if gang_invite() says so, runs blocks until none is left, and leaves. */
-bool gang_invite(task *t);
+bool gang_invite(tr_runtime *rt, task *t);
 void context_run_blocks(tr_ctx *k, task *t);
+
+/* The steps within that, for a platform that hands out blocks itself. The first makes the task
+ * RUNNING, and returns whether it has blocks to run; the second runs k->task's block k->block. */
+bool task_start(tr_runtime *rt, task *t);
+void context_run_block(tr_ctx *k);
 
 /* After either way of running a task, or abandoning it: whether to complete the task now. */
 static inline bool task_leave(task *t) {
-    return t->call->blocks <= 1 ||
-           atomic_fetch_sub_explicit(&t->gang.runners, 1, memory_order_acq_rel) == 1;
+    if (t->call->blocks > 1 &&
+        atomic_fetch_sub_explicit(&t->gang.runners, 1, memory_order_acq_rel) > 1)
+        return false;
+    if (t->call->flags & CALL_MIX)
+        mix_end(t->call);
+    return true;
 }
 
-/* Appends `kernel "name" (submitted at file:line)`, with the block if the task has several. */
+/* The kernel that the context runs, which in a MIX task is not the call's first. */
+tr_kernel context_kernel(const tr_ctx *k);
+
+/* Appends `kernel "name" (submitted at file:line)`, with its block and core if it has them. */
 void context_describe(const tr_ctx *k, message *m);
 void call_describe(const call *c, message *m);
 
-/* Fails the context's task with a message about its kernel, and returns. */
+/* Both fail the context's task, and return: with a whole message, or one about its kernel. */
+void context_fail(tr_ctx *k, tr_status status, const message *m);
 PRINTF_LIKE(3, 4) void context_report(tr_ctx *k, tr_status status, const char *format, ...);
 
 /* On the context's fiber. */

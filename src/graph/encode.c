@@ -5,9 +5,14 @@
 #include <inttypes.h>
 #include <string.h>
 
+static inline const tr_kernel *first_kernel(const tr_task *spec) {
+    return !spec->mix ? spec->kernel : spec->mix->cube ? spec->mix->cube : spec->mix->vector[0];
+}
+
 static void describe_task(const tr_task *spec, const char *site, message *m) {
-    if (spec->kernel)
-        message_add(m, "%s: kernel \"%s\": ", site, call_name(&(call){.name = spec->kernel->name}));
+    const tr_kernel *kernel = first_kernel(spec);
+    if (kernel)
+        message_add(m, "%s: kernel \"%s\": ", site, kernel_name(kernel->name));
     else
         message_add(m, "%s: ", site);
 }
@@ -72,7 +77,7 @@ static inline size_t size_without_structs(const tr_task *spec) {
 size_t encoded_size(const tr_task *spec) {
     if (!args_are_readable(spec))
         return 0;
-    size_t size = size_without_structs(spec);
+    size_t size = size_without_structs(spec) + (spec->mix ? sizeof(mix) : 0);
     for (int i = 0; i < spec->arg_count; i++)
         if (spec->args[i].kind == TR_ARG_BYTES)
             size += round_up(MIN(spec->args[i].size, TR_MAX_STRUCT_BYTES), CALL_ALIGNMENT);
@@ -125,6 +130,34 @@ static tr_status encode_struct(tr_runtime *rt, const tr_task *spec, int index, c
     return TR_OK;
 }
 
+/* Appends the kernels likewise. */
+OFF_PATH static tr_status encode_mix(tr_runtime *rt, const tr_task *spec, call *c, size_t room) {
+    const tr_kernel *given[MAX_MIX_KERNELS] = {spec->mix->cube, spec->mix->vector[0],
+                                               spec->mix->vector[1]};
+    mix m = {0};
+    bool is_sound = !spec->kernel && given[1];
+    for (int i = 0; i < MAX_MIX_KERNELS; i++) {
+        if (!given[i])
+            continue;
+        m.kernels[m.count++] = *given[i];
+        is_sound &= given[i]->fn && given[i]->core == (i == 0 ? TR_CUBE : TR_VECTOR);
+    }
+    if (!is_sound || m.count < 2)
+        return graph_refuse_task(rt, spec, c->site, TR_ERR_ARGUMENT,
+                                 "a MIX task has no .kernel, but a TR_CUBE kernel and one or two "
+                                 "TR_VECTOR kernels, or two of those alone");
+    if (c->blocks > INT32_MAX / MAX_MIX_KERNELS)
+        return graph_refuse_task(rt, spec, c->site, TR_ERR_ARGUMENT, "it has too many blocks");
+    c->fn = m.kernels[0].fn;
+    c->name = m.kernels[0].name;
+    c->blocks *= m.count;
+    c->flags |= CALL_MIX;
+    c->units += sizeof m / CALL_ALIGNMENT;
+    if (call_bytes(c) <= room)
+        *call_mix(c) = m;
+    return TR_OK;
+}
+
 /* Any argument but a good tensor or a number. */
 OFF_PATH static tr_status encode_other(tr_runtime *rt, const tr_task *spec, int index, call *c,
                                        size_t room) {
@@ -159,7 +192,7 @@ bool encode_again(tr_runtime *rt, const tr_task *spec, const char *site, call *c
     const tr_kernel *kernel = spec->kernel;
     if (!kernel || !c->fn || kernel->fn != c->fn || kernel->core != (c->flags & CALL_ON_CUBE) ||
         spec->arg_count != c->arg_count || !spec->args || spec->blocks || spec->after_count ||
-        spec->when || spec->id)
+        spec->when || spec->mix || spec->id)
         return false;
     c->name = kernel->name;
     c->site = site;
@@ -180,11 +213,15 @@ tr_status encode_task(tr_runtime *rt, layout_table *layouts, const tr_task *spec
     c->blocks = MAX(spec->blocks, 1);
     c->units = (uint16_t)(size / CALL_ALIGNMENT);
     c->arg_count = (uint8_t)count;
-    c->flags = (uint8_t)(kernel->core * CALL_ON_CUBE | spec->sync_start * CALL_SYNC_START);
+    c->flags =
+        (uint8_t)(kernel->core * CALL_ON_CUBE | kernel->manual_sync * CALL_MANUAL_SYNC |
+                  spec->sync_start * CALL_SYNC_START | spec->early_dispatch * CALL_EARLY_DISPATCH);
     if (size > room)
         return TR_OK;
     for (size_t i = 0; (i = encode_plain(rt, layouts, spec->args, i, count, c)) < count; i++)
         if ((status = encode_other(rt, spec, (int)i, c, room)) != TR_OK)
             return status;
-    return spec->when ? encode_predicate(rt, layouts, spec, site, c) : TR_OK;
+    if (spec->when && (status = encode_predicate(rt, layouts, spec, site, c)) != TR_OK)
+        return status;
+    return spec->mix ? encode_mix(rt, spec, c, room) : TR_OK;
 }

@@ -56,6 +56,14 @@ void graph_destroy(tr_runtime *rt) {
     free(rt);
 }
 
+void graph_report_run(tr_runtime *rt, tr_status status, const message *m) {
+    if (rt->ring.observer)
+        error_report(&rt->error, status, "%s\n  Replay with TILERUN_SEED=%llu", m->text,
+                     (unsigned long long)rt->options.seed);
+    else
+        error_report(&rt->error, status, "%s", m->text);
+}
+
 OFF_PATH bool graph_catch_kernel(tr_runtime *rt, const char *function) {
     executor *e = current_executor;
     while (e && e->rt != rt)
@@ -93,7 +101,16 @@ tr_stats tr_get_stats(tr_runtime *rt) {
     return (tr_stats){.threads = rt->options.threads,
                       .task_window = (int)rt->ring.capacity,
                       .tasks = rt->task_count,
-                      .heap_bytes = rt->heap.held_bytes + recordings_heap_bytes(rt)};
+                      .heap_bytes = rt->heap.held_bytes + recordings_heap_bytes(rt),
+                      .modelled_ns =
+                          rt->platform->modelled_ns ? rt->platform->modelled_ns(rt->platform) : 0};
+}
+
+const char *tr_summary(tr_runtime *rt) {
+    rt->summary = (message){0};
+    if (rt->platform->summarise)
+        rt->platform->summarise(rt->platform, &rt->summary);
+    return rt->summary.text;
 }
 
 uint64_t tr_worker_calls(tr_runtime *rt, int worker) {

@@ -35,6 +35,7 @@ struct tr_runtime {
     tr_graph *graphs;
     message last_message; /* from the last tr_wait, or from a wait that timed out */
     bool timed_out;
+    message summary;
 
     alignas(TR_CACHE_LINE) first_error error;
     signal_table signals;
@@ -49,6 +50,9 @@ void graph_destroy(tr_runtime *rt);
 
 /* Makes an error of the submitter's stick, and returns its status. */
 #define graph_refuse(rt, ...) ((rt)->timed_out = false, error_report(&(rt)->error, __VA_ARGS__))
+
+/* Makes an error of the run stick, with the seed that brings it back if there is one. */
+void graph_report_run(tr_runtime *rt, tr_status status, const message *m);
 
 /* Whether this thread is in one of rt's kernels. If so, it fails that kernel's task. */
 bool graph_catch_kernel(tr_runtime *rt, const char *function);

@@ -1,5 +1,5 @@
-/* How a kernel reads its arguments. */
-#include "graph/context.h"
+/* How a kernel reads its arguments, and learns its place in its task. */
+#include "graph/graph.h"
 
 __attribute__((noreturn, cold)) static void wrong_argument(tr_ctx *k, int index,
                                                            const char *wanted) {
@@ -43,5 +43,19 @@ const void *tr_arg_bytes(tr_ctx *k, int index, size_t size) {
 tr_arg_kind local_arg_kind(tr_ctx *k, int index) { return arg_kind(&k->call->args[index]); }
 
 int tr_arg_count(tr_ctx *k) { return k->call->arg_count; }
-int tr_block(tr_ctx *k) { return k->block; }
-int tr_block_count(tr_ctx *k) { return k->call->blocks; }
+int tr_block(tr_ctx *k) { return k->block / call_kernels_per_block(k->call); }
+int tr_block_count(tr_ctx *k) { return k->call->blocks / call_kernels_per_block(k->call); }
+
+int tr_lane(tr_ctx *k) {
+    const mix *m = call_mix(k->call);
+    return m && mix_vector_count(m) == 2 && k->block % m->count == m->count - 1;
+}
+
+tr_task_id tr_this_task(tr_ctx *k) {
+    tr_runtime *rt = k->executor->rt;
+    if (k->executor == &rt->direct.executor) /* not published, and this is the submitter */
+        return rt->ring.head;
+    /* Relaxed: the lap is fixed while the task runs. */
+    uint64_t gate = atomic_load_explicit(&k->task->gate, memory_order_relaxed);
+    return id_at(gate >> GATE_LAP_SHIFT, (uint32_t)(k->task - rt->ring.slots));
+}

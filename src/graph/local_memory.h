@@ -12,6 +12,12 @@ typedef struct local_memory {
     tr_core core; /* what the running kernel declared */
     /* If in_use, called before the kernel signals or waits, after which others may write. */
     void (*before_sync)(tr_ctx *k);
+
+    /* On a simulator; all NULL on `cpu`, and the shadow when the checker is off. */
+    const struct chip_spec *chip;
+    struct pipes *pipes;
+    struct shadow *shadow;
+    bool in_fifo; /* inside a push, pop or free, whose slots and signals are the runtime's own */
 } local_memory;
 
 static inline local_memory *local_memory_of(tr_ctx *k) { return (local_memory *)k; }

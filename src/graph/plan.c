@@ -20,12 +20,12 @@ static size_t edge_count(const tr_graph *graph, size_t index) {
 
 /* A task that follows only one, which nothing else follows, can run right behind it with no trip
  * through the scheduler and no loss of parallelism. */
-static void find_chains(const tr_graph *graph, size_t count, placement *places) {
+static void find_chains(const tr_graph *graph, size_t count, placement *places, bool fuses) {
     for (size_t i = 0; i < count; i++)
         places[i] = (placement){.next_in_chain = NONE, .chain = NONE};
     for (size_t i = 0; i < graph->edges.count; i++)
         places[graph->edges.items[i]].successors++;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; fuses && i < count; i++) {
         if (edge_count(graph, i) != 1)
             continue;
         uint32_t before = graph->edges.items[graph->nodes.items[i].first_edge];
@@ -126,7 +126,7 @@ static void merge_fixed(tr_graph *graph) {
     graph->fixed.count = last + 1;
 }
 
-bool recording_plan(tr_graph *graph) {
+bool recording_plan(tr_graph *graph, bool fuses) {
     size_t count = graph->task_count = graph->nodes.count;
     placement *places = malloc((count + 1) * sizeof *places);
     char *calls = malloc(graph->calls.count + 1);
@@ -137,7 +137,7 @@ bool recording_plan(tr_graph *graph) {
         free(calls);
         return false;
     }
-    find_chains(graph, count, places);
+    find_chains(graph, count, places, fuses);
     fuse_chains(graph, count, places, calls);
     place_patches(graph, places);
     free(places);

@@ -30,6 +30,11 @@ struct platform {
     /* Every task has finished. */
     void (*close)(platform *p);
 
+    /* For a simulator; NULL otherwise. The first adds to the report of a hang. */
+    void (*explain_stall)(platform *p, message *m);
+    void (*summarise)(platform *p, message *m);
+    int64_t (*modelled_ns)(platform *p);
+
     /* For direct.h; NULL on a platform whose submitter runs no kernels. Completes a task whose
      * kernel began on the submitter, blocked, and has now returned on one of the executors. */
     void (*complete)(executor *e, task *t);

@@ -90,8 +90,9 @@ static inline tr_status recorder_fail(tr_runtime *rt, tr_status status) {
 tr_status recorder_submit(tr_runtime *rt, const tr_task *spec, const char *site);
 void recorder_discard(tr_runtime *rt);
 
-/* Turns what was recorded into what is replayed. Returns false if memory runs out. */
-bool recording_plan(tr_graph *graph);
+/* Turns what was recorded into what is replayed. A chip must dispatch each task, so it
+ * fuses none. Returns false if memory runs out. */
+bool recording_plan(tr_graph *graph, bool fuses);
 
 /* Frees a graph of which no task is left, and takes it off the runtime's list. */
 void recording_destroy(tr_runtime *rt, tr_graph *graph);

@@ -100,12 +100,14 @@ static void *allocate(tr_runtime *rt, block_list *owner, size_t bytes) {
             return memory;
         if (heap_closed_count(h) == 0 || !could_ever_fit(h, bytes))
             return heap_extend(h, owner, bytes);
+        bool is_full = ring_is_full(rt, h);
+        if (!is_full && rt->ring.observer && (memory = heap_extend(h, owner, bytes)))
+            return memory;
         task *oldest = task_ring_unfinished(&rt->ring, &heap_closed(h, 0)->tasks);
         if (!oldest) {
             heap_release_oldest(h);
             continue;
         }
-        bool is_full = ring_is_full(rt, h);
         if (!is_full && (memory = heap_extend(h, owner, bytes)))
             return memory;
         wait_result result = graph_wait(rt, oldest, WAIT_FOR_ROOM);
@@ -166,6 +168,8 @@ tr_tensor tr_new(tr_runtime *rt, tr_dtype dtype, tr_shape shape) {
         refuse_tensor(rt, bytes);
         return VIEW_INVALID(FAULT_NO_MEMORY, (int64_t)bytes);
     }
+    if (rt->ring.observer)
+        rt->ring.observer->tensor_allocated(rt->ring.observer, &t);
     if (!rt->recorder && rt->tracker.ledger.failed_count > 0) {
         ledger_begin_round(&rt->tracker.ledger);
         region *r = graph_access_view(&rt->tracker, tr_out(&t), 0);

@@ -79,16 +79,35 @@ tr_ctx *signal_table_cancel(signal_table *table) {
     return all;
 }
 
+/* By argument where it can be, since an address differs from run to run. */
+static void describe_signal(const tr_ctx *k, const int32_t *signal, message *m) {
+    for (int i = 0; i < k->call->arg_count; i++) {
+        const call_arg *arg = &k->call->args[i];
+        uintptr_t offset = (uintptr_t)signal - (uintptr_t)arg->as.ptr;
+        if (kind_is_tensor(arg_kind(arg)) ? offset < (uintptr_t)arg_layout(arg)->footprint.span
+                                          : arg_kind(arg) == TR_ARG_PTR && offset == 0) {
+            message_add(m, "the signal at byte %zu of argument %d", (size_t)offset, i);
+            return;
+        }
+    }
+    message_add(m, "the signal at %p", (const void *)signal);
+}
+
 void signal_describe_wait(const tr_ctx *k, message *m) {
     const gang *g = &k->task->gang;
     context_describe(k, m);
-    if (k->wait.signal == &g->barriers_passed)
-        message_add(m, " waits at a barrier that %d of %d blocks have reached",
+    message_add(m, " waits at %s for ", k->wait.site);
+    if (k->wait.signal == &g->barriers_passed) {
+        message_add(m, "a barrier that %d of %d blocks have reached",
                     atomic_load_explicit(&g->arrived, memory_order_relaxed), k->call->blocks);
+        return;
+    }
+    if (k->local.in_fifo)
+        message_add(m, "its partner's count on a FIFO");
     else
-        message_add(m, " waits for the signal at %p to be %s %d; it is %d",
-                    (const void *)k->wait.signal, compare_symbol(k->wait.compare), k->wait.value,
-                    signal_value(k->wait.signal));
+        describe_signal(k, k->wait.signal, m);
+    message_add(m, " to be %s %d; it is %d", compare_symbol(k->wait.compare), k->wait.value,
+                signal_value(k->wait.signal));
 }
 
 static bool signal_is_usable(const int32_t *signal) {
@@ -114,29 +133,23 @@ void tr_raise(tr_runtime *rt, int32_t *signal, tr_update update, int32_t value) 
         update_signal(rt, NULL, signal, update, value);
 }
 
-static void settle_tiles(tr_ctx *k) {
+static void announce(tr_ctx *k, const int32_t *signal, signal_use use, const char *site) {
+    observer *o = k->executor->rt->ring.observer;
     if (k->local.in_use && k->local.before_sync)
         k->local.before_sync(k);
+    if (o)
+        o->signal_used(o, k, signal, use, site);
 }
 
-void tr_notify(tr_ctx *k, int32_t *signal, tr_update update, int32_t value) {
+void tr_notify_at(tr_ctx *k, int32_t *signal, tr_update update, int32_t value, const char *site) {
     if (!signal_is_usable(signal) || (unsigned)update > TR_ADD)
-        tr_fail(k, "tr_notify needs an aligned int32_t, and TR_SET or TR_ADD");
-    settle_tiles(k);
+        tr_fail(k, "tr_notify at %s needs an aligned int32_t, and TR_SET or TR_ADD", site);
+    announce(k, signal, SIGNAL_SENDING, site);
     update_signal(k->executor->rt, k->executor, signal, update, value);
 }
 
-bool tr_test(tr_ctx *k, const int32_t *signal, tr_compare compare, int32_t value) {
-    if (!signal_is_usable(signal) || !compare_is_valid(compare))
-        tr_fail(k, "tr_await and tr_test need an aligned int32_t and a tr_compare");
-    settle_tiles(k);
-    return is_over((signal_wait){signal, compare, value});
-}
-
-void tr_await(tr_ctx *k, const int32_t *signal, tr_compare compare, int32_t value) {
-    if (tr_test(k, signal, compare, value))
-        return;
-    k->wait = (signal_wait){signal, compare, value};
+static void block_until(tr_ctx *k, signal_wait wait) {
+    k->wait = wait;
     context_leave(k, LEFT_BLOCKED);
     if (k->cancelled) {
         k->cancelled = false;
@@ -144,22 +157,51 @@ void tr_await(tr_ctx *k, const int32_t *signal, tr_compare compare, int32_t valu
     }
 }
 
-OFF_PATH void tr_barrier(tr_ctx *k) {
+static bool look(tr_ctx *k, signal_wait wait, bool blocks) {
+    if (!signal_is_usable(wait.signal) || !compare_is_valid(wait.compare))
+        tr_fail(k, "tr_await or tr_test at %s needs an aligned int32_t and a tr_compare",
+                wait.site);
+    announce(k, wait.signal, SIGNAL_LOOKING, wait.site);
+    bool holds = is_over(wait);
+    if (!holds && blocks)
+        block_until(k, wait);
+    else if (!holds && k->executor == &k->executor->rt->direct.executor)
+        /* It may be polling for a later task, so it must get out of the submitter's way. */
+        block_until(k, (signal_wait){wait.signal, TR_GE, INT32_MIN, wait.site});
+    if (holds || blocks)
+        announce(k, wait.signal, SIGNAL_SEEN, wait.site);
+    return holds;
+}
+
+bool tr_test_at(tr_ctx *k, const int32_t *signal, tr_compare compare, int32_t value,
+                const char *site) {
+    return look(k, (signal_wait){signal, compare, value, site}, false);
+}
+
+void tr_await_at(tr_ctx *k, const int32_t *signal, tr_compare compare, int32_t value,
+                 const char *site) {
+    look(k, (signal_wait){signal, compare, value, site}, true);
+}
+
+OFF_PATH void tr_barrier_at(tr_ctx *k, const char *site) {
     if (k->call->blocks == 1)
         return;
-    settle_tiles(k);
     gang *g = &k->task->gang;
+    announce(k, &g->barriers_passed, SIGNAL_SENDING, site);
     int32_t passed = signal_value(&g->barriers_passed);
-    if (task_has_failed(k->task)) /* the read above orders this after signal_break_barrier() */
-        context_abandon(k);
-    if (atomic_fetch_add_explicit(&g->arrived, 1, memory_order_acq_rel) + 1 < k->call->blocks) {
-        tr_await(k, &g->barriers_passed, TR_NE, passed);
-        if (task_has_failed(k->task))
-            context_abandon(k);
-        return;
+    /* The read above orders this after any signal_break_barrier() that it saw. */
+    if (!task_has_failed(k->task)) {
+        if (atomic_fetch_add_explicit(&g->arrived, 1, memory_order_acq_rel) + 1 < k->call->blocks) {
+            block_until(k, (signal_wait){&g->barriers_passed, TR_NE, passed, site});
+        } else {
+            atomic_store_explicit(&g->arrived, 0,
+                                  memory_order_relaxed); /* the update publishes it */
+            update_signal(k->executor->rt, k->executor, &g->barriers_passed, TR_ADD, 1);
+        }
     }
-    atomic_store_explicit(&g->arrived, 0, memory_order_relaxed); /* the notify publishes it */
-    tr_notify(k, &g->barriers_passed, TR_ADD, 1);
+    if (task_has_failed(k->task))
+        context_abandon(k);
+    announce(k, &g->barriers_passed, SIGNAL_SEEN, site);
 }
 
 void signal_break_barrier(tr_ctx *k) {

@@ -60,6 +60,8 @@ static inline void release_slot(task_ring *ring, uint32_t slot) {
     task *t = &ring->slots[slot];
     if (t->owns_call || t->owns_predecessors)
         free_spills(t);
+    if (ring->observer)
+        ring->observer->task_consumed(ring->observer, ring->ledger->entries[slot].id);
     task_set_state(t, CONSUMED);
     ring->ledger->entries[slot].id = NO_TASK;
     ring->live--;
@@ -145,8 +147,8 @@ OFF_PATH static tr_task_id *spill_predecessors(task_ring *ring, task *t) {
     uint32_t kept = 0;
     for (uint32_t i = 0; i < l->edge_count; i++) {
         uint32_t slot = id_slot(l->edges[i]);
-        if (l->edge_count >= MANY_EDGES && task_is_finished(&ring->slots[slot]) &&
-            !finished_badly(&ring->slots[slot]))
+        if (l->edge_count >= MANY_EDGES && !ring->observer &&
+            task_is_finished(&ring->slots[slot]) && !finished_badly(&ring->slots[slot]))
             release_slot(ring, slot);
         else
             l->edges[kept++] = l->edges[i];
@@ -174,6 +176,8 @@ void task_ring_publish(task_ring *ring, task *t, task_state state) {
     t->unchecked = t->predecessor_count = (uint32_t)count;
     if (t->call->blocks > 1)
         t->gang = (gang){.runners = 1};
+    if (ring->observer)
+        ring->observer->task_submitted(ring->observer, t, ring->head);
     bool failed = l->follows_failure || l->lost_track;
     uint64_t gate = gate_for(ring->head);
     ring->live++;

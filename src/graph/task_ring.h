@@ -4,12 +4,13 @@
 #ifndef TILERUN_GRAPH_TASK_RING_H
 #define TILERUN_GRAPH_TASK_RING_H
 
-#include "graph/task.h"
+#include "graph/observer.h"
 
 typedef struct task_ring {
     /* Fixed. Address space is set aside for the ring to grow into, so slots never move. */
     task *slots;
     uint32_t most_slots;
+    observer *observer; /* on a simulator */
 
     /* The submitter's own. */
     alignas(TR_CACHE_LINE) ledger *ledger;

@@ -56,8 +56,10 @@ static void end_hang(tr_runtime *rt) {
     }
     if (count > KERNELS_NAMED)
         message_add(&m, "\n  and %d more", count - KERNELS_NAMED);
+    if (rt->platform->explain_stall)
+        rt->platform->explain_stall(rt->platform, &m);
     message_add(&m, "\n  submit a task that ends this wait, and pass its signal with tr_nodep");
-    graph_refuse(rt, TR_ERR_HANG, "%s", m.text);
+    graph_report_run(rt, TR_ERR_HANG, &m);
     rt->platform->resume(rt->platform, NULL, blocked);
 }
 

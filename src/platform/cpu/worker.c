@@ -54,7 +54,7 @@ HOT_PATH static void run_tasks(void *context) {
         if (t->call->blocks == 1) {
             context_run_task(k, t);
         } else {
-            if (gang_invite(t))
+            if (gang_invite(k->executor->rt, t))
                 queue_again(worker_of(k->executor), t);
             context_run_blocks(k, t);
         }
@@ -92,6 +92,7 @@ static void park_kernel(worker *w, tr_ctx *k) {
             context_report(k, TR_ERR_MEMORY,
                            "it cannot block, because the system gives no more stacks; let fewer "
                            "kernels block at once, or lower stack_bytes");
+            fiber_discard(&k->fiber);
             abandon_kernel(w, k);
             return;
         }

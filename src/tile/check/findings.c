@@ -74,7 +74,9 @@ void findings_summarise(const findings *f, message *m) {
     for (size_t i = 0; i < f->notes.count; i++)
         if (!f->notes.items[i].is_warning)
             message_add(m, "%s\"%s\"",
-                        unseen++ ? ", " : "checked only by their declared arguments, since they may use plain pointers: ",
+                        unseen++ ? ", "
+                                 : "checked only by their declared arguments, since they may use "
+                                   "plain pointers: ",
                         f->notes.items[i].text);
     message_add(m, "%s", unseen ? "\n" : "");
     for (size_t i = 0; i < f->notes.count; i++)

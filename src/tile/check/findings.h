@@ -23,8 +23,8 @@ void findings_destroy(findings *f);
  *   KIND in kernel "name" (block 2, vector core 3, submitted at file:line):
  *     DETAILS, whose further lines start with two spaces
  *     Replay with TILERUN_SEED=17 */
-__attribute__((noreturn)) PRINTF_LIKE(3, 4) void findings_fail(tr_ctx *k, const char *kind,
-                                                               const char *details, ...);
+__attribute__((noreturn))
+PRINTF_LIKE(3, 4) void findings_fail(tr_ctx *k, const char *kind, const char *details, ...);
 
 /* The same message for the summary, once for each site. */
 PRINTF_LIKE(5, 6)
