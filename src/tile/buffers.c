@@ -1,39 +1,43 @@
 #include "tile/buffers.h"
 
+#include "tile/chip.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 enum {
     KIB = 1024,
     ROW_ALIGNMENT = 32, /* bytes; also that of every address in a buffer */
-    FRACTAL_SIDE = 16,  /* rows of a fractal, and columns of an accumulator's */
     MAX_MATMUL_SIDE = 4095,
     BUFFERS_START = (sizeof(core_state) + 4095) / 4096 * 4096,
 };
 
-/* The sizes are a2a3's, the smaller chip's, so that a kernel that runs here fits both. */
-static const struct {
-    const char *name;
-    tr_core core;
-    int start, bytes;
-} buffers[BUFFER_COUNT] = {
-    [TR_UB] = {"UB", TR_VECTOR, 0, 192 * KIB},
-    [TR_L1] = {"L1", TR_CUBE, 192 * KIB, 512 * KIB},
-    [TR_L0A] = {"L0A", TR_CUBE, 704 * KIB, 64 * KIB},
-    [TR_L0B] = {"L0B", TR_CUBE, 768 * KIB, 64 * KIB},
-    [TR_L0C] = {"L0C", TR_CUBE, 832 * KIB, 128 * KIB},
-    [TR_BIAS] = {"bias", TR_CUBE, 960 * KIB, 1 * KIB},
-};
+static const char *const names[BUFFER_COUNT] = {"UB", "L1", "L0A", "L0B", "L0C", "bias"};
 
-const char *buffer_name(tr_buffer buffer) { return buffers[buffer].name; }
+const char *buffer_name(tr_buffer buffer) { return names[buffer]; }
+
+static tr_core core_with(tr_buffer buffer) { return buffer == TR_UB ? TR_VECTOR : TR_CUBE; }
+
+/* `cpu` has the smaller chip's sizes, so that a kernel that runs there fits both. */
+static core_state *map_buffers(tr_ctx *k) {
+    const local_memory *local = local_memory_of(k);
+    const chip_spec *chip = local->chip ? local->chip : &chips[0];
+    size_t starts[BUFFER_COUNT + 1] = {BUFFERS_START};
+    for (int b = 0; b < BUFFER_COUNT; b++)
+        starts[b + 1] = starts[b] + (size_t)chip->buffer_kib[b] * KIB;
+    local_memory_map(k, starts[BUFFER_COUNT]);
+    core_state *core = local->base;
+    for (int b = 0; b < BUFFER_COUNT; b++) {
+        core->buffers[b].start = (char *)core + starts[b];
+        core->buffers[b].bytes = (int64_t)chip->buffer_kib[b] * KIB;
+    }
+    return core;
+}
 
 /* Runs when a kernel makes its first tile, so kernels without tiles pay nothing. */
 static core_state *begin_kernel(tr_ctx *k) {
     local_memory *local = local_memory_of(k);
-    if (!local->base)
-        local_memory_map(k,
-                         (size_t)BUFFERS_START + buffers[TR_BIAS].start + buffers[TR_BIAS].bytes);
-    core_state *core = local->base;
+    core_state *core = local->base ? local->base : map_buffers(k);
     if (!core->math)
         core->math = math_for_this_machine(k);
     memset(core->used, 0, sizeof core->used);
@@ -68,9 +72,9 @@ tr_tile *tr_tile_new_at(tr_ctx *k, tr_buffer buffer, tr_dtype dtype, int64_t row
         tr_fail(k, "tr_tile_new at %s: %d is no buffer", site, (int)buffer);
     if (!size)
         tr_fail(k, "tr_tile_new at %s: %d is no dtype", site, (int)dtype);
-    if (buffers[buffer].core != local_memory_of(k)->core)
+    if (core_with(buffer) != local_memory_of(k)->core)
         tr_fail(k, "tr_tile_new at %s: only a kernel that declares .core = %s can use %s", site,
-                buffers[buffer].core == TR_CUBE ? "TR_CUBE" : "TR_VECTOR", buffer_name(buffer));
+                core_with(buffer) == TR_CUBE ? "TR_CUBE" : "TR_VECTOR", buffer_name(buffer));
     const char *fault = shape_fault(buffer, size, rows, cols);
     if (fault)
         tr_fail(k, "tr_tile_new at %s: %" PRId64 "x%" PRId64 " %s is no tile for %s: %s", site,
@@ -80,19 +84,19 @@ tr_tile *tr_tile_new_at(tr_ctx *k, tr_buffer buffer, tr_dtype dtype, int64_t row
     if (!core)
         core = begin_kernel(k);
     const int64_t address = core->used[buffer], bytes = rows * cols * size;
-    if (address + bytes > buffers[buffer].bytes)
+    if (address + bytes > core->buffers[buffer].bytes)
         tr_fail(k,
                 "tr_tile_new at %s: %s overflows: %" PRId64 "x%" PRId64 " %s needs %" PRId64
-                " bytes at address %" PRId64 ", and the limit is %d",
+                " bytes at address %" PRId64 ", and the limit is %" PRId64,
                 site, buffer_name(buffer), rows, cols, tr_dtype_name(dtype), bytes, address,
-                buffers[buffer].bytes);
+                core->buffers[buffer].bytes);
     if (core->tile_count == MAX_TILES)
         tr_fail(k, "tr_tile_new at %s: a kernel can make %d tiles; make them outside its loops",
                 site, MAX_TILES);
     core->used[buffer] += bytes;
 
     tr_tile *tile = &core->tiles[core->tile_count++];
-    char *storage = (char *)core + BUFFERS_START + buffers[buffer].start + address;
+    char *storage = core->buffers[buffer].start + address;
     *tile = (tr_tile){.contents = {storage, rows, cols, cols, 1, dtype},
                       .storage = storage,
                       .rows = rows,

@@ -8,7 +8,8 @@
 
 enum {
     BUFFER_COUNT = TR_BIAS + 1,
-    MAX_TILES = 1024, /* in one kernel call; only tiles made in a loop come near it */
+    FRACTAL_SIDE = 16, /* rows of a fractal, and columns of an accumulator's */
+    MAX_TILES = 1024,  /* in one kernel call; only tiles made in a loop come near it */
 };
 
 struct tr_tile {
@@ -22,6 +23,10 @@ struct tr_tile {
 /* Lives at the start of the context's local memory, with the buffers after it. */
 typedef struct core_state {
     const math_function *math; /* by opcode, for this machine's vector instructions */
+    struct {
+        char *start;
+        int64_t bytes;
+    } buffers[BUFFER_COUNT];
     int64_t used[BUFFER_COUNT];
     int tile_count;
     lenders lenders;

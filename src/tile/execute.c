@@ -13,23 +13,16 @@ static const instruction_rule rules[TR_OPCODE_COUNT] = {
 };
 
 static const route routes[] = {
-    {GLOBAL_MEMORY, TR_UB, PIPE_MTE2, 100.9F, false},
-    {TR_UB, GLOBAL_MEMORY, PIPE_MTE3, 188.46F, false},
-    {GLOBAL_MEMORY, TR_L1, PIPE_MTE2, 135, false},
-    {TR_L1, TR_L0A, PIPE_MTE1, 441, false},
-    {TR_L1, TR_L0B, PIPE_MTE1, 220.5F, false},
-    {TR_L0C, GLOBAL_MEMORY, PIPE_FIX, 70, true},
-    {TR_UB, TR_UB, PIPE_V, 1024, false},
-    {TR_L1, GLOBAL_MEMORY, PIPE_MTE3, 32, false},
-    {TR_L1, TR_BIAS, PIPE_MTE1, 220.5F, false},
+    {GLOBAL_MEMORY, TR_UB, TR_PIPE_MTE2, 100.9F, false},
+    {TR_UB, GLOBAL_MEMORY, TR_PIPE_MTE3, 188.46F, false},
+    {GLOBAL_MEMORY, TR_L1, TR_PIPE_MTE2, 135, false},
+    {TR_L1, TR_L0A, TR_PIPE_MTE1, 441, false},
+    {TR_L1, TR_L0B, TR_PIPE_MTE1, 220.5F, false},
+    {TR_L0C, GLOBAL_MEMORY, TR_PIPE_FIX, 70, true},
+    {TR_UB, TR_UB, TR_PIPE_V, 1024, false},
+    {TR_L1, GLOBAL_MEMORY, TR_PIPE_MTE3, 32, false},
+    {TR_L1, TR_BIAS, TR_PIPE_MTE1, 220.5F, false},
 };
-
-/* An instruction with its operands found, in the order of its rule. */
-typedef struct decoded {
-    tr_tile *tiles[TR_MAX_OPERANDS]; /* NULL for a tensor or a scalar */
-    matrix operands[TR_MAX_OPERANDS];
-    float scalar;
-} decoded;
 
 /* ---- Messages ---- */
 
@@ -53,6 +46,11 @@ static __attribute__((noreturn, cold)) void refuse_member(tr_ctx *k, const tr_in
             length += snprintf(list + length, sizeof list - (size_t)length, "%s%s",
                                length ? " or " : "", name(member));
     refuse(k, in, "%s is in %s, but must be in %s", operand, name(actual), list);
+}
+
+static __attribute__((noreturn, cold)) void refuse_unwritten(tr_ctx *k, const tr_instruction *in,
+                                                             const operand_rule *operand) {
+    refuse(k, in, "%s is read, but nothing has written its valid region", operand->name);
 }
 
 static const char *name_of_buffer(int buffer) { return buffer_name((tr_buffer)buffer); }
@@ -106,8 +104,8 @@ INLINE void find_tiles(tr_ctx *k, const tr_instruction *in, const instruction_ru
             refuse(k, in, "%s is not a tile that this kernel call made", operand->name);
         if (!(operand->places & BIT(tile->buffer)))
             refuse_member(k, in, operand->name, operand->places, tile->buffer, name_of_buffer);
-        if (operand->access & READS && !tile->written)
-            refuse(k, in, "%s is read, but nothing has written its valid region", operand->name);
+        if (operand->access & READS && !tile->written && !local_memory_of(k)->shadow)
+            refuse_unwritten(k, in, operand);
         d->operands[i] = tile->contents;
     }
 }
@@ -148,7 +146,7 @@ INLINE void check_dtypes(tr_ctx *k, const tr_instruction *in, const instruction_
     }
 }
 
-INLINE void check_route(tr_ctx *k, const tr_instruction *in, const decoded *d) {
+INLINE void check_route(tr_ctx *k, const tr_instruction *in, decoded *d) {
     const int to = d->tiles[0] ? (int)d->tiles[0]->buffer : GLOBAL_MEMORY;
     const int from = d->tiles[1] ? (int)d->tiles[1]->buffer : GLOBAL_MEMORY;
     const tr_dtype to_dtype = d->operands[0].dtype, from_dtype = d->operands[1].dtype;
@@ -159,6 +157,7 @@ INLINE void check_route(tr_ctx *k, const tr_instruction *in, const decoded *d) {
             !(r->converts && from_dtype == TR_F32 && (to_dtype == TR_F16 || to_dtype == TR_BF16)))
             refuse(k, in, "it cannot turn %s into %s", tr_dtype_name(from_dtype),
                    tr_dtype_name(to_dtype));
+        d->route = r;
         return;
     }
     refuse(k, in, "the chip has no path from %s to %s", name_of_buffer(from), name_of_buffer(to));
@@ -193,6 +192,10 @@ INLINE void match_shapes(tr_ctx *k, const tr_instruction *in, const instruction_
     d->operands[0] = tile_storage(tile, rows, cols, false);
 }
 
+INLINE bool is_in_cube(const tr_tile *tile) {
+    return tile->buffer != TR_UB && tile->buffer != TR_BIAS;
+}
+
 INLINE void decode(tr_ctx *k, const tr_instruction *in, const instruction_rule *rule, decoded *d) {
     find_tiles(k, in, rule, d);
     find_other_operands(k, in, rule, d);
@@ -203,17 +206,18 @@ INLINE void decode(tr_ctx *k, const tr_instruction *in, const instruction_rule *
     check_route(k, in, d);
     if (rule->operands[0].rows != rule->operands[1].rows)
         d->operands[1] = transposed(d->operands[1]);
+    const tr_tile *tile = d->tiles[0];
+    if (tile && is_in_cube(tile) && tile->rows > 1 && is_by_columns(&d->operands[1]))
+        d->operands[0] = tile_storage(tile, d->operands[0].rows, d->operands[0].cols, true);
 }
 
 /* ---- Performing ---- */
 
-/* Lays out the result of a load or move. Returns true if it borrows, so that nothing is copied. */
-INLINE bool place_copy(core_state *core, decoded *d) {
+/* Points the result of a load or move at its source, if it may, so that nothing is copied. */
+INLINE bool try_borrowing(core_state *core, decoded *d) {
     const tr_tile *tile = d->tiles[0], *source_tile = d->tiles[1];
     const matrix *source = &d->operands[1];
-    const bool in_cube = tile->buffer != TR_UB && tile->buffer != TR_BIAS;
-    const bool by_columns = in_cube && tile->rows > 1 && is_by_columns(source);
-    d->operands[0] = tile_storage(tile, source->rows, source->cols, by_columns);
+    const bool in_cube = is_in_cube(tile), by_columns = is_by_columns(&d->operands[0]);
 
     /* A loan must have just the orientation that a copy would, or products would round apart. */
     if (!by_columns && (source->col_stride != 1 || (in_cube && source->row_stride == 1)))
@@ -227,15 +231,26 @@ INLINE bool place_copy(core_state *core, decoded *d) {
     return true;
 }
 
+/* The checker speaks first, since it knows more. What it lets pass must still run on `cpu`. */
+static __attribute__((noinline)) void simulate(tr_ctx *k, const tr_instruction *in,
+                                               const instruction_rule *rule, const decoded *d) {
+    issue(k, in, rule, d);
+    for (int i = 0; i < TR_MAX_OPERANDS; i++)
+        if (d->tiles[i] && rule->operands[i].access & READS && !d->tiles[i]->written)
+            refuse_unwritten(k, in, &rule->operands[i]);
+}
+
 INLINE void perform(tr_ctx *k, const tr_instruction *in, const instruction_rule *rule, decoded *d) {
     core_state *core = core_state_of(k);
     tr_tile *result = d->tiles[0];
+    if (local_memory_of(k)->pipes)
+        simulate(k, in, rule, d);
     if (!result) {
         const int input = borrow_written_input(k, &core->lenders, &d->operands[0]);
         if (input >= 0)
             refuse(k, in, "it writes to argument %d, which the task declares with tr_in", input);
     }
-    if (!(result && rule->pipe == PIPE_BY_ROUTE && place_copy(core, d)))
+    if (!(result && rule->pipe == PIPE_BY_ROUTE && try_borrowing(core, d)))
         core->math[in->opcode](d->operands, &core->workspace);
     if (result) {
         result->contents = d->operands[0];

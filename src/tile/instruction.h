@@ -4,6 +4,8 @@
 
 #include "tile/buffers.h"
 
+#include <tilerun/sync.h>
+
 /* Where an operand can be, beyond the buffers of tr_buffer. */
 enum { GLOBAL_MEMORY = BUFFER_COUNT, IMMEDIATE };
 
@@ -28,16 +30,8 @@ typedef struct operand_rule {
     bool own_dtype; /* the operands without this all have one dtype */
 } operand_rule;
 
-typedef enum pipe_id {
-    PIPE_S,
-    PIPE_V,
-    PIPE_M,
-    PIPE_MTE1,
-    PIPE_MTE2,
-    PIPE_MTE3,
-    PIPE_FIX,
-    PIPE_BY_ROUTE, /* a copy, whose pipe and cost are those of its route */
-} pipe_id;
+/* For a copy, whose pipe and cost are those of its route. */
+#define PIPE_BY_ROUTE TR_PIPE_ALL
 
 /* Cycles are startup + each x units + tail. A unit is 256 bytes on V, and a fractal product on M.
  */
@@ -47,13 +41,13 @@ typedef struct cycle_cost {
 
 /* clang-format off */
 #define PER_REPEAT(startup, each, tail) {startup, each, tail}
-#define PER_FRACTAL(startup) {startup, 1, 0}
+#define PER_FRACTAL(tail) {0, 1, tail}
 #define BY_ROUTE {0, 0, 0}
 /* clang-format on */
 
 typedef struct instruction_rule {
     const char *name;
-    pipe_id pipe;
+    tr_pipe pipe;
     cycle_cost cost;
     operand_rule operands[TR_MAX_OPERANDS]; /* the result first */
 } instruction_rule;
@@ -61,10 +55,21 @@ typedef struct instruction_rule {
 /* A path that the chip can copy along. */
 typedef struct route {
     int from, to;
-    pipe_id pipe;
+    tr_pipe pipe;
     float gib_per_second;
     bool converts; /* from f32 to f16 or bf16, on the way */
 } route;
+
+/* An instruction with its operands found, in the order of its rule. */
+typedef struct decoded {
+    tr_tile *tiles[TR_MAX_OPERANDS]; /* NULL for a tensor or a scalar */
+    matrix operands[TR_MAX_OPERANDS];
+    const route *route; /* of a copy */
+    float scalar;
+} decoded;
+
+/* Hands the instruction to a simulated core's pipes and checker, which may fail the task. */
+void issue(tr_ctx *k, const tr_instruction *in, const instruction_rule *rule, const decoded *d);
 
 /* The forms of operand list that rows share. */
 /* clang-format off */

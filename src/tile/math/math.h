@@ -13,7 +13,7 @@ typedef struct math_workspace {
     /* Room for the largest operands, of 64 KiB, transposed and widened to f32. */
     alignas(64) char turned_a[64 * 1024];
     alignas(64) char turned_b[64 * 1024];
-    alignas(64) float converted[32 * 1024];
+    alignas(64) float converted[64 * 1024];
 } math_workspace;
 
 /* Operands come in the order of the instruction's row, already checked and never empty. Only those
