@@ -5,6 +5,7 @@
 
 #include "graph/observer.h"
 #include "tile/check/findings.h"
+#include "tile/check/flags.h"
 #include "tile/check/issued.h"
 #include "tile/chip.h"
 
@@ -18,6 +19,13 @@ void pipes_destroy(pipes *p);
  * pipes_end(). Times are virtual nanoseconds since the kernel began. */
 void pipes_begin(pipes *p, tr_ctx *k);
 void pipes_issue(pipes *p, tr_ctx *k, const issued *instruction);
+
+/* The calls of sync.h, with valid arguments. */
+void pipes_set_flag(pipes *p, tr_ctx *k, flag_name flag, const char *site);
+void pipes_wait_flag(pipes *p, tr_ctx *k, flag_name flag, const char *site);
+void pipes_barrier(pipes *p, tr_pipe pipe);
+void pipes_store_fence(pipes *p, tr_ctx *k, const char *site);
+void pipes_flush(pipes *p, tr_ctx *k, const void *address, size_t bytes);
 
 /* Returns when that use of a signal happens. For SIGNAL_SEEN, `now` is when the wait ended. */
 double pipes_signal(pipes *p, tr_ctx *k, signal_use use, const char *site, double now);
