@@ -8,7 +8,7 @@ target_compile_options(tilerun_objects PRIVATE -fno-plt -fno-semantic-interposit
 target_link_libraries(tilerun_objects PUBLIC Threads::Threads m)
 
 file(GLOB sources CONFIGURE_DEPENDS
-  base/*.c base/*.S tensor/*.c graph/*.c platform/cpu/*.c runtime/*.c ops/*.c)
+  base/*.c base/*.S tensor/*.c graph/*.c platform/cpu/*.c platform/chip/*.c runtime/*.c ops/*.c)
 target_sources(tilerun_objects PRIVATE ${sources})
 
 if(TILERUN_MINIMAL)

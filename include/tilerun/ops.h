@@ -35,7 +35,8 @@ typedef struct tr_gemm_options {
 
 /* c = a b, for c [batch, m, n], a [batch, m, k] and b [batch, k, n]. A tensor without the batch
  * dimension serves the whole batch. a and b are both f32, f16 or bf16; c is any of the three and
- * overlaps neither. Sums are kept in f32. */
+ * overlaps neither. Each task sums in f32, and the parts of k_per_task are added in the dtype of c.
+ */
 TR_API tr_status tr_gemm(tr_runtime *rt, const tr_tensor *c, const tr_tensor *a, const tr_tensor *b,
                          const tr_gemm_options *options);
 

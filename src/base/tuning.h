@@ -14,6 +14,7 @@
 
 /* Bytes of closed scopes per thread. More keeps more scopes in flight; fewer reuses warm memory. */
 #define DEFAULT_HEAP_PER_THREAD ((size_t)2 << 20)
+#define DEFAULT_HEAP_ON_CHIP ((size_t)4 << 20)
 
 /* Address space only, until a kernel touches it. From 2 MiB a stack could take a whole huge page.
  */

@@ -1,5 +1,6 @@
 /* `tilerun run`: turns flags into the variables that tr_open reads, and runs a program. */
 #include "command.h"
+#include "explore.h"
 #include "process.h"
 
 #include <ctype.h>
@@ -35,6 +36,8 @@ static bool is_seed(const char *text) {
     return read_number(&text, UINT64_MAX, &seed) && !*text;
 }
 
+static bool is_bit(const char *text) { return (*text == '0' || *text == '1') && !text[1]; }
+
 /* devices = range {"," range}    range = number ["-" number] */
 static bool is_device_list(const char *text) {
     for (;; text++) {
@@ -58,14 +61,19 @@ static const struct flag {
     bool (*accepts)(const char *value);
     const char *expects;
 } flags[] = {
-    {'p', "platform", "NAME", "TILERUN_PLATFORM", "the platform; cpu by default", is_name,
+    {'p', "platform", "NAME", "TILERUN_PLATFORM", "cpu (the default), a2a3sim or a5sim", is_name,
      "a platform's name, such as cpu"},
     {'d', "devices", "LIST", "TILERUN_DEVICES", "the devices, as in 0 or 0-1", is_device_list,
      "device numbers, such as 0, 0-1 or 0,2-3"},
     {'t', "threads", "N", "TILERUN_THREADS", "worker threads; one a CPU by default", is_count,
      "a whole number from 1 to 2147483647"},
-    {0, "seed", "N", "TILERUN_SEED", "the seed for a platform's random choices", is_seed,
+    {0, "seed", "N", "TILERUN_SEED", "a simulator's seed; 0 by default", is_seed,
      "a whole number from 0 to 2^64 - 1"},
+    {0, "seeds", "N", NULL, "try N seeds from there, until one fails", is_count,
+     "a whole number from 1 to 2147483647"},
+    {0, "clusters", "N", "TILERUN_CLUSTERS", "simulate only N of the chip's clusters", is_count,
+     "a whole number from 1 to 2147483647"},
+    {0, "check", "0|1", "TILERUN_CHECK", "a simulator's checker; on by default", is_bit, "0 or 1"},
 };
 
 enum { FLAG_COUNT = sizeof flags / sizeof *flags };
@@ -107,13 +115,14 @@ static void print_help(void) {
             printf("  -%c, ", flag->letter);
         else
             printf("      ");
-        printf("%-17s%-18s%s\n", form, flag->variable, flag->help);
+        printf("%-17s%-18s%s\n", form, flag->variable ? flag->variable : "", flag->help);
     }
     puts("\nThe exit status is the program's, or 128 plus the signal that ended it; 127 if it was\n"
          "not found, 126 if it could not start, and 2 for a mistake in the flags.");
 }
 
 static int run(int argc, char **argv) {
+    uint64_t seeds = 0;
     for (;;) {
         const char *word = argv[optind];
         int code = next_flag_code(argc, argv);
@@ -131,14 +140,16 @@ static int run(int argc, char **argv) {
         if (!flag->accepts(optarg))
             return usage_error(&run_command, "--%s needs %s, not \"%s\"", flag->name, flag->expects,
                                optarg);
-        if (setenv(flag->variable, optarg, true) != 0) {
+        if (!flag->variable) {
+            seeds = strtoull(optarg, NULL, 10);
+        } else if (setenv(flag->variable, optarg, true) != 0) {
             perror("tilerun run");
             return EXIT_CANNOT_START;
         }
     }
     if (optind == argc)
         return usage_error(&run_command, "no program given");
-    return process_run(argv + optind);
+    return explore(argv + optind, seeds);
 }
 
 const command run_command = {"run", "Run a program with the platform and threads of your choice",

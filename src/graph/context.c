@@ -65,9 +65,11 @@ void context_run_task(tr_ctx *k, task *t) {
     }
 }
 
+bool task_has_work(const task *t) { return !task_has_failed(t) && should_run(t->call); }
+
 OFF_PATH bool task_start(tr_runtime *rt, task *t) {
     task_set_state(t, RUNNING);
-    if (task_has_failed(t) || !should_run(t->call))
+    if (!task_has_work(t))
         return false;
     if (t->call->flags & CALL_MIX && !mix_begin(t->call)) {
         error_report(&rt->error, TR_ERR_MEMORY, "%s: out of memory to start a MIX task",
@@ -87,6 +89,11 @@ bool gang_invite(tr_runtime *rt, task *t) {
     /* Relaxed: the caller is a runner already, so the count cannot reach 0 meanwhile. */
     atomic_fetch_add_explicit(&t->gang.runners, 1, memory_order_relaxed);
     return true;
+}
+
+int gang_take_block(task *t) {
+    atomic_fetch_add_explicit(&t->gang.runners, 1, memory_order_relaxed);
+    return (int)atomic_fetch_add_explicit(&t->gang.next_block, 1, memory_order_relaxed);
 }
 
 tr_kernel context_kernel(const tr_ctx *k) {

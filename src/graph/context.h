@@ -91,10 +91,11 @@ void context_run_kernel(tr_ctx *k, const call *c);
 bool gang_invite(tr_runtime *rt, task *t);
 void context_run_blocks(tr_ctx *k, task *t);
 
-/* The steps within that, for a platform that hands out blocks itself. The first makes the task
- * RUNNING, and returns whether it has blocks to run; the second runs k->task's block k->block. */
-bool task_start(tr_runtime *rt, task *t);
-void context_run_block(tr_ctx *k);
+/* The steps within that, for a platform that hands out blocks itself. */
+bool task_has_work(const task *t);        /* a ready task has a kernel, and is not skipped */
+bool task_start(tr_runtime *rt, task *t); /* makes it RUNNING; returns whether it has work */
+int gang_take_block(task *t);             /* the next one, for a runner that must then leave */
+void context_run_block(tr_ctx *k);        /* runs block k->block of k->call */
 
 /* After either way of running a task, or abandoning it: whether to complete the task now. */
 static inline bool task_leave(task *t) {

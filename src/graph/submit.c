@@ -47,9 +47,8 @@ OFF_PATH static tr_status wait_for_slots(tr_runtime *rt) {
 OFF_PATH static void collect_layouts(tr_runtime *rt) {
     for (uint32_t slot = 0; slot < rt->ring.capacity; slot++) {
         const task *t = &rt->ring.slots[slot];
-        /* A replayed call is neither inline nor owned, and its layouts are its graph's. */
-        if (rt->tracker.ledger.entries[slot].id == NO_TASK ||
-            (!t->owns_call && t->call != (const call *)t->payload))
+        /* A replayed call's layouts are its graph's. */
+        if (rt->tracker.ledger.entries[slot].id == NO_TASK || task_borrows_call(t))
             continue;
         for (int i = 0; i < call_tensor_slots(t->call); i++)
             if (kind_is_tensor(arg_kind(&t->call->args[i])))

@@ -127,6 +127,14 @@ static inline void task_await(task *t) {
     atomic_fetch_or_explicit(&t->gate, GATE_AWAITED, memory_order_relaxed);
 }
 
+/* Whether the call is a recorded graph's, and not the task's own. */
+static inline bool task_borrows_call(const task *t) {
+    return !t->owns_call && t->call != (const call *)t->payload;
+}
+
+/* Those that watch an unfinished task, linked by `next`. Only for a platform of one thread. */
+task *task_watchers(task *slots, const task *t);
+
 /* Has a pending task watch its next unfinished predecessor, or makes it ready. */
 void task_advance(task *slots, task *t, task_list *ready);
 

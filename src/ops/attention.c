@@ -110,11 +110,15 @@ static tr_status check(tr_runtime *rt, const tr_attention *a) {
     return TR_OK;
 }
 
-tr_status tr_paged_attention(tr_runtime *rt, const tr_attention *attention) {
+static tr_status submit_attention(tr_runtime *rt, const tr_attention *attention) {
     tr_status status = check(rt, attention);
     if (status != TR_OK || tr_element_count(&attention->out) == 0)
         return status;
     for (int64_t i = 0; i < attention->query.shape[0] && status == TR_OK; i++)
         status = submit_sequence(rt, attention, i);
     return status;
+}
+
+tr_status tr_paged_attention(tr_runtime *rt, const tr_attention *attention) {
+    return spoil_if_failed(rt, submit_attention(rt, attention), attention ? &attention->out : NULL);
 }

@@ -40,6 +40,13 @@ tr_status check_tensor(tr_runtime *rt, const char *op, const char *name, const t
     return TR_OK;
 }
 
+tr_status spoil_if_failed(tr_runtime *rt, tr_status status, const tr_tensor *output) {
+    /* A task that is refused counts as failed, and its error comes second to the op's own. */
+    if (status != TR_OK)
+        tr_submit(rt, &(tr_task){TR_ARGS(tr_out(output), tr_in(NULL))});
+    return status;
+}
+
 tr_status check_output(tr_runtime *rt, const char *op, const char *name, const tr_tensor *output,
                        const char *input_name, const tr_tensor *input) {
     for (int d = 0; d < output->rank; d++)

@@ -56,4 +56,7 @@ static inline void store_as(tr_ctx *k, const tr_tensor *to, int64_t row, int64_t
     tr_store(k, to, row, col, to->dtype == TR_F32 ? from : staging);
 }
 
+/* Returns `status`. After an error, tasks that use the output, which may be NULL, do not run. */
+tr_status spoil_if_failed(tr_runtime *rt, tr_status status, const tr_tensor *output);
+
 #endif

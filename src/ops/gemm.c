@@ -28,20 +28,18 @@ static void multiply(tr_ctx *k) {
 
 static void add(tr_ctx *k) {
     const tr_tensor *c = tr_arg_tensor(k, 0), *part = tr_arg_tensor(k, 1);
-    const tile_size size = vector_tile_size(c->shape[1], c->shape[2]);
+    const tile_size size = {c->shape[1], round_up(c->shape[2], 16)}; /* three just fit in UB */
     tr_tile *sum = tr_tile_new(k, TR_UB, TR_F32, size.rows, size.cols);
     tr_tile *addend = tr_tile_new(k, TR_UB, TR_F32, size.rows, size.cols);
     tr_tile *staging = tr_tile_new(k, TR_UB, c->dtype, size.rows, size.cols);
     for (int64_t i = 0; i < c->shape[0]; i++) {
         const tr_tensor c_i = matrix_of(c, i), part_i = matrix_of(part, i);
-        for (int64_t row = 0; row < c->shape[1]; row += size.rows) {
-            tr_load(k, c->dtype == TR_F32 ? sum : staging, &c_i, row, 0);
-            if (c->dtype != TR_F32)
-                tr_convert(k, sum, staging);
-            tr_load(k, addend, &part_i, row, 0);
-            tr_add(k, sum, sum, addend);
-            store_as(k, &c_i, row, 0, sum, staging);
-        }
+        tr_load(k, c->dtype == TR_F32 ? sum : staging, &c_i, 0, 0);
+        if (c->dtype != TR_F32)
+            tr_convert(k, sum, staging);
+        tr_load(k, addend, &part_i, 0, 0);
+        tr_add(k, sum, sum, addend);
+        store_as(k, &c_i, 0, 0, sum, staging);
     }
 }
 
@@ -164,8 +162,8 @@ static int default_matrices_per_task(tr_runtime *rt, const tr_tensor *c, int64_t
     return (int)larger(1, smaller(smaller(TASK_WORK / larger(work, 1), fair_share), MOST));
 }
 
-tr_status tr_gemm(tr_runtime *rt, const tr_tensor *c, const tr_tensor *a, const tr_tensor *b,
-                  const tr_gemm_options *options) {
+static tr_status submit_gemm(tr_runtime *rt, const tr_tensor *c, const tr_tensor *a,
+                             const tr_tensor *b, const tr_gemm_options *options) {
     tr_gemm_options chosen = options ? *options : (tr_gemm_options){0};
     tr_status status = check(rt, c, a, b, &chosen);
     if (status != TR_OK || tr_element_count(c) == 0)
@@ -184,4 +182,15 @@ tr_status tr_gemm(tr_runtime *rt, const tr_tensor *c, const tr_tensor *a, const 
         status = submit_tiles(rt, part_of(all_c, 0, i, step), part_of(all_a, 0, i, step),
                               part_of(all_b, 0, i, step), &chosen);
     return status;
+}
+
+tr_status tr_gemm(tr_runtime *rt, const tr_tensor *c, const tr_tensor *a, const tr_tensor *b,
+                  const tr_gemm_options *options) {
+    /* Its tasks rely on inferred edges, even if the caller's scope is manual. */
+    tr_status status = tr_scope_begin(rt);
+    if (status == TR_OK) {
+        status = submit_gemm(rt, c, a, b, options);
+        status = first_error(status, tr_scope_end(rt));
+    }
+    return spoil_if_failed(rt, status, c);
 }

@@ -1,4 +1,5 @@
 /* Opening and closing a runtime: the one place that knows every platform. */
+#include "platform/chip/chip.h"
 #include "platform/cpu/cpu.h"
 #include "runtime/options.h"
 
@@ -8,18 +9,6 @@
 /* Small, because a library that is loaded late gets little of the fast thread-local storage. */
 static _Thread_local char open_failure[160];
 
-static tr_status refuse_platform(const char *name, message *why) {
-    if (strcmp(name, "a2a3") == 0 || strcmp(name, "a5") == 0)
-        message_add(why,
-                    "tilerun does not drive Ascend hardware; the simulator of \"%s\" is "
-                    "\"%ssim\". ",
-                    name, name);
-    else
-        message_add(why, "there is no platform \"%s\". ", name);
-    message_add(why, "This build has: cpu");
-    return TR_ERR_PLATFORM;
-}
-
 static tr_status open_runtime(const tr_options *options, tr_runtime **rt, message *why) {
     if (!rt) {
         message_add(why, "tr_open was given nowhere to put the runtime");
@@ -27,17 +16,17 @@ static tr_status open_runtime(const tr_options *options, tr_runtime **rt, messag
     }
     *rt = NULL;
     tr_options complete = options ? *options : (tr_options){0};
-    if (!options_complete(&complete, why))
-        return TR_ERR_ARGUMENT;
-    if (strcmp(complete.platform, "cpu") != 0)
-        return refuse_platform(complete.platform, why);
+    const chip_spec *chip;
+    tr_status status = options_complete(&complete, &chip, why);
+    if (status != TR_OK)
+        return status;
     tr_runtime *opened = graph_create(&complete);
     if (!opened) {
         message_add(why, "out of memory for a window of %d tasks", complete.task_window);
         return TR_ERR_MEMORY;
     }
-    if (cpu_open(opened) != TR_OK) {
-        tr_status status = error_take(&opened->error, why);
+    if ((chip ? chip_open(opened, chip) : cpu_open(opened)) != TR_OK) {
+        status = error_take(&opened->error, why);
         graph_destroy(opened);
         return status;
     }

@@ -1,0 +1,113 @@
+#include "explore.h"
+
+#include "../base/run_record.h"
+#include "command.h"
+#include "process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* The program opens it by our descriptor, so nothing is left behind however either of us ends. */
+static FILE *new_record(void) {
+    char path[64];
+    int file = memfd_create("tilerun", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", (int)getpid(), file);
+    if (file < 0 || ftruncate(file, sizeof(run_record)) != 0 ||
+        fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK) != 0 ||
+        setenv(RUN_RECORD_VARIABLE, path, true) != 0)
+        return NULL;
+    return fdopen(file, "r");
+}
+
+static void print_word(const char *word) {
+    const char *plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@%";
+    if (*word && word[strspn(word, plain)] == '\0') {
+        fprintf(stderr, " %s", word);
+        return;
+    }
+    fputs(" '", stderr);
+    for (; *word; word++)
+        if (*word == '\'')
+            fputs("'\\''", stderr);
+        else
+            fputc(*word, stderr);
+    fputc('\'', stderr);
+}
+
+static void print_replay(char *const *argv, uint64_t seed) {
+    static const char *const kept[][2] = {{"TILERUN_PLATFORM", "-p"},
+                                          {"TILERUN_DEVICES", "-d"},
+                                          {"TILERUN_CLUSTERS", "--clusters"},
+                                          {"TILERUN_CHECK", "--check"}};
+    fputs("tilerun: replay with:\n ", stderr);
+    print_word(program_invocation_name);
+    print_word("run");
+    for (size_t i = 0; i < sizeof kept / sizeof *kept; i++) {
+        const char *value = getenv(kept[i][0]);
+        if (value && *value) {
+            print_word(kept[i][1]);
+            print_word(value);
+        }
+    }
+    fprintf(stderr, " --seed %" PRIu64 " --", seed);
+    for (; *argv; argv++)
+        print_word(*argv);
+    fputc('\n', stderr);
+}
+
+typedef struct outcome {
+    int status;
+    bool was_simulated;
+} outcome;
+
+static outcome run_once(char *const *argv, bool always_summarise) {
+    FILE *file = new_record();
+    if (!file) {
+        perror("tilerun run");
+        return (outcome){EXIT_CANNOT_START, false};
+    }
+    outcome result = {process_run(argv), false};
+    run_record record = {0};
+    if (fread(&record, sizeof record, 1, file) == 1 && record.in_kernel)
+        fprintf(stderr,
+                "tilerun: it ended in kernel \"%.127s\" (%.23s, submitted at %.255s), seed %" PRIu64
+                "\n",
+                record.kernel, record.core, record.site, record.seed);
+    result.was_simulated = record.was_opened;
+    for (char line[1024]; (always_summarise || result.status) && fgets(line, sizeof line, file);)
+        fputs(line, stderr);
+    fclose(file);
+    return result;
+}
+
+int explore(char *const *argv, uint64_t seeds) {
+    const char *given = getenv("TILERUN_SEED");
+    uint64_t first = given ? strtoull(given, NULL, 10) : 0;
+    for (uint64_t done = 0; done == 0 || done < seeds; done++) {
+        char seed[24];
+        snprintf(seed, sizeof seed, "%" PRIu64, first + done);
+        if (seeds > 0)
+            setenv("TILERUN_SEED", seed, true);
+        outcome result = run_once(argv, done + 1 >= seeds);
+        if (result.status != 0 && result.was_simulated)
+            print_replay(argv, first + done);
+        if (result.status != 0)
+            return result.status;
+        if (seeds > 0 && !result.was_simulated) {
+            fputs("tilerun run: --seeds needs a simulator, and the program opened none; add -p "
+                  "a2a3sim or -p a5sim\n",
+                  stderr);
+            return EXIT_USAGE;
+        }
+    }
+    if (seeds > 0)
+        fprintf(stderr, "tilerun: seeds %" PRIu64 " to %" PRIu64 " passed\n", first,
+                first + seeds - 1);
+    return 0;
+}

@@ -1,0 +1,168 @@
+/* A chip as a platform: building it, running its event loop for the submitter, and reporting. */
+#include "platform/chip/model.h"
+#include "tile/check/shadow.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static chip *chip_of(observer *o) { return (chip *)((char *)o - offsetof(chip, observer)); }
+
+void chip_fault(chip *c, const char *format, ...) {
+    message m = {0};
+    message_add(&m, "fault in the scheduler of %s: ", c->spec->simulator);
+    va_list args;
+    va_start(args, format);
+    message_add_list(&m, format, args);
+    va_end(args);
+    graph_report_run(c->rt, TR_ERR_CHECK, &m);
+}
+
+static bool step(chip *c, int64_t deadline) {
+    cores_collect_wakeups(c);
+    return events_step(&c->events, deadline);
+}
+
+/* The submitter is the chip's orchestrator, and the chip runs on while it prepares its next task.
+ */
+static void submitted(platform *p) {
+    chip *c = (chip *)p;
+    int64_t until = c->events.now + c->submit_ns;
+    schedulers_wake(c, c->submit_ns);
+    while (step(c, until)) {
+    }
+    c->events.now = until;
+}
+
+static wait_result wait(platform *p, task *t, wait_purpose purpose) {
+    (void)purpose;
+    chip *c = (chip *)p;
+    while (!task_is_finished(t))
+        if (!step(c, INT64_MAX) && !dispatch_unblock(c) && !task_is_finished(t))
+            return WAIT_STALLED;
+    return WAIT_FINISHED;
+}
+
+static void task_submitted(observer *o, const task *t, tr_task_id id) {
+    chip *c = chip_of(o);
+    /* A replayed graph was built beforehand, and costs the orchestrator nothing. */
+    c->submit_ns = task_borrows_call(t)
+                       ? 0
+                       : chip_random(c, ORCHESTRATION_NS * 9 / 10, ORCHESTRATION_NS * 11 / 10);
+    c->has_marked_tasks |= (t->call->flags & CALL_EARLY_DISPATCH) != 0;
+    if (c->shadow)
+        shadow_task_submitted(c->shadow, t, id);
+}
+
+static void task_consumed(observer *o, tr_task_id id) {
+    if (chip_of(o)->shadow)
+        shadow_task_consumed(chip_of(o)->shadow, id);
+}
+
+static void tensor_allocated(observer *o, const tr_tensor *t) {
+    if (chip_of(o)->shadow)
+        shadow_tensor_allocated(chip_of(o)->shadow, t);
+}
+
+static uint64_t worker_calls(platform *p, int index) {
+    return executor_calls(&((chip *)p)->cores[index].executor);
+}
+
+static int64_t modelled_ns(platform *p) { return ((chip *)p)->events.now; }
+
+static void name_waiting(const task *t, const char *what, message *m) {
+    message_add(m, "\n  ");
+    call_describe(t->call, m);
+    message_add(m, " %s", what);
+}
+
+/* The blocked kernels have been named. On a chip they keep their cores, so name who lacks one. */
+static void explain_stall(platform *p, message *m) {
+    chip *ch = (chip *)p;
+    for (queue_kind kind = 0; kind < QUEUE_KINDS; kind++)
+        if (ch->ready[kind].first)
+            name_waiting(ch->ready[kind].first,
+                         "is ready, but blocked kernels hold the cores that it needs", m);
+    for (const core *c = ch->cores; c < ch->cores + ch->core_count; c++) {
+        if (c->pending.id) {
+            name_waiting(c->pending.task, "is ready, but waits for a core behind a blocked kernel",
+                         m);
+            break;
+        }
+    }
+}
+
+static void summarise(platform *p, message *m) {
+    chip *c = (chip *)p;
+    message_add(m, "%s, seed %" PRIu64 ": %" PRIu64 " tasks in a modelled %.1f us, checker %s\n",
+                c->spec->simulator, c->rt->options.seed, c->rt->task_count,
+                (double)c->events.now / 1000, c->shadow ? "on" : "off");
+    message_add(m,
+                "%" PRIu64 " dispatches: %" PRIu64 " behind a running kernel, %" PRIu64
+                " early; %" PRIu64 " statuses overwritten between polls\n",
+                c->dispatches.all, c->dispatches.behind_another, c->dispatches.early,
+                c->dispatches.overwritten);
+    findings_summarise(&c->findings, m);
+}
+
+static void close_chip(platform *p) {
+    chip *c = (chip *)p;
+    if (c->record)
+        run_record_close(c->record, tr_summary(c->rt));
+    cores_free_contexts(c);
+    c->rt->ring.observer = NULL;
+    if (c->shadow)
+        shadow_destroy(c->shadow);
+    findings_destroy(&c->findings);
+    free(c->cores);
+    free(c);
+}
+
+static void lay_out(chip *c, int clusters) {
+    c->core_count = clusters * CORES_PER_CLUSTER;
+    c->scheduler_count = MIN(c->spec->schedulers, clusters);
+    for (int i = 0; i < c->scheduler_count; i++) {
+        int first = clusters * i / c->scheduler_count * CORES_PER_CLUSTER;
+        int end = clusters * (i + 1) / c->scheduler_count * CORES_PER_CLUSTER;
+        scheduler *s = &c->schedulers[i];
+        *s = (scheduler){.actor.step = scheduler_step,
+                         .chip = c,
+                         .cores = c->cores + first,
+                         .core_count = end - first};
+        for (core *at = s->cores; at < c->cores + end; at++) {
+            at->executor = (executor){.rt = c->rt, .name = at->name};
+            at->actor.step = core_step;
+            at->chip = c;
+            at->scheduler = s;
+            at->kind = (at - c->cores) % CORES_PER_CLUSTER == 0 ? TR_CUBE : TR_VECTOR;
+            snprintf(at->name, sizeof at->name, "%s core %d",
+                     at->kind == TR_CUBE ? "cube" : "vector", c->idle_cores[at->kind]++);
+        }
+    }
+}
+
+tr_status chip_open(tr_runtime *rt, const chip_spec *spec) {
+    chip *c = calloc(1, sizeof *c);
+    if (!c)
+        return graph_refuse(rt, TR_ERR_MEMORY, "out of memory");
+    c->platform = (platform){.submitted = submitted,
+                             .wait = wait,
+                             .resume = cores_resume,
+                             .worker_calls = worker_calls,
+                             .close = close_chip,
+                             .explain_stall = explain_stall,
+                             .summarise = summarise,
+                             .modelled_ns = modelled_ns};
+    c->observer = (observer){task_submitted, task_consumed, tensor_allocated, core_signal_used};
+    c->rt = rt;
+    c->spec = spec;
+    c->events.random_state = hash_word(rt->options.seed);
+    rt->platform = &c->platform;
+    rt->ring.observer = &c->observer;
+    if (!(c->cores = calloc((size_t)rt->options.threads, sizeof(core))) ||
+        (!rt->options.unchecked && !(c->shadow = shadow_create(rt, &c->findings))))
+        return graph_refuse(rt, TR_ERR_MEMORY, "out of memory");
+    lay_out(c, rt->options.clusters);
+    c->record = run_record_open();
+    return TR_OK;
+}

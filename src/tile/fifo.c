@@ -1,0 +1,209 @@
+/* A FIFO is a ring of slots in global memory, as on a2a3, with counts that are signals. A push is
+ * then a wait, a store and a notify, and every platform and the checker know those already. */
+#include "graph/context.h"
+#include "tile/buffers.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <tilerun/fifo.h>
+
+#define MAX_SLOT_BYTES (512 * 1024) /* the largest buffer that a tile could come from */
+
+/* Between the cube kernel and one vector kernel. */
+typedef struct channel {
+    int32_t pushed, freed; /* signals */
+    int32_t popped;        /* the receiver's own */
+} channel;
+
+typedef struct ring {
+    tr_fifo fifo;
+    const char *site; /* where it was first used */
+    channel lanes[2];
+    int64_t valid[TR_MAX_FIFO_DEPTH][2]; /* rows and columns in each unsplit slot */
+    alignas(TR_CACHE_LINE) char slots[];
+} ring;
+
+typedef struct block_fifos {
+    cluster_shared base;
+    _Atomic(ring *) rings[TR_MAX_FIFOS]; /* installed with release, and read with acquire */
+} block_fifos;
+
+/* One kernel's side of a FIFO: the lanes first..end-1. */
+typedef struct fifo_end {
+    ring *ring;
+    int first, end;
+} fifo_end;
+
+static void check_nothing_left(tr_ctx *last, const ring *r) {
+    for (int lane = 0; lane < 2; lane++) {
+        const channel *c = &r->lanes[lane];
+        if (c->pushed == c->freed)
+            continue;
+        context_report(last, TR_ERR_KERNEL,
+                       "FIFO %d, first used at %s, has credits left over at the end of the block: "
+                       "%d pushed, %d popped and %d freed for lane %d. Pop and free every tile",
+                       r->fifo.id, r->site, c->pushed, c->popped, c->freed, lane);
+        return;
+    }
+}
+
+static void release_fifos(cluster_shared *shared, tr_ctx *last) {
+    block_fifos *all = (block_fifos *)shared;
+    for (int id = 0; id < TR_MAX_FIFOS; id++) {
+        ring *r = atomic_load_explicit(&all->rings[id], memory_order_acquire);
+        if (r && last)
+            check_nothing_left(last, r);
+        free(r);
+    }
+    free(all);
+}
+
+static void *allocate(tr_ctx *k, size_t bytes) {
+    void *memory = zeroed_lines(round_up(bytes, TR_CACHE_LINE));
+    if (!memory) {
+        context_report(k, TR_ERR_MEMORY, "no memory for its FIFO");
+        context_abandon(k);
+    }
+    return memory;
+}
+
+/* Whichever kernel of the block comes first makes it; one that loses the race drops its own. */
+static block_fifos *fifos_of(tr_ctx *k, cluster *c) {
+    cluster_shared *shared = atomic_load_explicit(&c->shared, memory_order_acquire);
+    if (shared)
+        return (block_fifos *)shared;
+    block_fifos *made = allocate(k, sizeof *made);
+    made->base.release = release_fifos;
+    if (atomic_compare_exchange_strong_explicit(&c->shared, &shared, &made->base,
+                                                memory_order_acq_rel, memory_order_acquire))
+        return made;
+    free(made);
+    return (block_fifos *)shared;
+}
+
+static int64_t slot_bytes(const tr_fifo *f) { return f->rows * f->cols * tr_dtype_size(f->dtype); }
+
+static ring *ring_of(tr_ctx *k, cluster *c, tr_fifo f, const char *site) {
+    _Atomic(ring *) *place = &fifos_of(k, c)->rings[f.id];
+    ring *r = atomic_load_explicit(place, memory_order_acquire);
+    if (r)
+        return r;
+    ring *made = allocate(k, sizeof *made + (size_t)(f.depth * slot_bytes(&f)));
+    made->fifo = f;
+    made->site = site;
+    if (atomic_compare_exchange_strong_explicit(place, &r, made, memory_order_acq_rel,
+                                                memory_order_acquire))
+        return made;
+    free(made);
+    return r;
+}
+
+/* What is wrong with the description, or with this kernel using it, or NULL. */
+static const char *fault_in(tr_ctx *k, const tr_fifo *f, bool receives) {
+    const mix *m = call_mix(k->call);
+    if (!m || m->kernels[0].core != TR_CUBE)
+        return "only a MIX task with a cube kernel has FIFOs";
+    if (f->id < 0 || f->id >= TR_MAX_FIFOS || f->depth < 1 || f->depth > TR_MAX_FIFO_DEPTH)
+        return "a FIFO's id is from 0 to 7, and its depth at most 8";
+    if (f->rows < 1 || f->cols < 1 || f->rows > MAX_SLOT_BYTES || f->cols > MAX_SLOT_BYTES ||
+        slot_bytes(f) == 0 || slot_bytes(f) > MAX_SLOT_BYTES)
+        return "a slot needs a dtype, rows and cols, and holds at most 512 KiB";
+    if ((unsigned)f->to > TR_CUBE || (unsigned)f->split > TR_SPLIT_COLS)
+        return "`to` must be a tr_core, and `split` a tr_split";
+    if ((k->local.core == f->to) != receives)
+        return receives ? "this kernel is the FIFO's sender" : "this kernel is the FIFO's receiver";
+    if (f->split == TR_UNSPLIT)
+        return tr_lane(k) == 0 ? NULL : "an unsplit FIFO is for lane 0 alone";
+    if (mix_vector_count(m) != 2 || (f->split == TR_SPLIT_ROWS ? f->rows : f->cols) % 2 != 0)
+        return "a split FIFO needs two vector kernels, and an even side to split";
+    return NULL;
+}
+
+static fifo_end open_end(tr_ctx *k, const tr_fifo *given, bool receives, const char *name,
+                         const char *site) {
+    if (!given)
+        tr_fail(k, "%s at %s: the FIFO is NULL", name, site);
+    tr_fifo f = *given;
+    f.depth = f.depth ? f.depth : TR_MAX_FIFO_DEPTH;
+    const char *fault = fault_in(k, &f, receives);
+    if (fault)
+        tr_fail(k, "%s at %s: %s", name, site, fault);
+    ring *r = ring_of(k, mix_cluster(k), f, site);
+    if (r->fifo.to != f.to || r->fifo.dtype != f.dtype || r->fifo.rows != f.rows ||
+        r->fifo.cols != f.cols || r->fifo.depth != f.depth || r->fifo.split != f.split)
+        tr_fail(k, "%s at %s: FIFO %d was described otherwise at %s", name, site, f.id, r->site);
+    if (k->local.core == TR_CUBE)
+        return (fifo_end){r, 0, f.split == TR_UNSPLIT ? 1 : 2};
+    return (fifo_end){r, tr_lane(k), tr_lane(k) + 1};
+}
+
+/* This kernel's part of the slot for the tile that has `count` before it. */
+static tr_tensor slot_part(fifo_end e, int32_t count) {
+    const tr_fifo *f = &e.ring->fifo;
+    tr_tensor slot = tr_wrap(e.ring->slots + count % f->depth * slot_bytes(f), f->dtype,
+                             TR_SHAPE(f->rows, f->cols));
+    if (f->split == TR_UNSPLIT)
+        return slot;
+    int dim = f->split == TR_SPLIT_COLS;
+    return tr_slice(slot, dim, slot.shape[dim] / 2 * e.first, slot.shape[dim] / 2 * e.end);
+}
+
+static void check_holds(tr_ctx *k, const tr_tile *tile, const tr_tensor *part, bool exactly,
+                        const char *name, const char *site) {
+    int64_t rows = tr_tile_rows(tile), cols = tr_tile_cols(tile);
+    if (exactly ? rows != part->shape[0] || cols != part->shape[1]
+                : rows > part->shape[0] || cols > part->shape[1])
+        tr_fail(k,
+                "%s at %s: the tile is %" PRId64 "x%" PRId64
+                ", but its part of the slot is %" PRId64 "x%" PRId64,
+                name, site, rows, cols, part->shape[0], part->shape[1]);
+}
+
+/* A count is written by one kernel only, which may therefore read it plainly. */
+void tr_push_at(tr_ctx *k, const tr_fifo *fifo, tr_tile *tile, const char *site) {
+    fifo_end e = open_end(k, fifo, false, "tr_push", site);
+    const tr_fifo *f = &e.ring->fifo;
+    int32_t count = e.ring->lanes[e.first].pushed;
+    tr_tensor part = slot_part(e, count);
+    if (!owns_tile(core_state_of(k), tile))
+        tr_fail(k, "tr_push at %s: this kernel call did not make the tile", site);
+    check_holds(k, tile, &part, f->split != TR_UNSPLIT, "tr_push", site);
+    k->local.in_fifo = true;
+    for (int lane = e.first; lane < e.end && count >= f->depth; lane++)
+        tr_await_at(k, &e.ring->lanes[lane].freed, TR_GT, count - f->depth, site);
+    tr_execute_transfer(k, TR_TSTORE, tile, &part, 0, 0, site);
+    if (f->split == TR_UNSPLIT) {
+        e.ring->valid[count % f->depth][0] = tr_tile_rows(tile);
+        e.ring->valid[count % f->depth][1] = tr_tile_cols(tile);
+    }
+    for (int lane = e.first; lane < e.end; lane++)
+        tr_notify_at(k, &e.ring->lanes[lane].pushed, TR_ADD, 1, site);
+    k->local.in_fifo = false;
+}
+
+void tr_pop_at(tr_ctx *k, const tr_fifo *fifo, tr_tile *tile, const char *site) {
+    fifo_end e = open_end(k, fifo, true, "tr_pop", site);
+    const tr_fifo *f = &e.ring->fifo;
+    int32_t count = e.ring->lanes[e.first].popped;
+    k->local.in_fifo = true;
+    for (int lane = e.first; lane < e.end; lane++) {
+        tr_await_at(k, &e.ring->lanes[lane].pushed, TR_GT, count, site);
+        e.ring->lanes[lane].popped++;
+    }
+    tr_tensor part = slot_part(e, count);
+    for (int dim = 0; dim < 2 && f->split == TR_UNSPLIT; dim++)
+        part.shape[dim] = e.ring->valid[count % f->depth][dim];
+    tr_execute_transfer(k, TR_TLOAD, tile, &part, 0, 0, site);
+    k->local.in_fifo = false;
+    check_holds(k, tile, &part, true, "tr_pop", site);
+}
+
+void tr_free_at(tr_ctx *k, const tr_fifo *fifo, const char *site) {
+    fifo_end e = open_end(k, fifo, true, "tr_free", site);
+    if (e.ring->lanes[e.first].freed == e.ring->lanes[e.first].popped)
+        tr_fail(k, "tr_free at %s: FIFO %d has no popped slot to free", site, fifo->id);
+    k->local.in_fifo = true;
+    for (int lane = e.first; lane < e.end; lane++)
+        tr_notify_at(k, &e.ring->lanes[lane].freed, TR_ADD, 1, site);
+    k->local.in_fifo = false;
+}
