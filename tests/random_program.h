@@ -11,9 +11,10 @@
 /* Each `_odds` is "one time in so many", and 0 is never. */
 typedef struct recipe {
     int steps;
-    int rows, pitch;   /* of every buffer; the pitch is in bytes, and a multiple of 16 */
-    int stranger_odds; /* that a view is no tile of its buffer's tiling */
-    int exotic_odds;   /* that a stranger is no box. It may get needless edges, so: no failures */
+    int rows, pitch;    /* of every buffer; the pitch is in bytes, and a multiple of 16 */
+    int stranger_odds;  /* that a view is no tile of its buffer's tiling */
+    int exotic_odds;    /* that a stranger is no box. It may get needless edges, so: no failures */
+    int misplaced_odds; /* that any other stranger is shaped like a tile */
     int gate_odds, slow_odds, failure_odds;
     int scope_odds, wait_odds, replay_odds;
 } recipe;
@@ -178,10 +179,13 @@ static inline tr_tensor random_tile(buffer *b) {
     return box(b->real, tile / across * rows, rows, tile % across * b->tile_bytes, b->tile_bytes);
 }
 
-/* A tile of the right size that is off the grid. */
-static inline tr_tensor misplaced_tile(const buffer *b) {
-    return box(b->real, below(b->real.shape[0] - b->tile_rows + 1), b->tile_rows,
-               below(program.recipe.pitch - b->tile_bytes + 1), b->tile_bytes);
+/* A tile of the right size, moved off the grid by a few rows or bytes. */
+static inline tr_tensor misplaced_tile(buffer *b) {
+    tr_tensor tile = random_tile(b);
+    int pitch = program.recipe.pitch;
+    ptrdiff_t place = (char *)tile.data - (char *)b->real.data;
+    int64_t row = place / pitch - below(b->tile_rows), column = place % pitch - PICK(0, 0, 1, 4);
+    return box(b->real, row > 0 ? row : 0, b->tile_rows, column > 0 ? column : 0, b->tile_bytes);
 }
 
 static inline tr_dtype random_dtype(void) { return (tr_dtype)between(TR_F32, TR_U64); }
@@ -228,7 +232,7 @@ static inline operand random_operand(tr_arg_kind kind) {
     else if (one_in(r->exotic_odds))
         o.view = one_in(2) ? random_box(b, true) : random_strides(b);
     else
-        o.view = one_in(4) ? misplaced_tile(b) : random_box(b, false);
+        o.view = one_in(r->misplaced_odds) ? misplaced_tile(b) : random_box(b, false);
     return o;
 }
 

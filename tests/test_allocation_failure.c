@@ -4,6 +4,8 @@
  * The scenarios check no status until the end, as a hurried user would not. */
 #include "harness.h"
 
+#include <tilerun/tile.h>
+
 #include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -168,6 +170,16 @@ static void blocked_kernels(void) {
     step(matrix, true, 0);
 }
 
+static void use_tile(tr_ctx *k) {
+    tr_tile_new(k, TR_UB, TR_F32, 8, 8);
+    tr_barrier(k);
+}
+
+static void tile_buffers(void) {
+    TRY(use_tile, TR_ARGS(tr_out(&matrix)), .blocks = 3);
+    step(matrix, true, 0);
+}
+
 static void reads_and_writes(void) {
     for (int i = 0; i < 4; i++) {
         int32_t seen[2] = {0};
@@ -203,6 +215,8 @@ static void record_and_replay(void) {
     replaying = 0;
     step(matrix, true, 0);
     tr_record_begin(rt, TR_PARAMS(tr_inout(rows), tr_i64(0)));
+    for (int i = 0; i < 4; i++)
+        TRY(nothing, TR_ARGS(tr_param(1)));
     TRY(check, TR_ARGS(tr_inout(rows), tr_param(1), tr_i64(true)));
     for (int i = 0; i < 300; i++)
         TRY(check,
@@ -285,11 +299,12 @@ TEST(among_tiles) { refuse_each(tiles_and_a_stranger, TR_OK, 512); }
 TEST(among_layouts) { refuse_each(many_layouts, TR_OK, 16); }
 TEST(in_nested_scopes) { refuse_each(nested_scopes, TR_OK, 4); }
 TEST(while_kernels_block) { refuse_each(blocked_kernels, TR_OK, 4); }
+TEST(while_kernels_make_tiles) { refuse_each(tile_buffers, TR_OK, 4); }
 TEST(while_reading_and_writing) { refuse_each(reads_and_writes, TR_OK, 4); }
 TEST(while_tasks_fail) { refuse_each(failures, TR_ERR_KERNEL, 4); }
 TEST(while_recording_and_replaying) { refuse_each(record_and_replay, TR_OK, 64); }
 
 RUN_TESTS(CASE(while_opening), CASE(in_a_crowded_window), CASE(while_adding_segments),
           CASE(among_tiles), CASE(among_layouts), CASE(in_nested_scopes), CASE(while_kernels_block),
-          CASE(while_reading_and_writing), CASE(while_tasks_fail),
+          CASE(while_kernels_make_tiles), CASE(while_reading_and_writing), CASE(while_tasks_fail),
           CASE(while_recording_and_replaying))

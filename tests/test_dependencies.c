@@ -182,7 +182,7 @@ TEST(a_manual_scope_drops_only_the_edges_inside_it) {
         SUBMIT(sum, TR_ARGS(tr_in(CELL(x)), tr_out(CELL(&inside))));
         SUBMIT(increment, TR_ARGS(tr_inout(CELL(x + 1))), TR_AFTER(second));
         SUBMIT(meet, TR_ARGS(tr_ptr(&met), tr_i64(2), tr_out(&both)));
-        assert_ok(tr_scope_begin(rt));
+        assert_ok(tr_scope_begin_manual(rt));
         SUBMIT(meet, TR_ARGS(tr_ptr(&met), tr_i64(2), tr_out(&both)));
         assert_ok(tr_scope_end(rt));
         assert_ok(tr_scope_end(rt));

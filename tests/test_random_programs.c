@@ -10,6 +10,7 @@ static recipe plain_recipe(void) {
                     .pitch = PICK(16, 48, 64),
                     .stranger_odds = PICK(1, 1, 2, 10),
                     .exotic_odds = PICK(0, 2, 8),
+                    .misplaced_odds = 4,
                     .gate_odds = PICK(0, 8, 40),
                     .slow_odds = PICK(0, 10, 50),
                     .wait_odds = PICK(0, 10, 100)};
@@ -59,6 +60,17 @@ static void tiles_round(void) {
     run_random_program(r);
 }
 
+/* Every view has the shape of a tile, but a few overlap their neighbours. */
+static void misplaced_round(void) {
+    recipe r = plain_recipe();
+    r.steps = 600;
+    r.stranger_odds = PICK(20, 100);
+    r.exotic_odds = r.wait_odds = r.slow_odds = 0;
+    r.misplaced_odds = 1;
+    r.gate_odds = PICK(10, 30);
+    run_random_program(r);
+}
+
 /* More views and layouts than the runtime remembers. */
 static void long_round(void) {
     recipe r = plain_recipe();
@@ -79,8 +91,10 @@ TEST(nested_and_manual_scopes) { run_rounds(150, scopes_round); }
 TEST(record_and_replay) { run_rounds(100, replay_round); }
 TEST(failing_and_refused_tasks) { run_rounds(150, failure_round); }
 TEST(tilings_with_strangers) { run_rounds(50, tiles_round); }
+TEST(tiles_off_the_grid) { run_rounds(60, misplaced_round); }
 TEST(long_programs) { run_rounds(8, long_round); }
 
 RUN_TESTS(RANDOM_CASE(overlapping_views), RANDOM_CASE(nested_and_manual_scopes),
           RANDOM_CASE(record_and_replay), RANDOM_CASE(failing_and_refused_tasks),
-          RANDOM_CASE(tilings_with_strangers), RANDOM_CASE(long_programs))
+          RANDOM_CASE(tilings_with_strangers), RANDOM_CASE(tiles_off_the_grid),
+          RANDOM_CASE(long_programs))

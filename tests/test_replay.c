@@ -112,11 +112,15 @@ TEST(a_replay_adds_no_edges_to_unrelated_tasks_or_among_its_own) {
     OPEN(.task_window = 4, .heap_bytes = 1);
     int32_t met = 0, data[2][41];
     tr_tensor m = tr_wrap(data, TR_I32, TR_SHAPE(2, 41));
+    tr_task_id root;
     RECORD(NULL, 0);
+    SUBMIT(nothing, .id = &root);
     for (int i = 0; i < 20; i++) {
         assert_ok(tr_scope_begin(rt));
-        SUBMIT(meet, TR_ARGS(tr_ptr(&met), tr_i64(22), tr_out(REF(tr_select(m, 1, 2 * i))),
-                             tr_out(REF(tr_new(rt, TR_I8, TR_SHAPE(1))))));
+        SUBMIT(meet,
+               TR_ARGS(tr_ptr(&met), tr_i64(22), tr_out(REF(tr_select(m, 1, 2 * i))),
+                       tr_out(REF(tr_new(rt, TR_I8, TR_SHAPE(1))))),
+               TR_AFTER(root));
         assert_ok(tr_scope_end(rt));
     }
     END();

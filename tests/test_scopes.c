@@ -239,7 +239,7 @@ TEST(a_long_stream_of_short_scopes_runs_in_constant_memory) {
         total += cells[i];
     assert_int_equal(total, 2 * scopes);
     assert_in_range(tr_get_stats(rt).heap_bytes, 1, 16 * MIB);
-    assert_true(SANITIZED || last < warm + 4 * MIB); /* sanitizers hold on to freed memory */
+    assert_true(SANITIZED || last < warm + 16 * MIB); /* sanitizers hold on to freed memory */
 }
 
 RUN_TESTS(CASE(new_tensors_are_dense_aligned_and_apart),

@@ -203,6 +203,19 @@ TEST(a_full_window_times_out_too) {
     assert_int_equal(x, 3);
 }
 
+TEST(a_full_heap_times_out_too) {
+    OPEN(.timeout_ms = 10, .memory_limit = 8 << 20);
+    int32_t phase = 0;
+    assert_ok(tr_scope_begin(rt));
+    SUBMIT(busy, TR_ARGS(tr_ptr(&phase), tr_out(REF(tr_new(rt, TR_I8, TR_SHAPE(5 << 20))))));
+    assert_ok(tr_scope_end(rt));
+    assert_true(reaches(&phase, 1));
+    assert_false(tr_valid(REF(tr_new(rt, TR_I8, TR_SHAPE(5 << 20))), NULL, 0));
+    tr_raise(rt, &phase, TR_SET, 2);
+    assert_error(tr_wait(rt), TR_ERR_TIMEOUT, "busy");
+    close_runtime(NULL); /* while `phase` exists */
+}
+
 static int64_t last_tick, longest_pause;
 
 static void tick(tr_ctx *k) {
@@ -233,4 +246,4 @@ RUN_TESTS(CASE(the_submitter_reads_what_a_slow_task_wrote_and_waits_for_nothing_
           CASE(every_kind_of_wait_notices_a_hang), CASE(slow_is_not_hung),
           CASE(a_timeout_names_the_long_kernel_and_can_be_waited_out),
           CASE(an_error_after_a_timeout_has_its_own_message), CASE(a_full_window_times_out_too),
-          CASE(progress_puts_off_the_timeout))
+          CASE(a_full_heap_times_out_too), CASE(progress_puts_off_the_timeout))
