@@ -10,7 +10,6 @@ needed=() optional=() # Debian packages
 
 has_command() { command -v "$1"; }
 has_header() { cc -E -x c - <<<"#include <$1>"; }
-has_archive() { test -f "$(cc -print-file-name="$1")"; }
 has_llvm_openmp() { clang -fopenmp -E -x c - <<<"#include <omp.h>"; }
 has_starpu() { pkg-config starpu-1.4 || pkg-config starpu-1.3; }
 
@@ -26,7 +25,6 @@ find_missing_packages() {
         need cmake has_command cmake
         need pkg-config has_command pkg-config
         need libsleef-dev has_header sleef.h
-        if [[ $(uname -m) == x86_64 ]]; then need libxsmm-dev has_archive libxsmm.a; fi
         ;;
     test)
         need libcmocka-dev pkg-config cmocka

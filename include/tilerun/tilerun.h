@@ -173,8 +173,10 @@ typedef struct tr_task {
 #define TR_MIX(cube, ...) .mix = (&(const tr_mix){cube, {__VA_ARGS__}})
 #define TR_WHEN(element, compare, value) .when = (&(const tr_predicate){element, compare, value})
 
-/* tr_submit(rt, &task) copies the task with its kernel, views and values. It waits only while the
- * window is full, and runs tasks meanwhile. */
+/* tr_submit(rt, &task) copies the task with its kernel, views and values. It may run kernels on
+ * this thread: any, while the window is full; and this one, once a thousand tasks since the last
+ * tr_wait have shown its function to be tiny. So a kernel waits for the submitter or a later task
+ * only with tr_await, never on a flag or a lock. */
 TR_API tr_status tr_submit_at(tr_runtime *rt, const tr_task *task, const char *site);
 #define tr_submit(...) tr_submit_at(__VA_ARGS__, TR_HERE)
 
@@ -198,8 +200,9 @@ TR_API void tr_raise(tr_runtime *rt, int32_t *signal, tr_update update, int32_t 
 
 /* ---- Scopes and runtime tensors ---- */
 
-/* In a manual scope, and in scopes inside it, tasks are ordered among themselves by TR_AFTER
- * alone. They are still ordered against tasks before and after the scope. */
+/* In a manual scope, tasks are ordered among themselves by TR_AFTER alone. They are still ordered
+ * against tasks before and after it. An ordinary scope inside it, such as an op's, ends it for as
+ * long as that lasts; nest a manual one to keep it going. */
 typedef enum tr_scope_kind { TR_SCOPE_INFERRED, TR_SCOPE_MANUAL } tr_scope_kind;
 
 TR_API tr_status tr_scope_begin_at(tr_runtime *rt, tr_scope_kind kind, const char *site);

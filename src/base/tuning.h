@@ -81,6 +81,7 @@
 /* Searches of the region tree between looks for tilings, the fewest views that make one, and how
  * many there may be. */
 #define TILING_SEARCH_INTERVAL 64
+#define TILING_MOST_BACK_OFF 3 /* doublings of that, after looks that found none */
 #define TILING_MIN_TILES 16
 #define MAX_TILINGS 64
 

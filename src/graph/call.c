@@ -3,6 +3,8 @@
 #include "base/tuning.h"
 #include "tensor/dtype.h"
 
+const call call_without_kernel = {.site = "", .blocks = 1, .units = sizeof(call) / CALL_ALIGNMENT};
+
 const char *kind_name(tr_arg_kind kind) {
     static const char *const names[] = {"no argument", "tr_in",  "tr_out", "tr_inout",  "tr_nodep",
                                         "tr_i64",      "tr_f64", "tr_ptr", "tr_struct", "tr_param"};

@@ -45,6 +45,8 @@ typedef struct call {
 _Static_assert(sizeof(call) == 32 && sizeof(call_arg) == CALL_ALIGNMENT, "calls stay compact");
 _Static_assert(TR_ARG_PARAM <= ARG_KIND_MASK, "a kind fits below a layout's address");
 
+extern const call call_without_kernel;
+
 static inline bool kind_is_tensor(tr_arg_kind kind) {
     return kind >= TR_ARG_IN && kind <= TR_ARG_NODEP;
 }

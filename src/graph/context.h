@@ -48,9 +48,9 @@ struct tr_ctx {
 
     leave_reason left;
     signal_wait wait;
-    bool cancelled;                     /* resumed only to be abandoned */
-    tr_ctx *next;                       /* in whichever list holds it */
-    tr_ctx *next_group, *last_in_group; /* see signal_table.h */
+    bool cancelled;   /* resumed only to be abandoned */
+    tr_ctx *next;     /* in whichever list holds it */
+    tr_ctx *below[2]; /* see signal_table.h */
 
     fiber fiber;
     struct {
@@ -86,8 +86,8 @@ void context_run_task(tr_ctx *k, task *t);
 /* The step within that, for a call that has a kernel and no predicate. */
 void context_run_kernel(tr_ctx *k, const call *c);
 
-/* A task of many blocks is queued once. Whoever takes it from the queue has joined its gang: it
- * queues the task again if gang_invite() says so, runs blocks until none is left, and leaves. */
+/* Whoever takes a task of many blocks has joined its gang: it offers the task to one more worker
+ * if gang_invite() says so, runs blocks until none is left, and leaves. */
 bool gang_invite(tr_runtime *rt, task *t);
 void context_run_blocks(tr_ctx *k, task *t);
 

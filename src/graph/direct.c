@@ -84,9 +84,7 @@ static bool drain(tr_runtime *rt) {
 /* Whether kernels have finished at a pace worth a trial since the last time of asking. */
 static bool pace_is_promising(tr_runtime *rt) {
     direct_mode *d = &rt->direct;
-    uint64_t calls = 0;
-    for (int worker = 0; worker < rt->options.threads; worker++)
-        calls += tr_worker_calls(rt, worker);
+    uint64_t calls = graph_kernels_finished(rt);
     int64_t now = clock_ns();
     bool promising = d->reviewed_at &&
                      now - d->reviewed_at < (int64_t)(calls - d->calls_before) * DIRECT_TRIAL_NS;

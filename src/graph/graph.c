@@ -46,7 +46,7 @@ void graph_destroy(tr_runtime *rt) {
     if (rt->direct.context)
         context_destroy(rt->direct.context);
     while (rt->graphs)
-        recording_destroy(rt, rt->graphs);
+        recording_destroy(rt->graphs);
     while (rt->scopes.count > 0)
         scope_pop(rt);
     free(rt->scopes.items);
@@ -118,4 +118,11 @@ uint64_t tr_worker_calls(tr_runtime *rt, int worker) {
         return 0;
     return rt->platform->worker_calls(rt->platform, worker) +
            (worker == 0 ? executor_calls(&rt->direct.executor) : 0);
+}
+
+uint64_t graph_kernels_finished(tr_runtime *rt) {
+    uint64_t calls = 0;
+    for (int worker = 0; worker < rt->options.threads; worker++)
+        calls += tr_worker_calls(rt, worker);
+    return calls;
 }

@@ -13,7 +13,7 @@ typedef struct scope {
     const char *site;
     tr_task_id first_task;
     block_list blocks;
-    bool began_manual; /* the outermost manual scope */
+    bool is_manual;
 } scope;
 
 typedef struct recorder recorder;
@@ -27,6 +27,8 @@ struct tr_runtime {
     alignas(TR_CACHE_LINE) recorder *recorder; /* set between tr_record_begin and tr_record_end */
     uint64_t task_count;
     direct_mode direct;
+    tr_task_id cramped_from; /* since when few slots have been free, or 0 */
+    uint64_t tasks_before_cramped;
     VECTOR(scope) scopes; /* the first is open until tr_close */
     uint64_t last_scope_serial;
     tracker tracker;
@@ -63,6 +65,8 @@ static inline bool called_from_kernel(tr_runtime *rt, const char *function) {
 
 /* The check for calls that neither a kernel nor a recording may make. */
 tr_status graph_check_running(tr_runtime *rt, const char *function);
+
+uint64_t graph_kernels_finished(tr_runtime *rt);
 
 /* ---- submit.c: a task is opened, given accesses and edges, and closed ---- */
 

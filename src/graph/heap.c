@@ -14,10 +14,11 @@ static int step_bits(size_t bytes) {
 
 size_t heap_block_bytes(size_t bytes) {
     bytes = MAX(bytes, 1);
-    return ((bytes - 1) | (((size_t)1 << step_bits(bytes)) - 1)) + 1;
+    return ((bytes - 1) | (((size_t)1 << step_bits(bytes)) - 1)) + 1 + sizeof(heap_block);
 }
 
-static heap_block **free_list(heap *h, size_t bytes) {
+static heap_block **free_list(heap *h, size_t block_bytes) {
+    size_t bytes = block_bytes - sizeof(heap_block);
     int bits = step_bits(bytes);
     return &h->free_lists[((size_t)(bits - step_bits(1)) << CLASS_STEP_BITS) + (bytes >> bits)];
 }
@@ -70,7 +71,7 @@ static void trim(heap *h, size_t keep) {
         h->free_lists[size_class] = b->next;
         h->free_bytes -= b->bytes;
         h->held_bytes -= b->bytes;
-        h->budget->used -= sizeof *b + b->bytes;
+        h->budget->used -= b->bytes;
         free(b);
     }
 }
@@ -85,19 +86,18 @@ bool heap_make_budget(heap *h, size_t bytes) {
 void *heap_extend(heap *h, block_list *scope, size_t block_bytes) {
     /* Keep what a program that alternates between two sets of sizes would ask for again. */
     trim(h, MAX(h->peak_busy_bytes, h->ring_bytes));
-    size_t bytes = sizeof(heap_block) + block_bytes;
-    if (!heap_make_budget(h, bytes) || (!scope->first && !make_room_to_close(h)))
+    if (!heap_make_budget(h, block_bytes) || (!scope->first && !make_room_to_close(h)))
         return NULL;
-    heap_block *b = aligned_alloc(alignof(heap_block), bytes);
+    heap_block *b = aligned_alloc(alignof(heap_block), block_bytes);
     if (!b)
         return NULL;
     if (block_bytes >= 2 * HUGE_PAGE_BYTES) { /* advice only, so its result does not matter */
         size_t skipped = -(uintptr_t)b % HUGE_PAGE_BYTES;
-        madvise((char *)b + skipped, (bytes - skipped) & -HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+        madvise((char *)b + skipped, (block_bytes - skipped) & -HUGE_PAGE_BYTES, MADV_HUGEPAGE);
     }
     b->bytes = block_bytes;
     h->held_bytes += block_bytes;
-    h->budget->used += bytes;
+    h->budget->used += block_bytes;
     return give(h, scope, b);
 }
 

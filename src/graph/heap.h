@@ -43,7 +43,7 @@ typedef struct heap {
     heap_block *free_lists[SIZE_CLASSES];
 } heap;
 
-/* What an allocation of `bytes` takes. */
+/* What an allocation of `bytes` takes, its header included. */
 size_t heap_block_bytes(size_t bytes);
 
 /* Each adds a block of heap_block_bytes() to an open scope's list and returns its memory: a free

@@ -44,12 +44,15 @@ static inline void follow_users(tracker *t, const region *r, bool writes, tr_tas
 OFF_PATH static void follow_overlaps(tracker *t, region *r, bool writes) {
     region_link *links = r->node->overlaps.items;
     size_t count = r->node->overlaps.count;
+    /* Our own writer followed all that had touched these bytes before it. */
+    tr_task_id implied = r->writer;
+    if (!writes && r->node->writes_joined > implied)
+        ledger_follow(&t->ledger, implied = r->node->writes_joined);
     r->node->idle_visits_left = REGION_IDLE_VISITS + REGION_IDLE_VISITS_PER_LINK * (int64_t)count;
     for (size_t i = 0; i < count;) {
         if (region_link_holds(links[i]) &&
             (count <= REGION_FEW_LINKS || region_map_visit(&t->regions, links[i].region)))
-            /* Our own writer followed all that had touched these bytes before it. */
-            follow_users(t, links[i++].region, writes, r->writer);
+            follow_users(t, links[i++].region, writes, implied);
         else
             links[i] = links[--count];
     }

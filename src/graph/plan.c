@@ -127,7 +127,7 @@ static void merge_fixed(tr_graph *graph) {
 }
 
 bool recording_plan(tr_graph *graph, bool fuses) {
-    size_t count = graph->task_count = graph->nodes.count;
+    size_t count = graph->nodes.count;
     placement *places = malloc((count + 1) * sizeof *places);
     char *calls = malloc(graph->calls.count + 1);
     graph->ids = malloc((count + 1) * sizeof *graph->ids);

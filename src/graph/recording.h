@@ -57,7 +57,9 @@ struct tr_graph {
     const void *checked_addresses[TR_MAX_PARAMS]; /* that last passed the test for aliasing */
     tr_task_id *ids;                              /* of each node, in the replay being submitted */
     tr_task_id last_replayed; /* the last task of the last replay; NO_TASK if that broke off */
-    tr_graph *next;           /* in the runtime's list */
+    tr_runtime *rt;
+    tr_graph **link; /* that points at it */
+    tr_graph *next;  /* in the runtime's list */
 };
 
 struct recorder {
@@ -66,19 +68,18 @@ struct recorder {
     tr_task_id first_id;
     size_t scope_depth; /* of the recording's own scope */
     tr_status status;   /* the first failure */
-    bool has_hidden_uses;
-    call *declared; /* the parameters as declared */
+    bool may_signal;    /* some task could be waiting for a later one */
+    tr_task_id fence;   /* a join that every later task follows, or 0 */
+    call *declared;     /* the parameters as declared */
 };
 
 static inline tr_task_id recorder_next_id(const recorder *r) {
     return r->first_id + r->graph->nodes.count;
 }
 
-/* Reuse adds edges, which could hang kernels that signal each other, and it relies on edges, which
- * bare pointers and a manual scope's tasks do not get. */
-static inline bool recorder_may_reuse(const recorder *r, const closed_scope *s) {
-    return !r->has_hidden_uses && s->tasks.first < r->tracker.manual_from;
-}
+/* Makes every later task follow those of a closed scope, whose memory can then be reused however
+ * tasks reach it. Returns false if that is not possible. */
+bool recorder_follow_scope(recorder *r, const closed_scope *s);
 
 /* Spoils the recording, if there is one and `status` is an error. Returns `status`. */
 static inline tr_status recorder_fail(tr_runtime *rt, tr_status status) {
@@ -95,7 +96,10 @@ void recorder_discard(tr_runtime *rt);
 bool recording_plan(tr_graph *graph, bool fuses);
 
 /* Frees a graph of which no task is left, and takes it off the runtime's list. */
-void recording_destroy(tr_runtime *rt, tr_graph *graph);
+void recording_destroy(tr_graph *graph);
+
+/* The runtime's only kernel of its own. */
+void replay_patch_params(tr_ctx *k);
 
 size_t recordings_heap_bytes(const tr_runtime *rt);
 

@@ -161,11 +161,13 @@ static bool find_tilings(region_map *map) {
     region **sorted = map->scratch.items;
     size_t count = map->scratch.count;
     uintptr_t reached = 0;
+    map->fruitless_looks = MIN(map->fruitless_looks + 1, TILING_MOST_BACK_OFF);
     for (size_t first = 0, end; first < count && map->tilings.count < MAX_TILINGS; first = end) {
         tiling t;
         end = first + fit_tiling(map, sorted + first, count - first, &t);
         uintptr_t next = end < count ? sorted[end]->low : UINTPTR_MAX;
         if (end - first >= TILING_MIN_TILES && reached <= t.used_low && t.used_high <= next) {
+            map->fruitless_looks = 0;
             tiling_set_add(&map->tilings, t, reached, next);
             for (size_t i = first; i < end; i++)
                 region_tree_remove(&map->tree, sorted[i]);
@@ -197,7 +199,7 @@ OFF_PATH static bool add_to_tree(region_map *map, region *r, bool writes) {
     if (!region_tree_insert(&map->tree, r, writes) ||
         !link_overlaps(map, r, writes ? REGIONS_ALL : REGIONS_WRITTEN))
         return false;
-    if (++map->searches < TILING_SEARCH_INTERVAL + map->tree.count / 2)
+    if (++map->searches < (TILING_SEARCH_INTERVAL + map->tree.count / 2) << map->fruitless_looks)
         return true;
     /* A full set makes way, so that the tilings of long ago do not keep out today's. */
     if (map->tilings.count == MAX_TILINGS &&

@@ -19,6 +19,7 @@ typedef struct region_map {
 
     region_tree tree;
     size_t searches; /* of the tree, since it was last examined for tilings */
+    int fruitless_looks;
     region_list scratch;
     tiling_set tilings;
 } region_map;

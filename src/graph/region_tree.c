@@ -20,12 +20,14 @@ static bool columns_meet(columns a, columns b) {
 
 static inline void take_in(region_node *node, const region_node *below) {
     node->subtree_is_written |= below->subtree_is_written;
+    node->subtree_low = MIN(node->subtree_low, below->subtree_low);
     node->subtree_high = MAX(node->subtree_high, below->subtree_high);
     node->subtree_columns = columns_around(node->subtree_columns, below->subtree_columns);
 }
 
 static inline region_node *summarise(region_node *node) {
     node->subtree_is_written = node->is_written;
+    node->subtree_low = node->low;
     node->subtree_high = node->high;
     node->subtree_columns = node->columns;
     for (int side = 0; side < 2; side++)
@@ -41,6 +43,8 @@ static uint64_t priority(const region_node *node) {
 
 /* 1 if `node` belongs to the right of `at`, else 0. */
 static int side_of(const region_node *node, const region_node *at) {
+    if (node->columns.pitch != at->columns.pitch)
+        return node->columns.pitch > at->columns.pitch;
     return node->low != at->low ? node->low > at->low : node->serial > at->serial;
 }
 
@@ -111,11 +115,21 @@ typedef struct search {
     region_filter filter;
     const region *wanted;
     uintptr_t high;
+    columns own;
     columns columns; /* the wanted region's, under the pitch last asked about */
     region_list *found;
 } search;
 
-static bool may_lie_in(search *s, columns c) {
+/* Whether the wanted region may have a byte in low..high-1, and in those columns. */
+static bool may_lie_in(search *s, uintptr_t low, uintptr_t high, columns c) {
+    if (high <= s->wanted->low || low >= s->high)
+        return false;
+    int64_t pitch = s->own.pitch, span = (int64_t)(high - low);
+    if (span < pitch) { /* it may fall between two of the wanted region's rows */
+        int64_t begin = (int64_t)(low % (uintptr_t)pitch);
+        if (!columns_meet(s->own, (columns){pitch, begin, begin + span}))
+            return false;
+    }
     if (c.pitch == 0)
         return true;
     if (s->columns.pitch != c.pitch)
@@ -125,17 +139,13 @@ static bool may_lie_in(search *s, columns c) {
 
 static bool search_below(search *s, const region_node *node) {
     const region *wanted = s->wanted;
-    for (; node && node->subtree_high > wanted->low &&
-           (node->subtree_is_written || s->filter != REGIONS_WRITTEN) &&
-           may_lie_in(s, node->subtree_columns);
+    for (; node && (node->subtree_is_written || s->filter != REGIONS_WRITTEN) &&
+           may_lie_in(s, node->subtree_low, node->subtree_high, node->subtree_columns);
          node = node->child[1]) {
         if (!search_below(s, node->child[0]))
             return false;
-        if (node->low >= s->high)
-            break;
-        if (node->high > wanted->low && node->region != wanted &&
-            (s->filter & (node->is_written ? REGIONS_WRITTEN : REGIONS_ONLY_READ)) &&
-            may_lie_in(s, node->columns) &&
+        if (s->filter & (node->is_written ? REGIONS_WRITTEN : REGIONS_ONLY_READ) &&
+            may_lie_in(s, node->low, node->high, node->columns) && node->region != wanted &&
             footprints_overlap(&wanted->layout->footprint, &node->region->layout->footprint,
                                (int64_t)(node->low - wanted->low)) &&
             !vector_push(s->found, node->region))
@@ -146,9 +156,12 @@ static bool search_below(search *s, const region_node *node) {
 
 bool region_tree_find_overlaps(const region_tree *tree, const region *r, region_filter filter,
                                region_list *found) {
-    return search_below(
-        &(search){.filter = filter, .wanted = r, .high = region_high(r), .found = found},
-        tree->root);
+    return search_below(&(search){.filter = filter,
+                                  .wanted = r,
+                                  .own = r->node->columns,
+                                  .high = region_high(r),
+                                  .found = found},
+                        tree->root);
 }
 
 static void list_below(const region_node *node, region_list *all) {
@@ -158,10 +171,18 @@ static void list_below(const region_node *node, region_list *all) {
     }
 }
 
+static int by_address(const void *a, const void *b) {
+    uintptr_t x = (*(region *const *)a)->low, y = (*(region *const *)b)->low;
+    return (x > y) - (x < y);
+}
+
 bool region_tree_list(const region_tree *tree, region_list *all) {
-    if (!vector_reserve(all, all->count + tree->count))
+    if (!vector_reserve(all, tree->count))
         return false;
     list_below(tree->root, all);
+    if (all->count > 1 &&
+        all->items[0]->node->columns.pitch != all->items[all->count - 1]->node->columns.pitch)
+        qsort(all->items, all->count, sizeof(region *), by_address);
     return true;
 }
 

@@ -1,9 +1,10 @@
 /* Finds the regions that overlap a new one in O(log n + hits), and remembers the answer.
  *
- * It is a treap ordered by address. A subtree knows how far its bytes reach, as in any interval
- * tree, and also which columns of their matrix they lie in: column blocks and tiles all reach over
- * each other, and only their columns tell them apart. Two regions that have only ever been read
- * cannot conflict, so they are not linked, and a reader's search skips subtrees of such. */
+ * It is a treap ordered by row pitch, then address. A subtree knows how far its bytes reach, as in
+ * any interval tree, and also which columns of their matrix they lie in: column blocks and tiles
+ * all reach over each other, and only their columns tell them apart. Two regions that have only
+ * ever been read cannot conflict, so they are not linked, and a reader's search skips subtrees of
+ * such. */
 #ifndef TILERUN_GRAPH_REGION_TREE_H
 #define TILERUN_GRAPH_REGION_TREE_H
 
@@ -24,13 +25,14 @@ typedef struct region_node {
     VECTOR(region_link) overlaps;
     /* Looks from overlapping regions that may yet find it finished before it is forgotten. */
     int64_t idle_visits_left;
+    tr_task_id writes_joined; /* a task that follows every earlier write to it, or 0 */
     bool is_written, subtree_is_written;
     region *region;
     uintptr_t low, high;
     columns columns;
 
     struct region_node *child[2];
-    uintptr_t subtree_high;
+    uintptr_t subtree_low, subtree_high;
     columns subtree_columns;
     uint64_t serial; /* breaks ties, and hashed gives the priority */
 } region_node;
@@ -55,11 +57,11 @@ void region_tree_mark_written(region_tree *tree, region *r);
 
 typedef enum region_filter { REGIONS_WRITTEN = 1, REGIONS_ONLY_READ, REGIONS_ALL } region_filter;
 
-/* Appends the other regions that share a byte with r. */
+/* Appends the other regions that share a byte with r, which is in the tree. */
 bool region_tree_find_overlaps(const region_tree *tree, const region *r, region_filter filter,
                                region_list *found);
 
-/* Appends every region, by rising address. */
+/* Fills an empty list with every region, by rising address. */
 bool region_tree_list(const region_tree *tree, region_list *all);
 
 /* Notes in both that they overlap. */

@@ -101,7 +101,7 @@ static tr_status check_replay(tr_runtime *rt, tr_graph *graph, const tr_arg *par
 }
 
 /* The kernel of a replay's first task. Its arguments are the parameters, and then the graph. */
-static void patch_params(tr_ctx *k) {
+void replay_patch_params(tr_ctx *k) {
     const call *c = k->call;
     tr_graph *graph = c->args[c->arg_count - 1].as.ptr;
     for (int p = 0; p < graph->param_count; p++) {
@@ -135,7 +135,7 @@ static void access_boundary(tr_runtime *rt, const tr_graph *graph, const tr_arg 
 
 static tr_status submit_first(tr_runtime *rt, tr_graph *graph, const tr_arg *params,
                               const char *site, tr_task_id *id) {
-    static const tr_kernel kernel = {.name = "tr_replay", .fn = patch_params};
+    static const tr_kernel kernel = {.name = "tr_replay", .fn = replay_patch_params};
     tr_arg args[TR_MAX_ARGS];
     int count = graph->param_count;
     for (int i = 0; i < count; i++)
@@ -198,10 +198,7 @@ static tr_status submit_last(tr_runtime *rt, tr_graph *graph, const tr_arg *para
 }
 
 static bool owns_graph(const tr_runtime *rt, const tr_graph *graph) {
-    const tr_graph *own = rt->graphs;
-    while (own && own != graph)
-        own = own->next;
-    return own != NULL;
+    return graph && graph->rt == rt;
 }
 
 tr_status tr_replay_at(tr_runtime *rt, tr_graph *graph, const tr_arg *params, int param_count,
@@ -238,6 +235,8 @@ void tr_graph_free(tr_runtime *rt, tr_graph *graph) {
     task_span tasks = last == NO_TASK ? task_ring_span(&rt->ring, 0, rt->ring.head)
                                       : task_ring_span(&rt->ring, last, last + 1);
     /* After a timeout its tasks still run, so the graph is left for tr_close. */
-    if (graph_wait_span(rt, tasks, WAIT_FOR_ONE) == TR_OK)
-        recording_destroy(rt, graph);
+    if (graph_wait_span(rt, tasks, WAIT_FOR_ONE) != TR_OK)
+        return;
+    task_ring_sweep(&rt->ring); /* no live slot may point at its calls */
+    recording_destroy(graph);
 }

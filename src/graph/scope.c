@@ -26,27 +26,31 @@ bool scope_is_open(const tr_runtime *rt, uint64_t serial) {
     return rt->scopes.items[high].serial == serial;
 }
 
-tr_status scope_push(tr_runtime *rt, tr_scope_kind kind, const char *site) {
+/* The innermost scope decides. Tasks of a manual scope ignore each other from where it was last
+ * entered from an ordinary one, so that ready-made graphs keep their edges inside it. */
+static void enter_mode_of(tr_runtime *rt, const scope *s) {
     tracker *t = active_tracker(rt);
+    t->manual_from = s->is_manual ? MIN(t->manual_from, next_task(rt)) : NO_TASK;
+}
+
+tr_status scope_push(tr_runtime *rt, tr_scope_kind kind, const char *site) {
     scope s = {.serial = ++rt->last_scope_serial,
                .site = site,
                .first_task = next_task(rt),
-               .began_manual = kind == TR_SCOPE_MANUAL && t->manual_from == NO_TASK};
+               .is_manual = kind == TR_SCOPE_MANUAL};
     if (!vector_push(&rt->scopes, s))
         return graph_refuse(rt, TR_ERR_MEMORY, "%s: out of memory for another scope", site);
-    if (s.began_manual)
-        t->manual_from = s.first_task;
+    enter_mode_of(rt, &s);
     return TR_OK;
 }
 
 void scope_pop(tr_runtime *rt) {
     scope *s = innermost_scope(rt);
-    if (s->began_manual)
-        active_tracker(rt)->manual_from = NO_TASK;
     if (s->blocks.first)
         heap_close_scope(active_heap(rt), s->blocks,
                          task_ring_span(&rt->ring, s->first_task, next_task(rt)));
-    rt->scopes.count--;
+    if (--rt->scopes.count > 0)
+        enter_mode_of(rt, innermost_scope(rt));
 }
 
 tr_status tr_scope_begin_at(tr_runtime *rt, tr_scope_kind kind, const char *site) {
@@ -86,6 +90,15 @@ static bool release_any_finished(tr_runtime *rt) {
     return heap_closed_count(h) < count;
 }
 
+/* Only a few scopes can have a task running, so a few are enough to look at. */
+static bool younger_scope_has_finished(tr_runtime *rt) {
+    heap *h = &rt->heap;
+    for (size_t age = 1; age < heap_closed_count(h) && age <= (size_t)rt->options.threads; age++)
+        if (!task_ring_unfinished(&rt->ring, &heap_closed(h, age)->tasks))
+            return true;
+    return false;
+}
+
 /* Whether the block would fit the budget once every closed scope had come free. */
 static bool could_ever_fit(const heap *h, size_t bytes) {
     size_t spare = h->budget->limit - h->budget->used + h->free_bytes + h->closed_bytes;
@@ -110,6 +123,8 @@ static void *allocate(tr_runtime *rt, block_list *owner, size_t bytes) {
         }
         if (!is_full && (memory = heap_extend(h, owner, bytes)))
             return memory;
+        if (younger_scope_has_finished(rt) && release_any_finished(rt))
+            continue;
         wait_result result = graph_wait(rt, oldest, WAIT_FOR_ROOM);
         if (result == WAIT_TIMED_OUT) {
             graph_refuse_for_timeout(rt);
@@ -123,17 +138,17 @@ static void *allocate(tr_runtime *rt, block_list *owner, size_t bytes) {
     }
 }
 
-/* Nothing runs while recording. A reused block is the same bytes, so inference orders its new
- * users after its old ones, and the ring's size is how far apart the two are kept. */
+/* Nothing runs while recording, so the ring's size is instead how far apart a block's old users and
+ * its new ones are kept. */
 static void *allocate_recorded(tr_runtime *rt, block_list *owner, size_t bytes) {
     heap *h = &rt->recorder->graph->heap;
     for (;;) {
         void *memory = heap_reuse(h, owner, bytes);
         if (memory)
             return memory;
-        bool fits = heap_make_budget(&rt->heap, sizeof(heap_block) + bytes);
+        bool fits = heap_make_budget(&rt->heap, bytes);
         if (heap_closed_count(h) == 0 || (fits && !ring_is_full(rt, h)) ||
-            !recorder_may_reuse(rt->recorder, heap_closed(h, 0)))
+            !recorder_follow_scope(rt->recorder, heap_closed(h, 0)))
             return heap_extend(h, owner, bytes);
         heap_release_oldest(h);
     }
@@ -165,6 +180,8 @@ tr_tensor tr_new(tr_runtime *rt, tr_dtype dtype, tr_shape shape) {
     t.scope = s->serial;
     t.data = (rt->recorder ? allocate_recorded : allocate)(rt, &s->blocks, heap_block_bytes(bytes));
     if (!t.data) {
+        if (error_status(&rt->error) == TR_ERR_TIMEOUT)
+            return VIEW_INVALID(FAULT_REFUSED, 0);
         refuse_tensor(rt, bytes);
         return VIEW_INVALID(FAULT_NO_MEMORY, (int64_t)bytes);
     }

@@ -21,15 +21,60 @@ void signal_table_init(signal_table *table) {
         table->buckets[i] = (signal_bucket){.lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
-static void join_group(signal_bucket *bucket, tr_ctx *k) {
-    tr_ctx **group = &bucket->groups;
-    while (*group &&
-           ((*group)->wait.signal != k->wait.signal || (*group)->wait.compare != k->wait.compare ||
-            (*group)->wait.value != k->wait.value))
-        group = &(*group)->next_group;
-    k->next = k->next_group = NULL;
-    *(*group ? &(*group)->last_in_group->next : group) = k;
-    (*group)->last_in_group = k;
+static bool waits_for_fall(const tr_ctx *k) {
+    return k->wait.compare == TR_LT || k->wait.compare == TR_LE;
+}
+
+/* The least that the signal must be for the wait to end; negated, for a wait for it to fall. */
+static int64_t threshold(const tr_ctx *k) {
+    if (k->wait.compare == TR_NE)
+        return INT64_MIN;
+    bool is_strict = k->wait.compare == TR_GT || k->wait.compare == TR_LT;
+    return (waits_for_fall(k) ? -(int64_t)k->wait.value : k->wait.value) + is_strict;
+}
+
+static tr_ctx *merged(tr_ctx *a, tr_ctx *b) {
+    tr_ctx *top = NULL, **place = &top;
+    while (a && b) {
+        tr_ctx *lower = threshold(a) <= threshold(b) ? a : b, *other = lower == a ? b : a;
+        *place = lower;
+        a = lower->below[1];
+        b = other;
+        lower->below[1] = lower->below[0];
+        place = &lower->below[0];
+    }
+    *place = a ? a : b;
+    return top;
+}
+
+static void add_waiter(signal_bucket *bucket, tr_ctx *k) {
+    tr_ctx **heap_link = &bucket->heaps;
+    while (*heap_link && ((*heap_link)->wait.signal != k->wait.signal ||
+                          waits_for_fall(*heap_link) != waits_for_fall(k)))
+        heap_link = &(*heap_link)->next;
+    tr_ctx *next_heap = *heap_link ? (*heap_link)->next : NULL;
+    k->below[0] = k->below[1] = NULL;
+    *heap_link = merged(*heap_link, k);
+    (*heap_link)->next = next_heap;
+}
+
+/* Prepends to *taken the waiters whose wait is over, or all of them, and returns the rest. */
+static tr_ctx *take_from_heap(tr_ctx *top, bool all, tr_ctx **taken) {
+    int32_t now = signal_value(top->wait.signal);
+    int64_t reached = waits_for_fall(top) ? -(int64_t)now : now;
+    tr_ctx *passed_over = NULL; /* waits for == or != */
+    while (top && (all || threshold(top) <= reached)) {
+        tr_ctx *k = top;
+        top = merged(k->below[0], k->below[1]);
+        if (all || COMPARE(now, k->wait.compare, k->wait.value)) {
+            k->next = *taken;
+            *taken = k;
+        } else {
+            k->below[0] = k->below[1] = NULL;
+            passed_over = merged(passed_over, k);
+        }
+    }
+    return merged(top, passed_over);
 }
 
 bool signal_table_park(signal_table *table, tr_ctx *k) {
@@ -38,26 +83,26 @@ bool signal_table_park(signal_table *table, tr_ctx *k) {
     atomic_store_explicit(&bucket->in_use, true, memory_order_seq_cst);
     bool must_wait = !is_over(k->wait);
     if (must_wait)
-        join_group(bucket, k);
+        add_waiter(bucket, k);
     pthread_mutex_unlock(&bucket->lock);
     return must_wait;
 }
 
-/* Prepends to `taken` the groups whose wait is over, or all of them. */
-static tr_ctx *take_groups(signal_bucket *bucket, bool all, tr_ctx *taken) {
+/* The same for the waiters on one signal, or with NULL on any. */
+static tr_ctx *take_waiters(signal_bucket *bucket, const int32_t *changed, bool all,
+                            tr_ctx *taken) {
     if (!atomic_load_explicit(&bucket->in_use, memory_order_seq_cst))
         return taken;
     pthread_mutex_lock(&bucket->lock);
-    for (tr_ctx **link = &bucket->groups, *group; (group = *link);) {
-        if (all || is_over(group->wait)) {
-            *link = group->next_group;
-            group->last_in_group->next = taken;
-            taken = group;
-        } else {
-            link = &group->next_group;
-        }
+    for (tr_ctx **link = &bucket->heaps; *link;) {
+        tr_ctx *next_heap = (*link)->next;
+        if (!changed || (*link)->wait.signal == changed)
+            *link = take_from_heap(*link, all, &taken);
+        if (*link)
+            link = &(*link)->next;
+        *link = next_heap;
     }
-    if (!bucket->groups) /* relaxed: a stale `true` only costs a notifier the lock */
+    if (!bucket->heaps) /* relaxed: a stale `true` only costs a notifier the lock */
         atomic_store_explicit(&bucket->in_use, false, memory_order_relaxed);
     pthread_mutex_unlock(&bucket->lock);
     return taken;
@@ -66,7 +111,7 @@ static tr_ctx *take_groups(signal_bucket *bucket, bool all, tr_ctx *taken) {
 static tr_ctx *take_from_all_buckets(signal_table *table, bool all) {
     tr_ctx *taken = NULL;
     for (int i = 0; i < 1 << SIGNAL_BUCKET_BITS; i++)
-        taken = take_groups(&table->buckets[i], all, taken);
+        taken = take_waiters(&table->buckets[i], NULL, all, taken);
     return taken;
 }
 
@@ -120,7 +165,7 @@ static void update_signal(tr_runtime *rt, executor *from, int32_t *signal, tr_up
         __atomic_fetch_add(signal, value, __ATOMIC_SEQ_CST);
     else
         __atomic_store_n(signal, value, __ATOMIC_SEQ_CST);
-    tr_ctx *woken = take_groups(bucket_of(&rt->signals, signal), false, NULL);
+    tr_ctx *woken = take_waiters(bucket_of(&rt->signals, signal), signal, false, NULL);
     if (woken)
         rt->platform->resume(rt->platform, from, woken);
 }

@@ -6,11 +6,12 @@
 
 #define SIGNAL_BUCKET_BITS 8
 
-/* Kernels with the same wait form a group behind the first, so a thousand blocks at one barrier
- * cost a notifier one comparison. Groups are linked by next_group, and their members by next. */
+/* The kernels that wait for one signal to rise form a skew heap, with the first to be satisfied on
+ * top, so a notifier looks at no more than it wakes; likewise those that wait for it to fall. A
+ * bucket's heaps are linked by their tops' `next`. */
 typedef struct signal_bucket {
     alignas(TR_CACHE_LINE) pthread_mutex_t lock;
-    tr_ctx *groups;
+    tr_ctx *heaps;
     /* Sequentially consistent, like every access to a signal: a parker raises this and then reads
      * the signal, a notifier writes the signal and then reads this, and one sees the other. */
     _Atomic bool in_use;

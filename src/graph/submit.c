@@ -5,21 +5,45 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* Every task in the window is blocked, or behind one that is, on a task yet to be submitted. */
-static tr_status grow_window(tr_runtime *rt) {
+static bool try_to_grow(tr_runtime *rt) {
     uint32_t have = rt->ring.capacity, added = MIN(have, rt->ring.most_slots - have);
     size_t slot_bytes = sizeof(task) + sizeof(ledger_entry) + sizeof(tr_task_id);
     while (added > 0 && !heap_make_budget(&rt->heap, added * slot_bytes))
         added /= 2;
+    rt->cramped_from = 0;
     if (added == 0 || !task_ring_grow(&rt->ring, have + added))
-        return graph_refuse(
-            rt, TR_ERR_MEMORY,
-            "the task window cannot grow past %" PRIu32 " tasks, all held up by "
-            "blocked kernels (memory_limit is %zu bytes); submit what they wait for "
-            "sooner",
-            have, rt->budget.limit);
+        return false;
     rt->budget.used += added * slot_bytes;
-    return TR_OK;
+    return true;
+}
+
+/* Every task in the window is blocked, or behind one that is, on a task yet to be submitted. */
+static tr_status grow_window(tr_runtime *rt) {
+    if (try_to_grow(rt))
+        return TR_OK;
+    return graph_refuse(rt, TR_ERR_MEMORY,
+                        "the task window cannot grow past %" PRIu32 " tasks, all held up by "
+                        "blocked kernels (memory_limit is %zu bytes); submit what they wait for "
+                        "sooner",
+                        rt->ring.capacity, rt->budget.limit);
+}
+
+/* Whether a window's worth of tasks has squeezed through the few free slots while most of the rest
+ * stayed as they were, so that waiting for those evidently does not help. */
+static bool is_clogged(tr_runtime *rt) {
+    const task_ring *ring = &rt->ring;
+    if (rt->cramped_from > rt->tracker.ledger.drained) {
+        if (rt->task_count - rt->tasks_before_cramped < ring->capacity)
+            return false;
+        uint32_t stayed = 0;
+        for (uint32_t slot = 0; slot < ring->capacity; slot++)
+            stayed += ring->ledger->entries[slot].id < rt->cramped_from;
+        if (stayed >= ring->capacity / 2)
+            return true;
+    }
+    rt->cramped_from = ring->head;
+    rt->tasks_before_cramped = rt->task_count;
+    return false;
 }
 
 /* Waits for a good part of the window to come free, since chasing the workers slot by slot would
@@ -34,7 +58,12 @@ OFF_PATH static tr_status wait_for_slots(tr_runtime *rt) {
         if (result == WAIT_FINISHED && task_ring_reserve(ring))
             return TR_OK;
         uint32_t free_slots = task_ring_sweep(ring);
-        if (free_slots >= ring->capacity / 4 || (free_slots > 0 && result == WAIT_PROGRESSED)) {
+        bool is_roomy = free_slots >= ring->capacity / 4;
+        if (is_roomy)
+            rt->cramped_from = 0;
+        if (is_roomy || (free_slots > 0 && result == WAIT_PROGRESSED)) {
+            if (!is_roomy && is_clogged(rt) && try_to_grow(rt))
+                return TR_OK;
             task_ring_skip_busy(ring);
             return TR_OK;
         }
@@ -64,6 +93,7 @@ void graph_collect_layouts(tr_runtime *rt) {
 }
 
 OFF_PATH tr_status graph_refuse_untracked(tr_runtime *rt) {
+    /* Any other reason for it has been reported already, and sticks. */
     graph_refuse(rt, TR_ERR_MEMORY, "out of memory while inferring dependencies");
     return error_status(&rt->error);
 }
@@ -97,10 +127,9 @@ tr_status graph_reserve(tr_runtime *rt, task **t) {
 }
 
 tr_status graph_open_empty(tr_runtime *rt, task **t) {
-    static const call no_kernel = {.site = "", .blocks = 1, .units = sizeof(call) / CALL_ALIGNMENT};
     tr_status status = graph_reserve(rt, t);
     if (status == TR_OK) {
-        (*t)->call = &no_kernel;
+        (*t)->call = &call_without_kernel;
         ledger_enter(&rt->tracker.ledger, rt->ring.head);
     }
     return status;
@@ -164,6 +193,8 @@ void graph_access_usable(tr_runtime *rt, const tr_arg *args, int count, tr_task_
 
 OFF_PATH void graph_submit_refused(tr_runtime *rt, const tr_task *spec) {
     task *t = NULL;
+    if (spec->id)
+        *spec->id = 0;
     if (graph_open_empty(rt, &t) != TR_OK)
         return;
     if (spec->id)

@@ -1,6 +1,8 @@
 /* Element types, one element at a time. */
 #include "tensor/dtype.h"
 
+#include "base/vector.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -39,38 +41,61 @@ static double half_to_double(uint64_t bits, int fraction_bits) {
 }
 
 static uint64_t half_from_double(double value, int fraction_bits) {
-    int bias = 0x3fff >> fraction_bits, infinity = 0x7fff >> fraction_bits << fraction_bits;
-    uint64_t sign = signbit(value) ? 0x8000 : 0;
-    if (!isfinite(value))
-        return sign | (uint64_t)(isnan(value) ? infinity | 1 << (fraction_bits - 1) : infinity);
-    int exponent = fabs(value) < ldexp(1, 1 - bias) ? 1 - bias : ilogb(value);
+    union {
+        double value;
+        uint64_t bits;
+    } from = {value};
+    int64_t bias = 0x3fff >> fraction_bits, exponent = (int64_t)(from.bits >> 52 & 0x7ff) - 1023;
+    uint64_t sign = from.bits >> 48 & 0x8000, infinity = 0x7fffU >> fraction_bits << fraction_bits;
+    if (isnan(value))
+        return sign | infinity | 1U << (fraction_bits - 1);
+    int64_t kept_exponent = MAX(exponent, 1 - bias); /* below that, the result is subnormal */
+    int64_t dropped = MIN(52 - fraction_bits + kept_exponent - exponent, 63);
+    uint64_t one = (uint64_t)1 << 52, significand = one | (from.bits & (one - 1));
+    uint64_t to_nearest_even = ((uint64_t)1 << (dropped - 1)) - 1 + (significand >> dropped & 1);
     /* The leading one, and any carry out of rounding, add themselves to the exponent field. */
-    double bits = ldexp(exponent + bias - 1, fraction_bits) +
-                  nearbyint(ldexp(fabs(value), fraction_bits - exponent));
-    return sign | (uint64_t)fmin(bits, infinity);
+    uint64_t bits = ((uint64_t)(kept_exponent + bias - 1) << fraction_bits) +
+                    ((significand + to_nearest_even) >> dropped);
+    return sign | MIN(bits, infinity);
 }
 
-long double element_value(tr_dtype dtype, const void *element) {
+/* The element in the low bytes of a word. A constant size each time spares a call to memcpy. */
+static uint64_t load_bits(const void *element, int64_t size) {
+    uint64_t bits = 0;
+    if (size == 2)
+        memcpy(&bits, element, 2);
+    else if (size == 4)
+        memcpy(&bits, element, 4);
+    else
+        memcpy(&bits, element, (size_t)size);
+    return bits;
+}
+
+static double float_value(tr_dtype dtype, const void *element) {
     union {
         uint64_t bits;
         float f32;
         double f64;
-    } as = {0};
-    int size = (int)tr_dtype_size(dtype), unused = 64 - 8 * size;
-    if (size == 0)
-        return NAN;
-    memcpy(&as, element, (size_t)size);
-    if (dtypes[dtype].kind == UNSIGNED)
-        return (long double)as.bits;
-    if (dtypes[dtype].kind == SIGNED)
-        return (long double)((int64_t)(as.bits << unused) >> unused);
-    if (size == 2)
-        return half_to_double(as.bits, dtypes[dtype].fraction_bits);
-    return size == 4 ? as.f32 : as.f64;
+    } as = {load_bits(element, tr_dtype_size(dtype))};
+    return dtype == TR_F32   ? as.f32
+           : dtype == TR_F64 ? as.f64
+                             : half_to_double(as.bits, dtypes[dtype].fraction_bits);
+}
+
+long double element_value(tr_dtype dtype, const void *element) {
+    int64_t size = tr_dtype_size(dtype), unused = 64 - 8 * size;
+    if (dtypes[dtype].kind == BINARY_FLOAT)
+        return float_value(dtype, element);
+    uint64_t bits = load_bits(element, size);
+    return dtypes[dtype].kind == UNSIGNED ? (long double)bits
+                                          : (long double)((int64_t)(bits << unused) >> unused);
 }
 
 double tr_to_double(tr_dtype dtype, const void *element) {
-    return (double)element_value(dtype, element);
+    if (tr_dtype_size(dtype) == 0)
+        return NAN;
+    return dtypes[dtype].kind == BINARY_FLOAT ? float_value(dtype, element)
+                                              : (double)element_value(dtype, element);
 }
 
 static uint64_t saturate(double value, int bits, bool is_signed) {

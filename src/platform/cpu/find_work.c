@@ -55,7 +55,8 @@ static bool steal(worker *w) {
     for (int tried = 0; tried < p->count; tried++) {
         worker *victim = &p->workers[w->victim];
         if (victim != w &&
-            (run_queue_steal(&victim->queue, &w->queue) || read_inbox(w, &victim->inbox)))
+            ((w->next = take_invitation(victim)) || run_queue_steal(&victim->queue, &w->queue) ||
+             read_inbox(w, &victim->inbox)))
             return true;
         w->victim = w->victim + 1 < (uint32_t)p->count ? w->victim + 1 : 0;
     }
@@ -94,7 +95,7 @@ static bool defers_to_soloist(worker *w, int64_t now) {
 }
 
 HOT_PATH OFF_PATH bool worker_find_work(worker *w, uint64_t least_batch) {
-    if (read_inbox(w, &w->inbox) || run_queue_length(&w->queue) > 0)
+    if (w->next || w->to_resume || read_inbox(w, &w->inbox) || run_queue_length(&w->queue) > 0)
         return true;
     int64_t now = clock_ns();
     if (defers_to_soloist(w, now))
@@ -141,6 +142,7 @@ bool worker_search(worker *w) {
 bool pool_has_work(pool *p) {
     for (worker *w = p->workers; w < p->workers + p->count; w++)
         if (run_queue_length(&w->queue) > 0 ||
+            atomic_load_explicit(&w->invitation, memory_order_relaxed) ||
             atomic_load_explicit(&w->inbox.has_mail, memory_order_relaxed))
             return true;
     return task_ring_backlog(&p->rt->ring) > 0;

@@ -46,6 +46,9 @@ typedef struct worker {
     pthread_t thread;
     bool has_thread;
 
+    /* A gang that others may join. It stays out of the queue, because the gang cannot complete
+     * until someone has taken it. Stored with release and taken with acquire. */
+    alignas(TR_CACHE_LINE) _Atomic(task *) invitation;
     inbox inbox;
     run_queue queue;
 } worker;
@@ -86,6 +89,12 @@ struct pool {
 };
 
 static inline worker *worker_of(executor *e) { return (worker *)e; }
+
+static inline task *take_invitation(worker *from) {
+    if (!atomic_load_explicit(&from->invitation, memory_order_relaxed))
+        return NULL;
+    return atomic_exchange_explicit(&from->invitation, NULL, memory_order_acquire);
+}
 
 /* ---- worker.c: running tasks ---- */
 

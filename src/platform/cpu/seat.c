@@ -37,13 +37,6 @@ static bool submitter_sits(pool *p, const task *until) {
     return true;
 }
 
-static uint64_t kernels_finished(pool *p) {
-    uint64_t calls = 0;
-    for (int i = 0; i < p->count; i++)
-        calls += executor_calls(&p->workers[i].executor);
-    return calls;
-}
-
 /* Runs tasks until `t` has finished or there have been none for a while. */
 static void help(worker *w, const task *t) {
     for (bool found = worker_find_work(w, 1); !task_is_finished(t); found = false) {
@@ -71,7 +64,7 @@ typedef struct patience {
 static int64_t patience_left(pool *p, patience *timeout) {
     if (timeout->span_ns == 0)
         return FOREVER;
-    uint64_t calls = kernels_finished(p);
+    uint64_t calls = graph_kernels_finished(p->rt);
     int64_t now = clock_ns();
     if (timeout->ends == 0 || calls != timeout->calls)
         timeout->ends = now + timeout->span_ns;
@@ -84,7 +77,7 @@ wait_result submitter_wait(platform *self, task *t, wait_purpose purpose) {
     patience timeout = {.span_ns = (int64_t)p->rt->options.timeout_ms * NS_PER_MS};
     /* A submitter that is inside a kernel cannot time out. */
     bool may_help = purpose != WAIT_FOR_ONE && timeout.span_ns == 0, is_seated = false;
-    uint64_t calls_before = purpose == WAIT_FOR_ROOM ? kernels_finished(p) : 0;
+    uint64_t calls_before = purpose == WAIT_FOR_ROOM ? graph_kernels_finished(p->rt) : 0;
     wait_result result = WAIT_FINISHED;
     if (!may_help)
         request_seat(p, SEAT_TAKE);
@@ -98,7 +91,7 @@ wait_result submitter_wait(platform *self, task *t, wait_purpose purpose) {
         if (task_is_finished(t))
             break;
         int64_t left = patience_left(p, &timeout);
-        if (purpose == WAIT_FOR_ROOM && kernels_finished(p) != calls_before)
+        if (purpose == WAIT_FOR_ROOM && graph_kernels_finished(p->rt) != calls_before)
             result = WAIT_PROGRESSED;
         else if (left <= 0)
             result = WAIT_TIMED_OUT;

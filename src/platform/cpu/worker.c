@@ -31,12 +31,21 @@ static void queue_again(worker *w, task *t) {
     worker_push(w, one);
 }
 
+/* The place is free, because a worker takes back its own invitation before any other task. */
+static void invite(worker *w, task *t) {
+    atomic_store_explicit(&w->invitation, t, memory_order_release);
+    pool_wake(w->pool, 1);
+}
+
 /* NULL sends the loop back to worker_run(). */
 static inline task *next_task(worker *w) {
     for (;;) {
         if (w->to_resume || worker_must_stop(w))
             return NULL;
-        task *t = w->next;
+        task *t = take_invitation(w);
+        if (t)
+            return t;
+        t = w->next;
         w->next = NULL;
         if (t)
             return t;
@@ -55,7 +64,7 @@ HOT_PATH static void run_tasks(void *context) {
             context_run_task(k, t);
         } else {
             if (gang_invite(k->executor->rt, t))
-                queue_again(worker_of(k->executor), t);
+                invite(worker_of(k->executor), t);
             context_run_blocks(k, t);
         }
         worker_leave_task(worker_of(k->executor), t);
@@ -121,6 +130,9 @@ void worker_run(worker *w) {
 }
 
 void worker_share_all(worker *w) {
+    task *gang_task = take_invitation(w);
+    if (gang_task)
+        queue_again(w, gang_task);
     if (w->next)
         queue_again(w, w->next);
     if (w->to_resume) {

@@ -1,6 +1,6 @@
 #include "tile/check/findings.h"
 
-#include "graph/graph.h"
+#include "graph/recording.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -65,7 +65,7 @@ void findings_warn(findings *f, tr_ctx *k, const char *site, const char *kind, c
 
 void findings_note_unseen(findings *f, tr_ctx *k) {
     const char *name = kernel_name(context_kernel(k).name);
-    if (f->notes.count == 0 || is_new(f, name, false))
+    if (k->call->fn != replay_patch_params && (f->notes.count == 0 || is_new(f, name, false)))
         add(f, name, name, false);
 }
 
