@@ -1,6 +1,8 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
+get_target_property(objects_use_lto tilerun_objects INTERPROCEDURAL_OPTIMIZATION)
+
 # Each test_NAME.c is one cmocka program on the public API.
 file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
 foreach(source ${test_sources})
@@ -8,7 +10,6 @@ foreach(source ${test_sources})
   add_executable(${name} ${source})
   if(name STREQUAL "test_allocation_failure")
     # --wrap reaches only the calls in this link, so the library's objects must be part of it.
-    get_target_property(objects_use_lto tilerun_objects INTERPROCEDURAL_OPTIMIZATION)
     if(objects_use_lto)
       set_target_properties(${name} PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
       # The compiler must not assume that malloc leaves this file's counters alone.
@@ -19,6 +20,14 @@ foreach(source ${test_sources})
         pthread_join)
       target_link_options(${name} PRIVATE LINKER:--wrap=${function})
     endforeach()
+  elseif(name STREQUAL "test_planted_bugs")
+    target_sources(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src/platform/chip/dispatch.c
+      "$<FILTER:$<TARGET_OBJECTS:tilerun_objects>,EXCLUDE,chip/dispatch>")
+    target_compile_definitions(${name} PRIVATE TILERUN_PLANTED_BUGS)
+    target_include_directories(${name} PRIVATE
+      $<TARGET_PROPERTY:tilerun_objects,INTERFACE_INCLUDE_DIRECTORIES>)
+    target_link_libraries(${name} PRIVATE $<TARGET_PROPERTY:tilerun_objects,INTERFACE_LINK_LIBRARIES>)
+    set_target_properties(${name} PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${objects_use_lto})
   else()
     target_link_libraries(${name} PRIVATE tilerun)
   endif()
@@ -26,6 +35,13 @@ foreach(source ${test_sources})
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endforeach()
+
+foreach(chip a2a3sim a5sim)
+  add_test(NAME test_random_programs_${chip} COMMAND test_random_programs)
+  set_tests_properties(test_random_programs_${chip} PROPERTIES
+    TIMEOUT 300 ENVIRONMENT TILERUN_PLATFORM=${chip})
+endforeach()
+add_test(NAME tutorial COMMAND tutorial)
 
 add_dependencies(test_cli tilerun_command)
 target_compile_definitions(test_cli PRIVATE TILERUN_COMMAND="$<TARGET_FILE:tilerun_command>")

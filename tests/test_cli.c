@@ -2,6 +2,7 @@
 #include <tilerun/tilerun.h>
 
 #include <setjmp.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -99,6 +100,47 @@ static void bad_values_are_refused(void **state) {
     }
 }
 
+static void a_simulated_run_ends_with_its_summary(void **state) {
+    (void)state;
+    expect("run -p a5sim --clusters 2 --check 0 --seed 4 \"$SELF\" open", 0,
+           "a5sim, seed 4: 0 tasks");
+    expect("run -p a5sim --clusters 2 \"$SELF\" open", 0, "6 threads");
+    expect("run -p a5sim --check 0 \"$SELF\" open", 0, "checker off");
+    expect("run -p a2a3 \"$SELF\" open", TR_ERR_PLATFORM, "a2a3sim");
+}
+
+static void seeds_are_tried_until_one_fails(void **state) {
+    (void)state;
+    expect("run -p a2a3sim --seed 3 --seeds 5 \"$SELF\" open", 0, "seeds 3 to 7 passed");
+    expect("run -p a2a3sim --seeds 9 \"$SELF\" fail-on-seed 6 \"it's\"", 1,
+           " run -p a2a3sim --seed 6 -- ");
+    expect("run -p a2a3sim --seeds 9 \"$SELF\" fail-on-seed 6 \"it's\"", 1,
+           " fail-on-seed 6 'it'\\''s'");
+    expect("run --seeds 2 \"$SELF\" open", 2, "--seeds needs a simulator");
+}
+
+static void a_crash_names_the_kernel_core_and_seed(void **state) {
+    (void)state;
+    expect("run -p a5sim --clusters 1 --seed 17 \"$SELF\" crash", 128 + SIGKILL,
+           "in kernel \"crasher\" (cube core 0, submitted at tests/test_cli.c:");
+    expect("run -p a5sim --seed 17 \"$SELF\" crash", 128 + SIGKILL, "), seed 17\n");
+}
+
+/* SIGKILL stands for any crash, and leaves no core file or sanitizer report. */
+static void crash(tr_ctx *k) {
+    (void)k;
+    raise(SIGKILL);
+}
+
+static int crash_in_a_kernel(void) {
+    static const tr_kernel crasher = {.name = "crasher", .fn = crash, .core = TR_CUBE};
+    tr_runtime *rt;
+    if (tr_open(NULL, &rt) == TR_OK)
+        tr_submit(rt, &(tr_task){.kernel = &crasher});
+    tr_close(rt);
+    return 0;
+}
+
 /* What this program does when a test runs it under the command. */
 static int open_a_runtime(void) {
     tr_runtime *rt;
@@ -114,6 +156,11 @@ static int open_a_runtime(void) {
 int main(int argc, char **argv) {
     if (argc > 1 && strcmp(argv[1], "open") == 0)
         return open_a_runtime();
+    if (argc > 1 && strcmp(argv[1], "crash") == 0)
+        return crash_in_a_kernel();
+    const char *seed = getenv("TILERUN_SEED");
+    if (argc > 2 && seed && strcmp(argv[1], "fail-on-seed") == 0)
+        return open_a_runtime() || strcmp(seed, argv[2]) == 0;
     setenv("COMMAND", TILERUN_COMMAND, 1);
     setenv("SELF", argv[0], 1);
     unsetenv("TILERUN_PLATFORM");
@@ -128,6 +175,9 @@ int main(int argc, char **argv) {
         cmocka_unit_test(the_library_obeys_the_flags),
         cmocka_unit_test(the_exit_status_is_the_programs),
         cmocka_unit_test(a_request_to_stop_reaches_the_program),
+        cmocka_unit_test(a_simulated_run_ends_with_its_summary),
+        cmocka_unit_test(seeds_are_tried_until_one_fails),
+        cmocka_unit_test(a_crash_names_the_kernel_core_and_seed),
         cmocka_unit_test(mistakes_are_named),
         cmocka_unit_test(bad_values_are_refused),
     };

@@ -8,7 +8,7 @@
 typedef enum signal_use {
     SIGNAL_SENDING, /* just before a kernel writes it */
     SIGNAL_LOOKING, /* just before a kernel reads it */
-    SIGNAL_SEEN,    /* a kernel's wait or test has succeeded */
+    SIGNAL_SEEN,    /* a kernel's wait or test has succeeded; k->wait says which */
 } signal_use;
 
 typedef struct observer observer;

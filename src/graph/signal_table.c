@@ -171,6 +171,7 @@ static void update_signal(tr_runtime *rt, executor *from, int32_t *signal, tr_up
 }
 
 void tr_raise(tr_runtime *rt, int32_t *signal, tr_update update, int32_t value) {
+    atomic_fetch_add_explicit(&rt->signals.raises, 1, memory_order_relaxed);
     if (!signal_is_usable(signal) || (unsigned)update > TR_ADD)
         error_report(&rt->error, TR_ERR_ARGUMENT,
                      "tr_raise needs an aligned int32_t, and TR_SET or TR_ADD");
@@ -213,6 +214,7 @@ static bool look(tr_ctx *k, signal_wait wait, bool blocks) {
     else if (!holds && k->executor == &k->executor->rt->direct.executor)
         /* It may be polling for a later task, so it must get out of the submitter's way. */
         block_until(k, (signal_wait){wait.signal, TR_GE, INT32_MIN, wait.site});
+    k->wait = wait;
     if (holds || blocks)
         announce(k, wait.signal, SIGNAL_SEEN, wait.site);
     return holds;
@@ -233,11 +235,11 @@ OFF_PATH void tr_barrier_at(tr_ctx *k, const char *site) {
         return;
     gang *g = &k->task->gang;
     announce(k, &g->barriers_passed, SIGNAL_SENDING, site);
-    int32_t passed = signal_value(&g->barriers_passed);
+    signal_wait next_pass = {&g->barriers_passed, TR_NE, signal_value(&g->barriers_passed), site};
     /* The read above orders this after any signal_break_barrier() that it saw. */
     if (!task_has_failed(k->task)) {
         if (atomic_fetch_add_explicit(&g->arrived, 1, memory_order_acq_rel) + 1 < k->call->blocks) {
-            block_until(k, (signal_wait){&g->barriers_passed, TR_NE, passed, site});
+            block_until(k, next_pass);
         } else {
             atomic_store_explicit(&g->arrived, 0,
                                   memory_order_relaxed); /* the update publishes it */
@@ -246,6 +248,7 @@ OFF_PATH void tr_barrier_at(tr_ctx *k, const char *site) {
     }
     if (task_has_failed(k->task))
         context_abandon(k);
+    k->wait = next_pass;
     announce(k, &g->barriers_passed, SIGNAL_SEEN, site);
 }
 

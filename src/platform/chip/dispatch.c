@@ -100,7 +100,7 @@ static bool must_give_way(const chip *c, queue_kind kind) {
     for (queue_kind other = MIX_QUEUE; other < QUEUE_KINDS; other++)
         if ((kind == MIX_QUEUE || other == MIX_QUEUE) && c->ready[other].first &&
             blocks_dispatched(c->ready[other].first) > 0)
-            return !c->drain_is_lifted;
+            return c->lifted < LIFT_GANG_ORDER;
     return false;
 }
 
@@ -202,7 +202,7 @@ bool dispatch_start_early(scheduler *s, task *t) {
     s->chip->dispatches.early++;
     begin(s, t);
     open_gate(s, c, GO_RUN(c->running.id));
-    return !PLANTED(DOUBLE_ENQUEUE) || c->is_acked;
+    return !PLANTED(DOUBLE_ENQUEUE) || c->scheduler == s;
 }
 
 static bool is_running_and_marked(const task *t) {
@@ -260,7 +260,7 @@ void dispatch_ready(scheduler *s) {
         start_gathered(s);
     if (c->ready[SYNC_QUEUE].first)
         drain_for_sync_start(s);
-    if (!c->ready[SYNC_QUEUE].first || c->drain_is_lifted) {
+    if (!c->ready[SYNC_QUEUE].first || c->lifted >= LIFT_DRAIN) {
         for (queue_kind kind = MIX_QUEUE; kind < QUEUE_KINDS; kind++)
             fill_idle_cores(s, kind);
         fill_pending_slots(s, CUBE_QUEUE);
@@ -270,7 +270,7 @@ void dispatch_ready(scheduler *s) {
     if (queued_count(c) > 0 && (s->has_news || dispatched != c->dispatches.all))
         schedulers_wake(c, s->spent);
     s->has_news = false;
-    if (c->has_marked_tasks && queued_count(c) == 0 && !c->drain_is_lifted)
+    if (c->has_marked_tasks && queued_count(c) == 0 && c->lifted == LIFT_NOTHING)
         dispatch_early(s);
 }
 
@@ -294,9 +294,11 @@ bool dispatch_unblock(chip *ch) {
             take_back_early(s, c);
         }
     }
-    ch->drain_is_lifted = true;
-    for (int i = 0; i < ch->scheduler_count; i++)
-        dispatch_ready(&ch->schedulers[i]);
-    ch->drain_is_lifted = false;
+    /* No more than it takes, since each rule is there to prevent a deadlock of its own. */
+    for (ch->lifted = LIFT_DRAIN; ch->lifted <= LIFT_GANG_ORDER && ch->events.count == 0;
+         ch->lifted++)
+        for (int i = 0; i < ch->scheduler_count; i++)
+            dispatch_ready(&ch->schedulers[i]);
+    ch->lifted = LIFT_NOTHING;
     return ch->events.count > 0;
 }

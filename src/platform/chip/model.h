@@ -25,8 +25,9 @@
 #define STALL_NS 8000
 
 /* Faults to prove that seeds find them. Only a test build can choose one. */
-#ifdef TILERUN_PLANTED_BUG
-#define PLANTED(bug) (TILERUN_PLANTED_BUG == (bug))
+#ifdef TILERUN_PLANTED_BUGS
+extern int planted_bug;
+#define PLANTED(bug) (planted_bug == (bug))
 #else
 #define PLANTED(bug) false
 #endif
@@ -99,7 +100,7 @@ struct chip {
     int64_t submit_ns; /* what the task being published costs the orchestrator */
 
     task_list ready[QUEUE_KINDS];
-    bool drain_is_lifted;  /* so that a stalled run can try its other tasks */
+    enum { LIFT_NOTHING, LIFT_DRAIN, LIFT_GANG_ORDER } lifted; /* by dispatch_unblock() */
     task *gathering;       /* a sync_start task that is on its cores, which wait for the last ACK */
     bool has_marked_tasks; /* for early dispatch */
     int held_early;
