@@ -1,0 +1,49 @@
+/* Holds a kernel's loads and stores to the arguments that its task declared. */
+#ifndef TILERUN_TILE_CHECK_DECLARED_H
+#define TILERUN_TILE_CHECK_DECLARED_H
+
+#include "graph/context.h"
+#include "tile/check/byte_set.h"
+#include "tile/check/issued.h"
+
+/* A bit for each argument of a call. */
+typedef uint64_t arg_mask;
+_Static_assert(TR_MAX_ARGS <= 64, "an argument is a bit");
+
+static inline arg_mask arg_bit(int index) { return (arg_mask)1 << index; }
+static inline int first_arg(arg_mask mask) { return __builtin_ctzll(mask); }
+
+#define FOR_ARGS(index, mask)                                                                      \
+    for (arg_mask rest = (mask), index = 0; rest && ((index) = (arg_mask)first_arg(rest), true);   \
+         rest &= rest - 1)
+
+/* A call's tensor arguments by kind, leaving out the empty ones. */
+typedef struct declaration {
+    arg_mask in, out, inout, nodep;
+} declaration;
+
+declaration declaration_of(const call *c);
+
+static inline arg_mask declared_tensors(declaration d) { return d.in | d.out | d.inout | d.nodep; }
+
+/* An instruction's use of global memory. */
+typedef struct transfer {
+    const issued *instruction;
+    const touch *touch;
+    byte_set bytes;
+    arg_mask args; /* those that it shares a byte with */
+} transfer;
+
+/* Those of `candidates` that share a byte with the set. */
+arg_mask declared_sharing(const call *c, arg_mask candidates, const byte_set *bytes);
+
+/* Fails the task unless its arguments allow the touch. */
+transfer declared_check(tr_ctx *k, declaration d, const issued *instruction, const touch *t);
+
+/* Appends "bytes 64..127 of argument 1". Offsets are from the argument's first element. */
+void describe_arg_bytes(const call *c, int index, byte_run run, message *m);
+
+/* The same for whichever argument holds the run's first byte. */
+void describe_bytes(const call *c, byte_run run, message *m);
+
+#endif

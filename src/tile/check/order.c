@@ -1,0 +1,225 @@
+#include "tile/check/order.h"
+
+#include <stdlib.h>
+
+/* A consumed task can still race with one that was submitted before it was consumed. That takes a
+ * window's worth of memory, unless one task stays parked while others stream past it. */
+#define CONSUMED_TASKS_KEPT(window) (2 * (window) + 4096)
+
+/* ---- Knowledge ---- */
+
+void knowledge_add(order *o, knowledge *to, const knowledge *from) {
+    if (from->serial == to->serial)
+        return;
+    o->is_out_of_memory |= !shared_clock_join(&to->told, from->told);
+    if (from->settled_at > to->settled_at) {
+        shared_clock_drop(to->settled);
+        to->settled = shared_clock_hold(from->settled);
+        to->settled_at = from->settled_at;
+    }
+    const bool is_same = to->told == from->told && to->settled_at == from->settled_at;
+    to->serial = is_same ? from->serial : ++o->tick;
+}
+
+static void knowledge_raise(order *o, knowledge *k, uint32_t key, uint64_t tick) {
+    o->is_out_of_memory |= !shared_clock_raise(&k->told, key, tick);
+    k->serial = ++o->tick;
+}
+
+void knowledge_clear(knowledge *k) {
+    shared_clock_drop(k->told);
+    shared_clock_drop(k->settled);
+    *k = (knowledge){0};
+}
+
+static bool has_reached(const knowledge *k, uint32_t key, uint64_t tick) {
+    return shared_clock_at(k->told, key) >= tick || shared_clock_at(k->settled, key) >= tick;
+}
+
+bool knowledge_includes(const knowledge *k, moment m) {
+    return has_reached(k, m.task->key, m.task->submitted) ||
+           (moment_key(m) && has_reached(k, moment_key(m), m.tick));
+}
+
+/* ---- Records of tasks ---- */
+
+static void enqueue(task_queue *q, ordered_task *t) {
+    t->older = q->newest;
+    t->newer = NULL;
+    *(q->newest ? &q->newest->newer : &q->oldest) = t;
+    q->newest = t;
+    q->count++;
+}
+
+static ordered_task *dequeue(task_queue *q, ordered_task *t) {
+    *(t->older ? &t->older->newer : &q->oldest) = t->newer;
+    *(t->newer ? &t->newer->older : &q->newest) = t->older;
+    q->count--;
+    return t;
+}
+
+/* Returns 0 if memory runs out. */
+static uint32_t take_key(order *o) {
+    if (o->spare_keys.count > 0)
+        return o->spare_keys.items[--o->spare_keys.count];
+    return vector_reserve(&o->spare_keys, (size_t)o->key_count + 1) ? ++o->key_count : 0;
+}
+
+static ordered_task *take_record(order *o) {
+    if (o->spare.oldest)
+        return dequeue(&o->spare, o->spare.oldest);
+    ordered_task *t = calloc(1, sizeof *t);
+    if (t && (t->key = take_key(o)) && vector_push(&o->all, t)) {
+        t->number = o->all.count - 1;
+        return t;
+    }
+    free(t);
+    return NULL;
+}
+
+static void release_record(order *o, ordered_task *t) {
+    if (--t->holders > 0)
+        return;
+    for (int block = t->blocks - 1; t->block_keys && block >= 0; block--)
+        if (t->block_keys[block])
+            o->spare_keys.items[o->spare_keys.count++] = t->block_keys[block];
+    free(t->block_keys);
+    t->block_keys = NULL;
+    knowledge_clear(&t->finish);
+    enqueue(&o->spare, t);
+}
+
+void order_destroy(order *o) {
+    for (size_t i = 0; i < o->all.count; i++) {
+        ordered_task *t = o->all.items[i];
+        knowledge_clear(&t->start);
+        knowledge_clear(&t->finish);
+        free(t->predecessors.items);
+        free(t->block_keys);
+        free(t);
+    }
+    knowledge_clear(&o->submitter);
+    free(o->all.items);
+    free(o->by_slot.items);
+    free(o->spare_keys.items);
+    *o = (order){0};
+}
+
+/* ---- The life of a task ---- */
+
+static int by_submission(const void *a, const void *b) {
+    return (*(ordered_task *const *)a)->submitted < (*(ordered_task *const *)b)->submitted ? -1 : 1;
+}
+
+ordered_task *order_submit(order *o, const task *t, tr_task_id id) {
+    ordered_task *record = take_record(o);
+    if (!record || !vector_reserve(&o->by_slot, (size_t)id_slot(id) + 1) ||
+        !vector_reserve(&record->predecessors, t->predecessor_count)) {
+        o->is_out_of_memory = true;
+        return NULL;
+    }
+    for (uint32_t i = 0; i < t->predecessor_count; i++) {
+        record->predecessors.items[i] = order_task_in(o, id_slot(t->predecessors[i]));
+        record->predecessors.items[i]->holders++;
+    }
+    record->predecessors.count = t->predecessor_count;
+    /* They are taken from the end, and the newest often knows of all the others. */
+    if (t->predecessor_count > 1)
+        qsort(record->predecessors.items, t->predecessor_count, sizeof(ordered_task *),
+              by_submission);
+    record->submitted = ++o->tick;
+    record->blocks = t->call->blocks;
+    record->stage = ORDER_PENDING;
+    record->is_retired = false;
+    record->holders = 1;
+    knowledge_add(o, &record->start, &o->submitter);
+    enqueue(&o->live, record);
+    return o->by_slot.items[id_slot(id)] = record;
+}
+
+static void mark_finished(order *o, ordered_task *t) {
+    if (t->stage == ORDER_FINISHED)
+        return;
+    t->stage = ORDER_FINISHED;
+    knowledge_add(o, &t->finish, &t->start);
+    knowledge_clear(&t->start);
+    knowledge_raise(o, &t->finish, t->key, t->submitted);
+}
+
+/* Gathers what the task's predecessors knew, now that they have finished. Those that ran no kernel
+ * have not gathered theirs yet, and may form a chain too long for the stack. */
+static void mark_started(order *o, ordered_task *t) {
+    for (t->asker = NULL; t;) {
+        if (t->predecessors.count == 0) {
+            t->stage = MAX(t->stage, ORDER_STARTED);
+            t = t->asker;
+            continue;
+        }
+        ordered_task *before = t->predecessors.items[t->predecessors.count - 1];
+        if (before->stage == ORDER_PENDING) {
+            before->asker = t;
+            t = before;
+            continue;
+        }
+        mark_finished(o, before);
+        if (!has_reached(&t->start, before->key, before->submitted))
+            knowledge_add(o, &t->start, &before->finish);
+        t->predecessors.count--;
+        release_record(o, before);
+    }
+}
+
+void order_consume(order *o, ordered_task *t, size_t window) {
+    mark_started(o, t);
+    mark_finished(o, t);
+    o->is_out_of_memory |= !shared_clock_absorb(&o->submitter.settled, t->finish.told);
+    t->consumed = o->submitter.settled_at = o->submitter.serial = ++o->tick;
+    enqueue(&o->consumed, dequeue(&o->live, t));
+
+    while ((t = o->consumed.oldest) &&
+           (!o->live.oldest || o->live.oldest->submitted > t->consumed ||
+            o->consumed.count > CONSUMED_TASKS_KEPT(window))) {
+        dequeue(&o->consumed, t)->is_retired = true;
+        release_record(o, t);
+    }
+}
+
+/* ---- Kernels ---- */
+
+void order_begin_strand(order *o, strand *s, ordered_task *t, int block) {
+    mark_started(o, t);
+    knowledge_clear(&s->knows);
+    knowledge_add(o, &s->knows, &t->start);
+    s->began = ++o->tick;
+    s->now = (moment){t, s->began, block};
+}
+
+void order_end_strand(strand *s) { knowledge_clear(&s->knows); }
+
+void order_give_key(order *o, strand *s) {
+    ordered_task *t = s->now.task;
+    if (!t->block_keys)
+        t->block_keys = calloc((size_t)t->blocks, sizeof *t->block_keys);
+    if (t->block_keys && !t->block_keys[s->now.block])
+        t->block_keys[s->now.block] = take_key(o);
+    o->is_out_of_memory |= moment_key(s->now) == 0;
+}
+
+void order_tell(order *o, strand *s, knowledge *to) {
+    knowledge_add(o, to, &s->knows);
+    knowledge_raise(o, to, moment_key(s->now), s->now.tick);
+    s->now.tick = ++o->tick;
+}
+
+void order_hear(order *o, strand *s, const knowledge *from) {
+    knowledge *of_all_blocks = &s->now.task->finish;
+    knowledge_add(o, &s->knows, from);
+    /* Blocks that have heard the same get one serial, and so share what is cached under it. */
+    if (s->knows.settled_at == of_all_blocks->settled_at &&
+        shared_clock_covers(of_all_blocks->told, s->knows.told) &&
+        shared_clock_covers(s->knows.told, of_all_blocks->told)) {
+        knowledge_clear(&s->knows);
+        knowledge_add(o, &s->knows, of_all_blocks);
+    }
+    knowledge_add(o, of_all_blocks, &s->knows);
+}

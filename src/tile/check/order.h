@@ -1,0 +1,110 @@
+/* Happens-before between tasks and their kernels: what is ordered in every schedule, whatever this
+ * one did. Edges and the submitter's waits are here, and signals in signal_order.h.
+ *
+ * One counter dates all events. A task has a key in the vector clocks, whose entry says that it has
+ * finished. A kernel that uses signals gets a key too, whose entry says how far it has come. Keys
+ * are reused, which does no harm, since an old entry is older than all that the new owner does. */
+#ifndef TILERUN_TILE_CHECK_ORDER_H
+#define TILERUN_TILE_CHECK_ORDER_H
+
+#include "graph/task.h"
+#include "tile/check/shared_clock.h"
+
+/* All that surely happened before some point. */
+typedef struct knowledge {
+    shared_clock *told;    /* by edges and signals */
+    shared_clock *settled; /* what the submitter had waited for, at the tick `settled_at` */
+    uint64_t settled_at;
+    uint64_t serial; /* equal serials mean equal knowledge */
+} knowledge;
+
+typedef struct ordered_task {
+    uint32_t key;  /* never changes */
+    size_t number; /* nor does this: its place in `all`, for tables beside this one */
+    uint64_t submitted, consumed;
+    int blocks;
+    uint32_t *block_keys; /* NULL until a kernel uses a signal; 0 for each that has not */
+
+    enum { ORDER_PENDING, ORDER_STARTED, ORDER_FINISHED } stage;
+    VECTOR(struct ordered_task *) predecessors; /* those whose knowledge `start` still lacks */
+    knowledge start, finish;
+
+    /* Its accesses are forgotten, as no task is left that could race with them. */
+    bool is_retired;
+    size_t holders; /* successors that list it, and the order itself until it is retired */
+    struct ordered_task *older, *newer; /* in a task_queue */
+    struct ordered_task *asker;         /* the successor that waits for its knowledge */
+} ordered_task;
+
+typedef struct task_queue {
+    ordered_task *oldest, *newest;
+    size_t count;
+} task_queue;
+
+/* A point in one kernel's run. */
+typedef struct moment {
+    ordered_task *task;
+    uint64_t tick;
+    int block; /* as the call counts them */
+} moment;
+
+/* A running kernel. */
+typedef struct strand {
+    moment now;
+    uint64_t began; /* tells it from every other */
+    knowledge knows;
+} strand;
+
+/* A zeroed one is empty. */
+typedef struct order {
+    uint64_t tick;
+    knowledge submitter;
+    VECTOR(ordered_task *) all, by_slot;
+    task_queue live, consumed, spare;
+    uint32_t key_count;
+    VECTOR(uint32_t) spare_keys; /* has room for every key */
+    bool is_out_of_memory;       /* knowledge is missing, so nothing may be concluded */
+} order;
+
+void order_destroy(order *o);
+
+/* Returns NULL if memory has run out. */
+ordered_task *order_submit(order *o, const task *t, tr_task_id id);
+
+static inline ordered_task *order_task_in(const order *o, uint32_t slot) {
+    return o->by_slot.items[slot];
+}
+
+/* `window` is the runtime's; it bounds how many consumed tasks are remembered. */
+void order_consume(order *o, ordered_task *t, size_t window);
+
+/* The strand is zeroed, or one that was used before. */
+void order_begin_strand(order *o, strand *s, ordered_task *t, int block);
+void order_end_strand(strand *s);
+
+/* Gives the strand a key if it has none. A kernel without one runs to its end undisturbed. */
+void order_give_key(order *o, strand *s);
+
+/* Adds all that the strand has done and knows to `to`. */
+void order_tell(order *o, strand *s, knowledge *to);
+void order_hear(order *o, strand *s, const knowledge *from);
+
+void knowledge_add(order *o, knowledge *to, const knowledge *from);
+void knowledge_clear(knowledge *k);
+
+static inline bool moment_is_forgotten(moment m) {
+    return m.task->is_retired || m.tick < m.task->submitted;
+}
+
+static inline bool moment_is_own(moment m, const strand *s) {
+    return m.task == s->now.task && m.block == s->now.block;
+}
+
+static inline uint32_t moment_key(moment m) {
+    return m.task->block_keys ? m.task->block_keys[m.block] : 0;
+}
+
+/* For a moment that is not forgotten. */
+bool knowledge_includes(const knowledge *k, moment m);
+
+#endif

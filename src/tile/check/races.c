@@ -1,0 +1,200 @@
+#include "tile/check/races.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MOST_LISTED 32
+#define CHIP_CACHE_LINE 64
+/* A presumed access is worth only a warning, and may be far larger than the work that is done. */
+#define MOST_PRESUMED_RUNS 256
+#define MOST_PRESUMED_BYTES ((int64_t)1 << 20)
+
+/* ---- Messages ---- */
+
+static const char *verb_for(access_kind kind) {
+    return kind == ACCESS_READ ? "reads" : kind == ACCESS_ADD ? "adds to" : "writes";
+}
+
+static void describe_earlier(const races *r, past_access earlier, const char *object, message *m) {
+    const moment when = earlier.when;
+    const task_accesses *of = &r->tasks.items[when.task->number];
+    const int kernel = when.block % of->kernels_per_block;
+    if (earlier.site)
+        message_add(m, "%s  %s %s %s", earlier.site, earlier.name, verb_for(earlier.kind), object);
+    else
+        message_add(m, "%s  %s declares %s", of->site, earlier.name, object);
+    message_add(m, " in kernel \"%s\" (", of->names[kernel]);
+    if (earlier.site && when.task->blocks > of->kernels_per_block)
+        message_add(m, "block %d, ", when.block / of->kernels_per_block);
+    if (earlier.site && of->kernels_per_block > 1)
+        message_add(m, "kernel %d of its MIX task, ", kernel);
+    message_add(m, "submitted at %s)\n  ", of->site);
+}
+
+static const char *mend_for(const races *r, const strand *s, moment earlier) {
+    const int kernels = r->tasks.items[earlier.task->number].kernels_per_block;
+    if (earlier.task != s->now.task)
+        return "order the tasks with TR_AFTER or a signal, or let their edges be inferred: no "
+               "manual scope, no tr_nodep";
+    if (earlier.block / kernels == s->now.block / kernels)
+        return "give each kernel its own bytes, or put a FIFO, a signal or tr_barrier between them";
+    return "give each block its own bytes, or put tr_barrier or a signal between them";
+}
+
+static void describe_conflict(const races *r, const strand *s, const call *c, past_access access,
+                              conflict found, message *m) {
+    if (access.site)
+        message_add(m, "%s  %s %s ", access.site, access.name, verb_for(access.kind));
+    else
+        message_add(m, "%s  %s declares ", c->site, access.name);
+    describe_bytes(c, found.bytes, m);
+    message_add(m, ", and nothing orders it against:\n  ");
+    describe_earlier(r, found.earlier, "them", m);
+    if (!access.site || !found.earlier.site)
+        message_add(m, "plain pointers are invisible; if both do use those bytes, ");
+    message_add(m, "%s", mend_for(r, s, found.earlier.when));
+}
+
+/* It is an error only if both accesses were seen. */
+__attribute__((cold, noinline)) static void report_race(races *r, const strand *s, tr_ctx *k,
+                                                        past_access access, conflict found) {
+    message m = {0};
+    describe_conflict(r, s, k->call, access, found, &m);
+    if (access.site && found.earlier.site)
+        findings_fail(k, "race", "%s", m.text);
+    findings_warn(r->findings, k, access.site ? access.site : k->call->site, "possible race", "%s",
+                  m.text);
+}
+
+__attribute__((noreturn, cold, noinline)) static void
+report_line(const races *r, tr_ctx *k, const transfer *t, past_access earlier) {
+    message m = {0};
+    message_add(&m, "%s  %s writes ", t->instruction->site, t->instruction->name);
+    describe_bytes(k->call, bounds_of(&t->bytes), &m);
+    message_add(&m, " through its core's cache, and nothing orders it against:\n  ");
+    describe_earlier(r, earlier, "the same 64-byte line", &m);
+    findings_fail(k, "cache-line race",
+                  "%seach core writes the whole line back, so one store is lost: give each its own "
+                  "line, or store a tile",
+                  m.text);
+}
+
+/* ---- Tasks ---- */
+
+void races_clear(races *r) {
+    past_clear(&r->seen);
+    past_clear(&r->presumed);
+    past_clear(&r->lines);
+    r->has_seen_nodep = false;
+}
+
+void races_destroy(races *r) {
+    races_clear(r);
+    for (size_t i = 0; i < r->tasks.count; i++)
+        free(r->tasks.items[i].listed.items);
+    free(r->tasks.items);
+    r->tasks.items = NULL;
+    r->tasks.count = r->tasks.capacity = 0;
+}
+
+bool races_add_task(races *r, const ordered_task *t, const call *c, bool lacks_edges) {
+    while (r->tasks.count <= t->number)
+        if (!vector_push(&r->tasks, (task_accesses){0}))
+            return false;
+    task_accesses *own = &r->tasks.items[t->number];
+    own->site = c->site;
+    own->kernels_per_block = call_kernels_per_block(c);
+    for (int i = 0; i < own->kernels_per_block; i++) {
+        const char *name = kernel_name(call_mix(c) ? call_mix(c)->kernels[i].name : c->name);
+        const size_t length = strnlen(name, NAME_BYTES_KEPT - 1);
+        memcpy(own->names[i], name, length);
+        own->names[i][length] = '\0';
+    }
+    own->lacks_edges = lacks_edges;
+    own->is_listing = !lacks_edges && !r->has_seen_nodep;
+    own->listed.count = 0;
+    return true;
+}
+
+static past *past_for(races *r, past_access access) {
+    return access.site ? &r->seen : &r->presumed;
+}
+
+static bool stop_listing(races *r, task_accesses *own) {
+    bool has_memory = true;
+    for (size_t i = 0; i < own->listed.count && has_memory; i++) {
+        const listed_access *l = &own->listed.items[i];
+        has_memory = moment_is_forgotten(l->access.when) ||
+                     past_add(past_for(r, l->access), NULL, &l->bytes, l->access);
+    }
+    own->listed.count = 0;
+    own->is_listing = false;
+    return has_memory;
+}
+
+static bool stop_all_listing(races *r) {
+    r->has_seen_nodep = true;
+    const ordered_task *queues[] = {r->order->consumed.oldest, r->order->live.oldest};
+    for (int i = 0; i < 2; i++)
+        for (const ordered_task *t = queues[i]; t; t = t->newer)
+            if (!stop_listing(r, &r->tasks.items[t->number]))
+                return false;
+    return true;
+}
+
+/* ---- Accesses ---- */
+
+static bool note_access(races *r, const strand *s, tr_ctx *k, const byte_set *bytes,
+                        past_access access) {
+    task_accesses *own = &r->tasks.items[s->now.task->number];
+    const bool has_rivals = access.site && s->now.task->blocks > 1;
+    if (own->is_listing && !has_rivals && own->listed.count < MOST_LISTED)
+        return vector_push(&own->listed, (listed_access){*bytes, access});
+    if (own->is_listing && !stop_listing(r, own))
+        return false;
+    conflict found;
+    if (past_find(&r->seen, s, bytes, access.kind, &found) ||
+        past_find(&r->presumed, s, bytes, access.kind, &found))
+        report_race(r, s, k, access, found);
+    return past_add(past_for(r, access), s, bytes, access);
+}
+
+/* Tasks that share a line but no byte get no edge, so every task answers to this. */
+static bool note_scalar_store(races *r, const strand *s, tr_ctx *k, const transfer *t,
+                              past_access access) {
+    const byte_run bounds = bounds_of(&t->bytes);
+    const byte_set lines = bytes_of_run(
+        (byte_run){bounds.begin / CHIP_CACHE_LINE, (bounds.end - 1) / CHIP_CACHE_LINE + 1});
+    conflict found;
+    if (past_find(&r->lines, s, &lines, ACCESS_WRITE, &found))
+        report_line(r, k, t, found.earlier);
+    return past_add(&r->lines, s, &lines, access);
+}
+
+bool races_check(races *r, const strand *s, tr_ctx *k, declaration d, const transfer *t) {
+    const access_kind kind = t->touch->is_atomic ? ACCESS_ADD
+                             : t->touch->writes  ? ACCESS_WRITE
+                                                 : ACCESS_READ;
+    const past_access access = {s->now, kind, t->instruction->name, t->instruction->site};
+    if (t->args & d.nodep && !r->has_seen_nodep && !stop_all_listing(r))
+        return false;
+    return note_access(r, s, k, &t->bytes, access) &&
+           (kind != ACCESS_WRITE || t->instruction->pipe != TR_PIPE_S ||
+            note_scalar_store(r, s, k, t, access));
+}
+
+bool races_presume(races *r, const strand *s, tr_ctx *k, arg_mask args) {
+    if (s->now.task->block_keys) /* who knows on which side of its signals it used them */
+        return true;
+    FOR_ARGS(i, args) {
+        const tr_arg_kind declared = arg_kind(&k->call->args[i]);
+        const byte_set bytes = bytes_of_arg(&k->call->args[i]);
+        const int64_t runs = run_count(&bytes.shape);
+        const past_access access = {s->now, kind_writes(declared) ? ACCESS_WRITE : ACCESS_READ,
+                                    kind_name(declared), NULL};
+        if (runs <= MOST_PRESUMED_RUNS && runs * bytes.shape.run <= MOST_PRESUMED_BYTES &&
+            !note_access(r, s, k, &bytes, access))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,52 @@
+/* Reports blocks and tasks that touch the same global memory with nothing to order them.
+ *
+ * Inferred edges already order the ordinary tasks of one block, so those only list their accesses.
+ * The lists enter the past if some kernel comes to touch memory through tr_nodep. */
+#ifndef TILERUN_TILE_CHECK_RACES_H
+#define TILERUN_TILE_CHECK_RACES_H
+
+#include "tile/check/declared.h"
+#include "tile/check/findings.h"
+#include "tile/check/past.h"
+
+#define NAME_BYTES_KEPT 64
+
+typedef struct listed_access {
+    byte_set bytes;
+    past_access access; /* with no site, it is presumed from a declared argument */
+} listed_access;
+
+/* Kept until the task is retired, which is long after its call has gone. */
+typedef struct task_accesses {
+    const char *site;
+    int kernels_per_block;
+    char names[MAX_MIX_KERNELS][NAME_BYTES_KEPT];
+    bool lacks_edges; /* inference may not have ordered it against other tasks */
+    bool is_listing;
+    VECTOR(listed_access) listed;
+} task_accesses;
+
+typedef struct races {
+    findings *findings;
+    order *order;
+    VECTOR(task_accesses) tasks; /* by the order's numbers */
+    bool has_seen_nodep;
+    past seen;     /* by instructions */
+    past presumed; /* of plain pointers */
+    past lines;    /* scalar stores, with a cache line for a byte */
+} races;
+
+/* When no task is left. */
+void races_clear(races *r);
+void races_destroy(races *r);
+
+/* These three return false if memory runs out. */
+bool races_add_task(races *r, const ordered_task *t, const call *c, bool lacks_edges);
+
+/* May fail the kernel's task. */
+bool races_check(races *r, const strand *s, tr_ctx *k, declaration d, const transfer *t);
+
+/* At the end of a task's last kernel, for arguments that only plain pointers can have used. */
+bool races_presume(races *r, const strand *s, tr_ctx *k, arg_mask args);
+
+#endif
