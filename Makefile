@@ -56,6 +56,7 @@ bench:
 	$(call build,$(BUILD),$(with_peers))
 	python3 bench/tasks/report.py $(BUILD)
 	$(VENV)/bin/python bench/ops/compare.py $(BUILD)
+	$(BUILD)/bench/simulators
 
 clean:
 	rm -rf $(BUILD)

@@ -1,5 +1,7 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 add_subdirectory(tasks)
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/ops/CMakeLists.txt)
-  add_subdirectory(ops)
-endif()
+add_subdirectory(ops)
+
+add_executable(simulators simulators/simulators.c)
+target_include_directories(simulators PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(simulators PRIVATE tilerun m)

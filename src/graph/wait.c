@@ -58,7 +58,7 @@ static void end_hang(tr_runtime *rt) {
         message_add(&m, "\n  and %d more", count - KERNELS_NAMED);
     if (rt->platform->explain_stall)
         rt->platform->explain_stall(rt->platform, &m);
-    message_add(&m, "\n  submit a task that ends this wait, and pass its signal with tr_nodep");
+    message_add(&m, "\n  some task must be able to end each wait; pass its signal with tr_nodep");
     graph_report_run(rt, TR_ERR_HANG, &m);
     rt->platform->resume(rt->platform, NULL, blocked);
 }
