@@ -1,7 +1,11 @@
 /* The CPU's stand-in for the chip's load pipe. A load that borrows only queues its cache lines
  * here, and the next matmul fetches them, evenly spread through its innermost loop. So a kernel
  * that loads its next operands before it multiplies overlaps the two, as on the chip. Bursts
- * between blocks of arithmetic would not do: processors drop prefetches that come too fast. */
+ * between blocks of arithmetic would not do: processors drop prefetches that come too fast.
+ *
+ * Hints, from tr_prefetch, name memory that is needed later than that. They outlive their kernel,
+ * so they are only ever prefetched, never read: a little by every instruction, and by a matmul as
+ * far as its loads leave it time. */
 #ifndef TILERUN_TILE_MATH_PREFETCH_H
 #define TILERUN_TILE_MATH_PREFETCH_H
 
@@ -12,11 +16,19 @@ enum {
     PREFETCH_CAPACITY = 5 * 1024, /* two unaligned 64 KiB operands, double-buffered */
     PREFETCH_FRACTION_BITS = 16,
     PREFETCH_STREAMS = 4,
+    PREFETCH_HINTS = 4,
+    TRICKLE_LINES = 16, /* what memory delivers during a small instruction; more would stall it */
 };
+
+typedef struct prefetch_hint {
+    uintptr_t begin, next, end; /* fetched as far as `next` */
+} prefetch_hint;
 
 typedef struct prefetch_queue {
     int64_t count;
     bool cold; /* no matmul has run yet, so the next one's own operands are at the front */
+    uint64_t hints_given, hints_done; /* free-running; a new hint replaces the oldest */
+    prefetch_hint hints[PREFETCH_HINTS];
     uintptr_t lines[PREFETCH_CAPACITY + 4]; /* it is filled four at a time */
 } prefetch_queue;
 
@@ -24,6 +36,49 @@ static inline void prefetch_reset(prefetch_queue *queue) {
     queue->count = 0;
     queue->cold = true;
 }
+
+/* ---- Hints ---- */
+
+static inline void prefetch_add_hint(prefetch_queue *queue, uintptr_t begin, uintptr_t end) {
+    begin -= begin % LINE_BYTES;
+    queue->hints[queue->hints_given++ % PREFETCH_HINTS] = (prefetch_hint){begin, begin, end};
+    if (queue->hints_given - queue->hints_done > PREFETCH_HINTS)
+        queue->hints_done++;
+}
+
+typedef struct line_run {
+    uintptr_t first;
+    int64_t count;
+} line_run;
+
+/* The next lines of the oldest unfinished hint, which the caller then fetches. */
+static inline line_run take_hinted(prefetch_queue *queue, int64_t most) {
+    if (queue->hints_done == queue->hints_given)
+        return (line_run){(uintptr_t)queue, 0};
+    prefetch_hint *hint = &queue->hints[queue->hints_done % PREFETCH_HINTS];
+    const int64_t left = (int64_t)((hint->end - hint->next + LINE_BYTES - 1) / LINE_BYTES);
+    const line_run run = {hint->next, left < most ? left : most};
+    hint->next += (uintptr_t)run.count * LINE_BYTES;
+    queue->hints_done += run.count == left;
+    return run;
+}
+
+/* Every instruction calls this. */
+static inline void prefetch_trickle(prefetch_queue *queue) {
+    const line_run run = take_hinted(queue, TRICKLE_LINES);
+    for (int64_t i = 0; i < run.count; i++)
+        __builtin_prefetch((const void *)(run.first + (uintptr_t)i * LINE_BYTES));
+}
+
+/* Whether a recent hint has got as far as this address. What follows it is then on its way. */
+static inline bool was_hinted(const prefetch_queue *queue, const void *address) {
+    bool found = false;
+    for (const prefetch_hint *h = queue->hints; h < queue->hints + PREFETCH_HINTS; h++)
+        found |= (uintptr_t)address - h->begin < h->next - h->begin;
+    return found;
+}
+
+/* ---- Loads ---- */
 
 /* Queues a matrix with contiguous rows, if there is room. */
 static inline void prefetch_add(prefetch_queue *queue, matrix m) {
