@@ -1,9 +1,6 @@
 file(GLOB tile_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.c
   ${CMAKE_CURRENT_LIST_DIR}/check/*.c)
 file(GLOB math_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/math/*.c)
-if(NOT EXISTS ${CMAKE_CURRENT_LIST_DIR}/check/pipes.c)
-  list(FILTER tile_sources EXCLUDE REGEX /check/)
-endif()
 target_sources(tilerun_objects PRIVATE ${tile_sources})
 
 if(NOT TILERUN_MINIMAL)

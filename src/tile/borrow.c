@@ -30,16 +30,24 @@ static byte_range matrix_bytes(const matrix *m) {
 
 static bool intersect(byte_range a, byte_range b) { return a.begin < b.end && b.begin < a.end; }
 
+bool matrices_may_overlap(const matrix *a, const matrix *b) {
+    return intersect(matrix_bytes(a), matrix_bytes(b));
+}
+
+void borrow_end(core_state *core, tr_tile *tile) {
+    const matrix loan = tile->contents;
+    if (loan.data == tile->storage)
+        return;
+    tile->contents = tile_storage(tile, loan.rows, loan.cols, is_by_columns(&loan));
+    if (tile->written)
+        core->math[TR_TMOV]((const matrix[]){tile->contents, loan}, &core->workspace);
+}
+
 static void end_loans(tr_ctx *k) {
     core_state *core = core_state_of(k);
     prefetch_reset(&core->workspace.prefetch);
-    for (tr_tile *tile = core->tiles; tile < core->tiles + core->tile_count; tile++) {
-        if (!tile->written || tile->contents.data == tile->storage)
-            continue;
-        const matrix loan = tile->contents;
-        tile->contents = tile_storage(tile, loan.rows, loan.cols, is_by_columns(&loan));
-        core->math[TR_TMOV]((const matrix[]){tile->contents, loan}, &core->workspace);
-    }
+    for (tr_tile *tile = core->tiles; tile < core->tiles + core->tile_count; tile++)
+        borrow_end(core, tile);
 }
 
 void borrow_begin(tr_ctx *k, lenders *found) {

@@ -4,7 +4,8 @@
  *   a store nor a raw pointer of this task writes it, and no task that the graph orders does.
  * - Loans end, by copying, before the kernel signals or blocks, since that is how it would tell a
  *   task outside the graph's order to go ahead and write.
- * - An instruction writes to a tile's own storage, never through a loan. */
+ * - An instruction writes to a tile's own storage, never through a loan.
+ * - A kernel that places tiles by address has no loans, since an alias would miss their data. */
 #ifndef TILERUN_TILE_BORROW_H
 #define TILERUN_TILE_BORROW_H
 
@@ -26,6 +27,13 @@ typedef struct lenders {
 void borrow_begin(tr_ctx *k, lenders *found);
 
 bool borrow_allowed(const lenders *from, const matrix *source);
+
+/* Copies what the tile has borrowed, if anything, to its own storage. */
+struct core_state;
+void borrow_end(struct core_state *core, tr_tile *tile);
+
+/* Whether their bounding ranges meet. */
+bool matrices_may_overlap(const matrix *a, const matrix *b);
 
 /* The lending argument that a store to `target` would write, or -1. */
 int borrow_written_input(tr_ctx *k, const lenders *from, const matrix *target);

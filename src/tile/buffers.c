@@ -34,14 +34,14 @@ static core_state *map_buffers(tr_ctx *k) {
     return core;
 }
 
-/* Runs when a kernel makes its first tile, so kernels without tiles pay nothing. */
-static core_state *begin_kernel(tr_ctx *k) {
+core_state *core_state_begin(tr_ctx *k) {
     local_memory *local = local_memory_of(k);
     core_state *core = local->base ? local->base : map_buffers(k);
     if (!core->math)
         core->math = math_for_this_machine(k);
     memset(core->used, 0, sizeof core->used);
     core->tile_count = 0;
+    core->has_aliases = false;
     prefetch_reset(&core->workspace.prefetch);
     borrow_begin(k, &core->lenders);
     local->in_use = true;
@@ -65,44 +65,126 @@ static const char *shape_fault(tr_buffer buffer, int64_t size, int64_t rows, int
     return rows > MAX_MATMUL_SIDE || cols > MAX_MATMUL_SIDE ? "its sides must be under 4096" : NULL;
 }
 
-tr_tile *tr_tile_new_at(tr_ctx *k, tr_buffer buffer, tr_dtype dtype, int64_t rows, int64_t cols,
-                        const char *site) {
+static const char *column_major_fault(tr_buffer buffer, int64_t size, int64_t rows, int64_t cols) {
+    if (buffer == TR_L0C || buffer == TR_BIAS)
+        return "it cannot be column-major";
+    if (shape_fault(buffer, size, cols, rows))
+        return buffer == TR_L0A || buffer == TR_L0B
+                   ? "its sides must be 1 to 4095, a column a multiple of 32 bytes, and the "
+                     "columns a multiple of 16"
+                   : "its sides must be positive, and a column a multiple of 32 bytes";
+    return NULL;
+}
+
+/* A call that makes or places a tile, for messages. */
+typedef struct caller {
+    tr_ctx *k;
+    const char *name, *site;
+} caller;
+
+INLINE void check_shape(caller c, tr_buffer buffer, tr_dtype dtype, int64_t rows, int64_t cols,
+                        bool column_major) {
     const int64_t size = tr_dtype_size(dtype);
     if ((unsigned)buffer >= BUFFER_COUNT)
-        tr_fail(k, "tr_tile_new at %s: %d is no buffer", site, (int)buffer);
+        tr_fail(c.k, "%s at %s: %d is no buffer", c.name, c.site, (int)buffer);
     if (!size)
-        tr_fail(k, "tr_tile_new at %s: %d is no dtype", site, (int)dtype);
-    if (core_with(buffer) != local_memory_of(k)->core)
-        tr_fail(k, "tr_tile_new at %s: only a kernel that declares .core = %s can use %s", site,
+        tr_fail(c.k, "%s at %s: %d is no dtype", c.name, c.site, (int)dtype);
+    if (core_with(buffer) != local_memory_of(c.k)->core)
+        tr_fail(c.k, "%s at %s: only a kernel that declares .core = %s can use %s", c.name, c.site,
                 core_with(buffer) == TR_CUBE ? "TR_CUBE" : "TR_VECTOR", buffer_name(buffer));
-    const char *fault = shape_fault(buffer, size, rows, cols);
+    const char *fault = column_major ? column_major_fault(buffer, size, rows, cols)
+                                     : shape_fault(buffer, size, rows, cols);
     if (fault)
-        tr_fail(k, "tr_tile_new at %s: %" PRId64 "x%" PRId64 " %s is no tile for %s: %s", site,
+        tr_fail(c.k, "%s at %s: %" PRId64 "x%" PRId64 " %s is no tile for %s: %s", c.name, c.site,
                 rows, cols, tr_dtype_name(dtype), buffer_name(buffer), fault);
+}
 
-    core_state *core = core_state_of(k);
-    if (!core)
-        core = begin_kernel(k);
-    const int64_t address = core->used[buffer], bytes = rows * cols * size;
-    if (address + bytes > core->buffers[buffer].bytes)
-        tr_fail(k,
-                "tr_tile_new at %s: %s overflows: %" PRId64 "x%" PRId64 " %s needs %" PRId64
+INLINE char *checked_storage(caller c, const core_state *core, const tr_tile *tile,
+                             int64_t address) {
+    const int64_t limit = core->buffers[tile->buffer].bytes;
+    if (address < 0 || address % ROW_ALIGNMENT)
+        tr_fail(c.k,
+                "%s at %s: address %" PRId64
+                " of %s is misaligned or negative: it must be a multiple of 32 below %" PRId64,
+                c.name, c.site, address, buffer_name(tile->buffer), limit);
+    if (address > limit - tile_bytes(tile))
+        tr_fail(c.k,
+                "%s at %s: %s overflows: %" PRId64 "x%" PRId64 " %s needs %" PRId64
                 " bytes at address %" PRId64 ", and the limit is %" PRId64,
-                site, buffer_name(buffer), rows, cols, tr_dtype_name(dtype), bytes, address,
-                core->buffers[buffer].bytes);
-    if (core->tile_count == MAX_TILES)
-        tr_fail(k, "tr_tile_new at %s: a kernel can make %d tiles; make them outside its loops",
-                site, MAX_TILES);
-    core->used[buffer] += bytes;
+                c.name, c.site, buffer_name(tile->buffer), tile->rows, tile->cols,
+                tr_dtype_name(tile->contents.dtype), tile_bytes(tile), address, limit);
+    return core->buffers[tile->buffer].start + address;
+}
 
+/* A tile with no storage yet. */
+INLINE tr_tile *add_tile(caller c, tr_buffer buffer, tr_dtype dtype, int64_t rows, int64_t cols,
+                         bool column_major) {
+    check_shape(c, buffer, dtype, rows, cols, column_major);
+    core_state *core = core_state_of(c.k) ? core_state_of(c.k) : core_state_begin(c.k);
+    if (core->tile_count == MAX_TILES)
+        tr_fail(c.k, "%s at %s: a kernel can make %d tiles; make them outside its loops", c.name,
+                c.site, MAX_TILES);
     tr_tile *tile = &core->tiles[core->tile_count++];
-    char *storage = core->buffers[buffer].start + address;
-    *tile = (tr_tile){.contents = {storage, rows, cols, cols, 1, dtype},
-                      .storage = storage,
+    *tile = (tr_tile){.contents = {NULL, rows, cols, cols, 1, dtype},
                       .rows = rows,
                       .cols = cols,
-                      .buffer = buffer};
+                      .buffer = buffer,
+                      .written = core->has_aliases,
+                      .column_major = column_major && rows > 1 && cols > 1};
     return tile;
+}
+
+void tile_relocate(core_state *core, tr_tile *tile, char *storage) {
+    tile->storage = storage;
+    tile->contents =
+        tile_storage(tile, tile->contents.rows, tile->contents.cols, tile->column_major);
+    const int64_t end = storage - core->buffers[tile->buffer].start + tile_bytes(tile);
+    if (end > core->used[tile->buffer])
+        core->used[tile->buffer] = end;
+}
+
+void allow_aliases(core_state *core) {
+    if (core->has_aliases)
+        return;
+    core->has_aliases = true;
+    for (tr_tile *tile = core->tiles; tile < core->tiles + core->tile_count; tile++) {
+        borrow_end(core, tile);
+        tile->column_major |= is_by_columns(&tile->contents);
+        tile->written = true; /* any alias may write it */
+    }
+}
+
+tr_tile *tr_tile_new_at(tr_ctx *k, tr_buffer buffer, tr_dtype dtype, int64_t rows, int64_t cols,
+                        const char *site) {
+    const caller c = {k, "tr_tile_new", site};
+    tr_tile *tile = add_tile(c, buffer, dtype, rows, cols, false);
+    core_state *core = local_memory_of(k)->base;
+    tile->contents.data = tile->storage = checked_storage(c, core, tile, core->used[buffer]);
+    core->used[buffer] += tile_bytes(tile);
+    return tile;
+}
+
+static void assign(caller c, tr_tile *tile, int64_t address) {
+    core_state *core = local_memory_of(c.k)->base;
+    char *storage = checked_storage(c, core, tile, address);
+    allow_aliases(core);
+    tile_relocate(core, tile, storage);
+}
+
+tr_tile *tr_tile_place_at(tr_ctx *k, tr_buffer buffer, tr_dtype dtype, int64_t rows, int64_t cols,
+                          tr_layout layout, int64_t address, const char *site) {
+    const caller c = {k, "tr_tile_place", site};
+    if (layout != TR_ROW_MAJOR && layout != TR_COLUMN_MAJOR)
+        tr_fail(k, "tr_tile_place at %s: %d is no layout", site, (int)layout);
+    tr_tile *tile = add_tile(c, buffer, dtype, rows, cols, layout == TR_COLUMN_MAJOR);
+    assign(c, tile, address);
+    return tile;
+}
+
+void tr_assign_at(tr_ctx *k, tr_tile *tile, int64_t address, const char *site) {
+    if (!owns_tile(core_state_of(k), tile))
+        tr_fail(k, "tr_assign at %s: this kernel call did not make the tile", site);
+    assign((caller){k, "tr_assign", site}, tile, address);
 }
 
 int64_t tr_tile_rows(const tr_tile *tile) { return tile->contents.rows; }
@@ -116,7 +198,8 @@ void tr_set_valid_at(tr_ctx *k, tr_tile *tile, int64_t rows, int64_t cols, const
                 "tr_set_valid at %s: %" PRId64 "x%" PRId64 " is no region of a %" PRId64 "x%" PRId64
                 " tile",
                 site, rows, cols, tile->rows, tile->cols);
-    if (rows > tile->contents.rows || cols > tile->contents.cols)
+    if ((rows > tile->contents.rows || cols > tile->contents.cols) &&
+        !core_state_of(k)->has_aliases)
         tile->written = false;
     tile->contents.rows = rows;
     tile->contents.cols = cols;

@@ -18,6 +18,7 @@ struct tr_tile {
     int64_t rows, cols; /* as made */
     tr_buffer buffer;
     bool written;
+    bool column_major; /* for good; without aliases, the cube lays a tile out as its data arrives */
 };
 
 /* Lives at the start of the context's local memory, with the buffers after it. */
@@ -29,6 +30,7 @@ typedef struct core_state {
     } buffers[BUFFER_COUNT];
     int64_t used[BUFFER_COUNT];
     int tile_count;
+    bool has_aliases; /* a tile has been placed, so every byte must be where the chip has it */
     lenders lenders;
     math_workspace workspace;
     tr_tile tiles[MAX_TILES];
@@ -39,6 +41,9 @@ static inline core_state *core_state_of(tr_ctx *k) {
     const local_memory *local = local_memory_of(k);
     return local->in_use ? local->base : NULL;
 }
+
+/* Lays out the memory for the running kernel. Kernels without tiles never pay for it. */
+core_state *core_state_begin(tr_ctx *k);
 
 static inline bool owns_tile(const core_state *core, const tr_tile *tile) {
     return core && (uintptr_t)tile - (uintptr_t)core->tiles < core->tile_count * sizeof *tile;
@@ -55,6 +60,16 @@ static inline matrix tile_storage(const tr_tile *tile, int64_t rows, int64_t col
                     .col_stride = by_columns ? tile->rows : 1,
                     .dtype = tile->contents.dtype};
 }
+
+static inline int64_t tile_bytes(const tr_tile *tile) {
+    return tile->rows * tile->cols * tr_dtype_size(tile->contents.dtype);
+}
+
+/* From here on, the kernel's buffers are plain memory. */
+void allow_aliases(core_state *core);
+
+/* Moves a tile, without its data, to bytes of its buffer. Aliases must be allowed. */
+void tile_relocate(core_state *core, tr_tile *tile, char *storage);
 
 const char *buffer_name(tr_buffer buffer);
 

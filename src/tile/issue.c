@@ -2,38 +2,51 @@
  */
 #include "tile/check/issued.h"
 #include "tile/chip.h"
-#include "tile/instruction.h"
-
-#pragma weak check_instruction /* check/ is built only once it is whole */
+#include "tile/fit.h"
 
 enum { REPEAT_BYTES = 256, RAGGED_CYCLES = 16, FRACTAL_ROW_BYTES = 32 };
 
-static int64_t count_of(int64_t total, int64_t each) { return (total + each - 1) / each; }
+static void add_touch(tr_ctx *k, issued *out, const tr_tile *tile, operand_access access,
+                      matrix elements) {
+    const core_state *core = core_state_of(k);
+    out->touches[out->touch_count++] =
+        (touch){.place = tile ? (int)tile->buffer : PLACE_GLOBAL,
+                .reads = access & READS,
+                .writes = access & WRITES,
+                .is_atomic = !tile && access == UPDATES,
+                .elements = elements,
+                .address = tile ? elements.data - core->buffers[tile->buffer].start : 0};
+}
 
-/* Where an operand is on the chip, which knows nothing of loans. */
-static matrix chip_elements(const decoded *d, int i) {
-    const tr_tile *tile = d->tiles[i];
-    if (!tile || i == 0)
-        return d->operands[i];
+/* Where a source is on the chip, which knows nothing of loans. */
+static matrix on_chip(const tr_tile *tile) {
     const matrix *held = &tile->contents;
     return tile_storage(tile, held->rows, held->cols, is_by_columns(held));
 }
 
-static void add_touches(tr_ctx *k, const instruction_rule *rule, const decoded *d, issued *out) {
-    const core_state *core = core_state_of(k);
-    out->touch_count = 0;
-    for (int i = 0; i < TR_MAX_OPERANDS && rule->operands[i].name; i++) {
+/* Padding in place leaves the data alone. */
+static void touch_padding(tr_ctx *k, const decoded *d, issued *out) {
+    const matrix *all = &d->operands[0], *data = &d->operands[1];
+    if (data->cols < all->cols)
+        add_touch(k, out, d->tiles[0], WRITES,
+                  window_of(all, 0, data->cols, data->rows, all->cols - data->cols));
+    if (data->rows < all->rows)
+        add_touch(k, out, d->tiles[0], WRITES,
+                  window_of(all, data->rows, 0, all->rows - data->rows, all->cols));
+}
+
+static void touch_operands(tr_ctx *k, const tr_instruction *in, const decoded *d, issued *out) {
+    const instruction_rule *rule = rule_of(in->opcode);
+    for (int i = 0; i < TR_MAX_OPERANDS; i++) {
         const operand_rule *operand = &rule->operands[i];
         const tr_tile *tile = d->tiles[i];
-        if (operand->places == BIT(IMMEDIATE))
+        if (operand->access == UNTOUCHED || (!tile && operand->places != BIT(GLOBAL_MEMORY)))
             continue;
-        const matrix elements = chip_elements(d, i);
-        out->touches[out->touch_count++] =
-            (touch){.place = tile ? (int)tile->buffer : PLACE_GLOBAL,
-                    .reads = operand->access & READS,
-                    .writes = operand->access & WRITES,
-                    .elements = elements,
-                    .address = tile ? elements.data - core->buffers[tile->buffer].start : 0};
+        matrix elements = tile && i > 0 ? on_chip(tile) : d->operands[i];
+        if (i > 0 && operand->rows == PART)
+            elements =
+                window_of(&elements, in->row, in->col, d->operands[i].rows, d->operands[i].cols);
+        add_touch(k, out, tile, operand->access, elements);
     }
 }
 
@@ -67,19 +80,41 @@ static double copy_cycles(tr_ctx *k, const route *path, const matrix *to) {
     return gib / path->gib_per_second * 1e9 * chip->clock_ghz;
 }
 
-void issue(tr_ctx *k, const tr_instruction *in, const instruction_rule *rule, const decoded *d) {
-    issued out;
+static tr_pipe pipe_of(const instruction_rule *rule, const decoded *d) {
+    if (rule->pipe == PIPE_BY_BUFFER)
+        return d->tiles[0]->buffer == TR_L1 ? TR_PIPE_MTE2 : TR_PIPE_V;
+    return rule->pipe == PIPE_BY_ROUTE ? d->route->pipe : (tr_pipe)rule->pipe;
+}
+
+static double cycles_of(tr_ctx *k, const instruction_rule *rule, const decoded *d,
+                        const issued *described) {
+    const matrix *result = &d->operands[0];
+    switch (rule->pipe) {
+    case PIPE_BY_ROUTE:
+        return copy_cycles(k, d->route, result);
+    case TR_PIPE_M:
+        return (double)(rule->cost.each * fractal_products(&d->operands[1], &d->operands[2]) +
+                        rule->cost.tail);
+    case TR_PIPE_S:
+        return (double)(rule->cost.each *
+                        (described->touch_count ? result->rows * result->cols : 1));
+    default:
+        return vector_cycles(rule, described);
+    }
+}
+
+void issue(tr_ctx *k, const tr_instruction *in, const decoded *d) {
+    const instruction_rule *rule = rule_of(in->opcode);
+    issued out; /* not cleared as a whole, since most touches stay unused */
     out.name = rule->name;
     out.site = in->site ? in->site : "?";
-    out.pipe = rule->pipe == PIPE_BY_ROUTE ? d->route->pipe : rule->pipe;
-    out.startup_cycles = rule->cost.startup;
-    add_touches(k, rule, d, &out);
-    if (rule->pipe == PIPE_BY_ROUTE)
-        out.cycles = copy_cycles(k, d->route, &d->operands[0]);
-    else if (rule->pipe == TR_PIPE_M)
-        out.cycles = (double)(rule->cost.each * fractal_products(&d->operands[1], &d->operands[2]) +
-                              rule->cost.tail);
+    out.pipe = pipe_of(rule, d);
+    out.touch_count = 0;
+    if (in->opcode == TR_TFILLPAD && pads_in_place(d))
+        touch_padding(k, d, &out);
     else
-        out.cycles = vector_cycles(rule, &out);
+        touch_operands(k, in, d, &out);
+    out.startup_cycles = rule->cost.startup;
+    out.cycles = cycles_of(k, rule, d, &out);
     check_instruction(k, &out);
 }

@@ -8,17 +8,22 @@
 #include <stdalign.h>
 #include <tilerun/tile.h>
 
+/* Sorts work on pairs of a value and an index. */
+enum { PAIR_BYTES = 8, SORT_BLOCK = 32, MERGE_WAYS = 4 };
+
 typedef struct math_workspace {
+    int mode; /* the running instruction's */
     prefetch_queue prefetch;
     /* Room for the largest operands, of 64 KiB, transposed and widened to f32. */
     alignas(64) char turned_a[64 * 1024];
     alignas(64) char turned_b[64 * 1024];
     alignas(64) float converted[64 * 1024];
+    alignas(64) char aside[256 * 1024]; /* for a result that would overwrite its sources */
 } math_workspace;
 
 /* Operands come in the order of the instruction's row, already checked and never empty. Only those
  * of a copy have arbitrary strides. Others are contiguous along rows, or along either side for
- * the factors of a product. */
+ * the factors of a product and the result of a fill. */
 typedef void math_signature(const matrix *operands, math_workspace *workspace);
 typedef math_signature *math_function;
 

@@ -39,7 +39,6 @@ INLINE vec multiply_add(vec sum, vec a, vec b, tr_dtype dtype) {
 }
 
 INLINE int64_t clamp(int64_t x, int64_t most) { return x < 0 ? 0 : x > most ? most : x; }
-INLINE int64_t count_of(int64_t total, int64_t each) { return (total + each - 1) / each; }
 
 /* A step of a block's innermost loop prefetches one line, if it takes as long as memory needs. */
 INLINE bool prefetches(int rows) { return rows >= DOT_ROWS; }
@@ -245,6 +244,13 @@ INLINE void multiply_as(tr_dtype dtype, const product *p, bool by_columns,
 }
 
 static void multiply(const matrix *operands, bool accumulate, math_workspace *workspace) {
+    if (operands[1].dtype == TR_I8) {
+        const matrix b = is_by_columns(&operands[2])
+                             ? by_rows(&operands[2], workspace->turned_b, workspace)
+                             : operands[2];
+        MATH_NAME(multiply_i8)(&operands[0], &operands[1], &b, accumulate);
+        return;
+    }
     const matrix *c = &operands[0], *b = &operands[2], a = prepare_a(&operands[1], workspace);
     matrix turned_b;
     if (is_by_columns(b) && a.rows > FEW_ROWS) { /* cheaper than ending so many dot products */
@@ -275,9 +281,6 @@ MATH(matmul) { multiply(operands, false, workspace); }
 MATH(matmul_acc) { multiply(operands, true, workspace); }
 
 MATH(matmul_bias) {
-    matrix bias = operands[3];
-    bias.rows = operands[0].rows;
-    bias.row_stride = 0;
-    MATH_NAME(copy)((const matrix[]){operands[0], bias}, workspace);
+    MATH_NAME(repeat_row)((const matrix[]){operands[0], operands[3]}, workspace);
     multiply(operands, true, workspace);
 }

@@ -14,6 +14,9 @@
 #define UNROLL _Pragma("GCC unroll 32")
 #endif
 
+INLINE int64_t at_most(int64_t x, int64_t most) { return x < most ? x : most; }
+INLINE int64_t count_of(int64_t total, int64_t each) { return (total + each - 1) / each; }
+
 typedef struct matrix {
     char *data;
     int64_t rows, cols;
@@ -23,6 +26,11 @@ typedef struct matrix {
 
 static inline char *matrix_at(const matrix *m, int64_t row, int64_t col) {
     return m->data + (row * m->row_stride + col * m->col_stride) * tr_dtype_size(m->dtype);
+}
+
+static inline matrix window_of(const matrix *m, int64_t row, int64_t col, int64_t rows,
+                               int64_t cols) {
+    return (matrix){matrix_at(m, row, col), rows, cols, m->row_stride, m->col_stride, m->dtype};
 }
 
 static inline matrix transposed(matrix m) {

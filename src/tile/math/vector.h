@@ -206,6 +206,8 @@ INLINE vec vec_max(vec a, vec b) {
 }
 INLINE vec vec_min(vec a, vec b) { return -vec_max(-a, -b); }
 
+INLINE vec vec_abs(vec x) { return (vec)((vec_bits)x & 0x7fffffff); }
+
 INLINE vec vec_exp(vec x) {
 #ifdef TILERUN_MINIMAL
     for (int lane = 0; lane < LANES; lane++)
@@ -213,6 +215,32 @@ INLINE vec vec_exp(vec x) {
     return x;
 #else
     return SLEEF(exp)(x);
+#endif
+}
+
+INLINE vec vec_log(vec x) {
+#ifdef TILERUN_MINIMAL
+    for (int lane = 0; lane < LANES; lane++)
+        x[lane] = logf(x[lane]);
+    return x;
+#else
+    return SLEEF(log)(x);
+#endif
+}
+
+INLINE vec vec_sqrt(vec x) {
+#if defined(__AVX512F__)
+    return _mm512_sqrt_ps(x);
+#elif defined(__AVX2__)
+    return _mm256_sqrt_ps(x);
+#elif defined(__x86_64__)
+    return _mm_sqrt_ps(x);
+#elif defined(__aarch64__)
+    return vsqrtq_f32(x);
+#else
+    for (int lane = 0; lane < LANES; lane++)
+        x[lane] = sqrtf(x[lane]);
+    return x;
 #endif
 }
 

@@ -1,0 +1,30 @@
+/* The table's `fit` column: rules of shape and mode that the letters of a row cannot express. */
+#ifndef TILERUN_TILE_FIT_H
+#define TILERUN_TILE_FIT_H
+
+#include "tile/refusal.h"
+
+#define fit_plain NULL
+fit_function fit_store_add, fit_extract, fit_get, fit_set, fit_convert, fit_compare, fit_where,
+    fit_fill_pad, fit_sequence, fit_reinterpret, fit_concat, fit_gather, fit_gather_every,
+    fit_sort32, fit_merge_runs, fit_merge;
+
+/* Apart from fit_gather, since it reads data, which the checker must first have passed. */
+void check_indices(tr_ctx *k, const tr_instruction *in, const decoded *d);
+
+INLINE void size_result(tr_ctx *k, const tr_instruction *in, decoded *d, int64_t rows,
+                        int64_t cols) {
+    const tr_tile *tile = d->tiles[0];
+    if (rows > tile->rows || cols > tile->cols)
+        refuse(k, in, "the " SIZE " result does not fit its " SIZE " tile", rows, cols, tile->rows,
+               tile->cols);
+    d->operands[0] = tile_storage(tile, rows, cols, tile->column_major);
+}
+
+static inline bool pads_in_place(const decoded *d) {
+    const matrix *to = &d->operands[0], *from = &d->operands[1];
+    return to->data == from->data && to->row_stride == from->row_stride &&
+           to->col_stride == from->col_stride;
+}
+
+#endif
