@@ -345,7 +345,81 @@ TEST(the_most_parameters_are_rebound) {
         assert_true(cells[0][i] == 0 && cells[1][TR_MAX_PARAMS - i] == i + 1);
 }
 
-RUN_TESTS(CASE(nothing_runs_until_a_replay), CASE(only_declared_values_are_rebound),
+typedef struct hidden {
+    int32_t *temporary, *result, value;
+} hidden;
+
+static void write_hidden(tr_ctx *k) {
+    const hidden *h = tr_arg_struct(k, 0, hidden);
+    *h->temporary = h->value;
+}
+
+static void read_hidden_late(tr_ctx *k) {
+    const hidden *h = tr_arg_struct(k, 0, hidden);
+    sleep_us(200);
+    *h->result = *h->temporary;
+}
+
+TEST(memory_is_reused_safely_however_tasks_reach_it) {
+    enum { SCOPES = 40 };
+    OPEN(.threads = 4, .heap_bytes = 1);
+    int32_t results[SCOPES];
+    assert_ok(tr_record_begin(rt, NULL, 0));
+    for (int i = 0; i < SCOPES; i++) {
+        assert_ok(tr_scope_begin(rt));
+        hidden h = {tr_new(rt, TR_I32, TR_SHAPE(1024)).data, results + i, i};
+        tr_task_id written;
+        SUBMIT(write_hidden, TR_ARGS(tr_struct(&h)), .id = &written);
+        SUBMIT(read_hidden_late, TR_ARGS(tr_struct(&h)), TR_AFTER(written));
+        assert_ok(tr_scope_end(rt));
+    }
+    assert_ok(tr_record_end(rt, &graph));
+    assert_true(tr_get_stats(rt).heap_bytes < SCOPES * 4096 / 2);
+    assert_ok(tr_replay(rt, graph, NULL, 0));
+    assert_ok(tr_wait(rt));
+    for (int i = 0; i < SCOPES; i++)
+        assert_int_equal(results[i], i);
+}
+
+TEST(whole_readers_between_many_row_writers_see_each_stage) {
+    enum { ROWS = 300 };
+    OPEN(.threads = 3);
+    int32_t rows[ROWS] = {0}, sums[ROWS];
+    tr_tensor all = tr_wrap(rows, TR_I32, TR_SHAPE(ROWS));
+    assert_ok(tr_record_begin(rt, NULL, 0));
+    for (int i = 0; i < ROWS; i++) {
+        SUBMIT(increment, TR_ARGS(tr_inout(CELL(rows + i))));
+        if (i % 40 < 35)
+            SUBMIT(sum, TR_ARGS(tr_in(&all), tr_out(CELL(sums + i))));
+    }
+    assert_ok(tr_record_end(rt, &graph));
+    for (int run = 0; run < 20; run++) {
+        assert_ok(tr_replay(rt, graph, NULL, 0));
+        assert_ok(tr_wait(rt));
+        for (int i = 0; i < ROWS; i++)
+            assert_true(i % 40 >= 35 || sums[i] == run * ROWS + i + 1);
+    }
+}
+
+TEST(a_freed_graph_leaves_nothing_in_the_window) {
+    OPEN(.threads = 2, .task_window = 4096);
+    int32_t cells[2] = {0};
+    assert_ok(tr_record_begin(rt, NULL, 0));
+    for (int i = 0; i < 1100; i++)
+        SUBMIT(nothing, TR_ARGS(tr_in(CELL(cells))));
+    assert_ok(tr_record_end(rt, &graph));
+    assert_ok(tr_replay(rt, graph, NULL, 0));
+    tr_graph_free(rt, graph);
+    for (int i = 0; i < 3000; i++)
+        SUBMIT(increment, TR_ARGS(tr_inout(CELL(cells + 1))));
+    assert_ok(tr_wait(rt));
+    assert_int_equal(cells[1], 3000);
+}
+
+RUN_TESTS(CASE(memory_is_reused_safely_however_tasks_reach_it),
+          CASE(whole_readers_between_many_row_writers_see_each_stage),
+          CASE(a_freed_graph_leaves_nothing_in_the_window), CASE(nothing_runs_until_a_replay),
+          CASE(only_declared_values_are_rebound),
           CASE(views_and_predicates_move_with_a_strided_parameter),
           CASE(a_replay_is_ordered_against_the_tasks_around_it),
           CASE(a_replay_adds_no_edges_to_unrelated_tasks_or_among_its_own),

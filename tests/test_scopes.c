@@ -242,7 +242,18 @@ TEST(a_long_stream_of_short_scopes_runs_in_constant_memory) {
     assert_true(SANITIZED || last < warm + 16 * MIB); /* sanitizers hold on to freed memory */
 }
 
-RUN_TESTS(CASE(new_tensors_are_dense_aligned_and_apart),
+TEST(freed_small_tensors_make_room_for_a_large_one) {
+    OPEN(.memory_limit = 1 << 20);
+    assert_ok(tr_scope_begin(rt));
+    for (int i = 0; i < 7000; i++)
+        tr_new(rt, TR_I32, TR_SHAPE(1));
+    assert_ok(tr_scope_end(rt));
+    assert_true(tr_valid(REF(tr_new(rt, TR_U8, TR_SHAPE(700000))), NULL, 0));
+    assert_ok(tr_wait(rt));
+}
+
+RUN_TESTS(CASE(freed_small_tensors_make_room_for_a_large_one),
+          CASE(new_tensors_are_dense_aligned_and_apart),
           CASE(a_tensor_is_refused_after_its_scope_whether_or_not_its_memory_was_reused),
           CASE(unmatched_and_malformed_scopes_are_refused),
           CASE(scopes_nest_deeply_and_outer_tensors_stay_usable),

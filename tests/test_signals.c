@@ -204,7 +204,33 @@ TEST(a_failed_block_frees_its_siblings_from_the_barrier_and_harms_no_other_task)
     }
 }
 
-RUN_TESTS(CASE(waiters_give_up_their_workers_to_a_later_task),
+/* take_turn(tr_ptr(signal), compare, value, step) */
+static void take_turn(tr_ctx *k) {
+    tr_await(k, tr_arg_ptr(k, 0), (tr_compare)tr_arg_i64(k, 1), (int32_t)tr_arg_i64(k, 2));
+    tr_notify(k, tr_arg_ptr(k, 0), TR_ADD, (int32_t)tr_arg_i64(k, 3));
+}
+
+TEST(waiters_for_different_values_each_get_their_turn) {
+    enum { N = 501 };
+    static const struct {
+        tr_compare compare;
+        int step, offset;
+    } kinds[] = {{TR_EQ, 1, 0},  {TR_GE, 1, 0},  {TR_GT, 1, -1},
+                 {TR_EQ, -1, 0}, {TR_LE, -1, 0}, {TR_LT, -1, 1}};
+    OPEN(.threads = 2, .stack_bytes = 64 << 10);
+    for (int kind = 0; kind < LENGTH(kinds); kind++) {
+        int32_t turn = 0, step = kinds[kind].step;
+        for (int i = 1; i <= N / SLOWDOWN; i++) /* scrambled, with turn 0 last */
+            SUBMIT(take_turn, TR_ARGS(tr_ptr(&turn), tr_i64(kinds[kind].compare),
+                                      tr_i64(i * 7 % (N / SLOWDOWN) * step + kinds[kind].offset),
+                                      tr_i64(step)));
+        assert_ok(tr_wait(rt));
+        assert_int_equal(turn, N / SLOWDOWN * step);
+    }
+}
+
+RUN_TESTS(CASE(waiters_for_different_values_each_get_their_turn),
+          CASE(waiters_give_up_their_workers_to_a_later_task),
           CASE(many_blocks_and_tasks_can_wait_for_each_other),
           CASE(a_wait_ends_exactly_when_its_comparison_holds),
           CASE(a_signal_carries_earlier_writes_and_is_never_lost),

@@ -236,7 +236,25 @@ TEST(progress_puts_off_the_timeout) {
     assert_true(first == TR_OK || longest_pause > 40000000); /* a loaded machine may pause */
 }
 
-RUN_TESTS(CASE(the_submitter_reads_what_a_slow_task_wrote_and_waits_for_nothing_else),
+static void spin_until_set(tr_ctx *k) {
+    if (!reaches(tr_arg_ptr(k, 0), 1))
+        tr_fail(k, "the submitter never came back");
+}
+
+TEST(a_gang_completes_ahead_of_unrelated_tasks) {
+    OPEN(.threads = 1);
+    int32_t back = 0;
+    tr_task_id gang, slow = closed_gate(&gate);
+    SUBMIT(nothing, .blocks = 4, .id = &gang, TR_AFTER(slow));
+    SUBMIT(spin_until_set, TR_ARGS(tr_ptr(&back)), TR_AFTER(slow));
+    release(&gate);
+    assert_ok(tr_wait_task(rt, gang));
+    __atomic_store_n(&back, 1, __ATOMIC_RELEASE);
+    assert_ok(tr_wait(rt));
+}
+
+RUN_TESTS(CASE(a_gang_completes_ahead_of_unrelated_tasks),
+          CASE(the_submitter_reads_what_a_slow_task_wrote_and_waits_for_nothing_else),
           CASE(the_submitter_writes_after_slow_readers_even_in_a_manual_scope),
           CASE(reads_and_writes_are_dense_and_row_major),
           CASE(waiting_for_one_task_leaves_the_others),

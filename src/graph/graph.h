@@ -71,12 +71,13 @@ uint64_t graph_kernels_finished(tr_runtime *rt);
 /* ---- submit.c: a task is opened, given accesses and edges, and closed ---- */
 
 /* Finds a slot for the task `ring.head`. The caller sets its call, by graph_encode() or to one that
- * it lends, and begins its list of edges with ledger_enter(). */
-tr_status graph_reserve(tr_runtime *rt, task **t);
+ * it lends, and begins its list of edges with ledger_enter(). After NULL, the caller returns
+ * graph_refuse_untracked(). */
+task *graph_reserve(tr_runtime *rt);
 tr_status graph_encode(tr_runtime *rt, const tr_task *spec, const char *site, task *t);
 
 /* All of that, for a task with no kernel. */
-tr_status graph_open_empty(tr_runtime *rt, task **t);
+task *graph_open_empty(tr_runtime *rt);
 
 /* Lists the edges that an argument needs, and records its access for the task `id` unless that is
  * 0. Returns its region, if it has one. Running out of memory sets the ledger's lost_track. */
@@ -99,6 +100,11 @@ void graph_collect_layouts(tr_runtime *rt);
 /* Checks that a task's explicit edges are to ids in first..end-1, in a ledger of `slots`. */
 tr_status graph_check_after(tr_runtime *rt, const tr_task *spec, const char *site, tr_task_id first,
                             tr_task_id end, uint32_t slots);
+
+/* ---- window.c ---- */
+
+/* After TR_OK, task_ring_reserve() finds a slot. */
+tr_status graph_wait_for_slots(tr_runtime *rt);
 
 /* ---- encode.c ---- */
 

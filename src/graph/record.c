@@ -208,93 +208,6 @@ static tr_status bind_args(tr_runtime *rt, const tr_task *spec, call *c) {
     return status;
 }
 
-static bool make_room(recorder *r, size_t call_size) {
-    tr_graph *graph = r->graph;
-    ledger *l = &r->tracker.ledger;
-    return graph->nodes.count < MAX_SLOTS - 1 &&
-           vector_reserve(&graph->calls, graph->calls.count + MAX(call_size, sizeof(call))) &&
-           (graph->nodes.count < l->capacity || ledger_grow(l, 2 * l->capacity));
-}
-
-static call *next_call(const tr_graph *graph) {
-    return (call *)(graph->calls.items + graph->calls.count);
-}
-
-/* Adds next_call() with the ledger's edges, and with one to the fence unless they imply it. */
-static bool add_node(recorder *r) {
-    tr_graph *graph = r->graph;
-    ledger *l = &r->tracker.ledger;
-    tr_task_id newest = 0;
-    for (uint32_t i = 0; i < l->edge_count; i++)
-        newest = MAX(newest, l->edges[i]);
-    if (newest < r->fence)
-        ledger_follow(l, r->fence);
-    if (l->lost_track || !vector_reserve(&graph->edges, graph->edges.count + l->edge_count) ||
-        !vector_push(&graph->nodes, (node){graph->calls.count, graph->edges.count}))
-        return false;
-    for (uint32_t i = 0; i < l->edge_count; i++)
-        graph->edges.items[graph->edges.count++] = id_slot(l->edges[i]);
-    graph->calls.count += call_bytes(next_call(graph));
-    return true;
-}
-
-/* Begins a task with no kernel, which the user never sees. Returns its id, or 0. */
-static tr_task_id open_join(recorder *r) {
-    if (!make_room(r, sizeof(call)))
-        return 0;
-    *next_call(r->graph) = call_without_kernel;
-    ledger_enter(&r->tracker.ledger, recorder_next_id(r));
-    return recorder_next_id(r);
-}
-
-bool recorder_follow_scope(recorder *r, const closed_scope *s) {
-    /* New edges could hang kernels that signal each other. */
-    tr_task_id id = r->may_signal || r->status != TR_OK ? 0 : open_join(r);
-    if (id == 0)
-        return false;
-    for (tr_task_id user = s->tasks.first; user < s->tasks.end; user++)
-        ledger_follow(&r->tracker.ledger, user);
-    if (!add_node(r))
-        return false;
-    r->fence = id;
-    return true;
-}
-
-/* Lets one join stand for the readers of a region. */
-static bool join_readers(recorder *r, region *read) {
-    tr_task_id id = open_join(r);
-    for (uint32_t i = 0; id && i < read->sharer_count; i++)
-        ledger_follow(&r->tracker.ledger, sharer_task(read->sharers[i]));
-    if (!id || !add_node(r))
-        return false;
-    read->sharers[0] = id << 1;
-    read->sharer_count = 1;
-    return true;
-}
-
-/* No recorded task ever finishes, so each reader of a whole tensor would follow every writer of its
- * parts, and each such writer every reader. Joins stand for them, once there are many. */
-static bool join_crowds(recorder *r, tr_arg access) {
-    tracker *t = &r->tracker;
-    ledger_begin_round(&t->ledger);
-    region *bytes = graph_access_view(t, access, 0);
-    if (!bytes || !bytes->node || t->ledger.edge_count < MANY_EDGES || t->manual_from != NO_TASK)
-        return true;
-    if (access.kind == TR_ARG_IN) {
-        tr_task_id id = open_join(r);
-        graph_access_view(t, access, 0);
-        bytes->node->writes_joined = id;
-        return id && add_node(r);
-    }
-    for (size_t i = 0; i < bytes->node->overlaps.count; i++) {
-        region *other = bytes->node->overlaps.items[i].region;
-        if (other->sharer_count >= MANY_EDGES && !other->shared_by_writer &&
-            !join_readers(r, other))
-            return false;
-    }
-    return true;
-}
-
 static tr_status record_task(tr_runtime *rt, const tr_task *spec, const char *site) {
     recorder *r = rt->recorder;
     tr_graph *graph = r->graph;
@@ -312,12 +225,12 @@ static tr_status record_task(tr_runtime *rt, const tr_task *spec, const char *si
     }
     size_t size = encoded_size(&resolved);
     for (int i = 0; size != 0 && i < spec->arg_count; i++)
-        if (kind_is_tensor(args[i].kind) && graph_can_use(rt, args[i].as.tensor) &&
-            !join_crowds(r, args[i]))
+        if (kind_is_tensor(spec->args[i].kind) && graph_can_use(rt, spec->args[i].as.tensor) &&
+            !recorder_join_crowds(r, spec->args[i]))
             return out_of_memory(rt);
-    if (!make_room(r, size))
+    if (!recorder_make_room(r, size))
         return out_of_memory(rt);
-    call *c = next_call(graph);
+    call *c = recording_next_call(graph);
     tr_task_id id = recorder_next_id(r);
     if ((status = encode_task(rt, &r->tracker.layouts, &resolved, site, c, size)) != TR_OK ||
         (status = graph_check_after(rt, spec, site, r->first_id, id, l->capacity)) != TR_OK)
@@ -328,7 +241,7 @@ static tr_status record_task(tr_runtime *rt, const tr_task *spec, const char *si
         ledger_follow(l, spec->after[i]);
     if ((status = bind_args(rt, spec, c)) != TR_OK)
         return status;
-    if (!add_node(r))
+    if (!recorder_add_node(r))
         return out_of_memory(rt);
     graph->task_count++;
     if (spec->id)

@@ -77,6 +77,16 @@ static inline tr_task_id recorder_next_id(const recorder *r) {
     return r->first_id + r->graph->nodes.count;
 }
 
+/* A node is added by making room, writing its call, listing its edges in the ledger, and then
+ * recorder_add_node(), which adds an edge to the fence unless those imply it. Each of these returns
+ * false when memory runs out. */
+bool recorder_make_room(recorder *r, size_t call_size);
+call *recording_next_call(const tr_graph *graph);
+bool recorder_add_node(recorder *r);
+
+/* Before that, for each valid view of the task. */
+bool recorder_join_crowds(recorder *r, tr_arg access);
+
 /* Makes every later task follow those of a closed scope, whose memory can then be reused however
  * tasks reach it. Returns false if that is not possible. */
 bool recorder_follow_scope(recorder *r, const closed_scope *s);

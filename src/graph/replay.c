@@ -142,9 +142,11 @@ static tr_status submit_first(tr_runtime *rt, tr_graph *graph, const tr_arg *par
         args[i] = params[i];
     args[count] = tr_ptr(graph);
     tr_task spec = {.kernel = count ? &kernel : NULL, .args = args, .arg_count = count + 1};
-    task *t;
-    tr_status status = graph_reserve(rt, &t);
-    if (status != TR_OK || (status = graph_encode(rt, &spec, site, t)) != TR_OK)
+    task *t = graph_reserve(rt);
+    if (!t)
+        return graph_refuse_untracked(rt);
+    tr_status status = graph_encode(rt, &spec, site, t);
+    if (status != TR_OK)
         return status;
     *id = rt->ring.head;
     ledger_enter(&rt->tracker.ledger, *id);
@@ -159,9 +161,9 @@ HOT_PATH static tr_status submit_nodes(tr_runtime *rt, tr_graph *graph, tr_task_
     tr_status status = TR_OK;
     for (size_t i = 0; i + 1 < graph->nodes.count && status == TR_OK; i++) {
         const node *n = &graph->nodes.items[i];
-        task *t;
-        if ((status = graph_reserve(rt, &t)) != TR_OK)
-            break;
+        task *t = graph_reserve(rt);
+        if (!t)
+            return graph_refuse_untracked(rt);
         t->call = recorded_call(graph, i);
         graph->ids[i] = 0;
         if (direct_run(rt, t))
@@ -181,10 +183,9 @@ HOT_PATH static tr_status submit_nodes(tr_runtime *rt, tr_graph *graph, tr_task_
 static tr_status submit_last(tr_runtime *rt, tr_graph *graph, const tr_arg *params, int count,
                              tr_task_id first) {
     ledger *l = &rt->tracker.ledger;
-    task *t;
-    tr_status status = graph_open_empty(rt, &t);
-    if (status != TR_OK)
-        return status;
+    task *t = graph_open_empty(rt);
+    if (!t)
+        return graph_refuse_untracked(rt);
     if (first) {
         ledger_follow(l, first);
         for (size_t i = 0; i < graph->sinks.count; i++)

@@ -2,75 +2,7 @@
 #include "graph/graph.h"
 #include "graph/recording.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
-
-static bool try_to_grow(tr_runtime *rt) {
-    uint32_t have = rt->ring.capacity, added = MIN(have, rt->ring.most_slots - have);
-    size_t slot_bytes = sizeof(task) + sizeof(ledger_entry) + sizeof(tr_task_id);
-    while (added > 0 && !heap_make_budget(&rt->heap, added * slot_bytes))
-        added /= 2;
-    rt->cramped_from = 0;
-    if (added == 0 || !task_ring_grow(&rt->ring, have + added))
-        return false;
-    rt->budget.used += added * slot_bytes;
-    return true;
-}
-
-/* Every task in the window is blocked, or behind one that is, on a task yet to be submitted. */
-static tr_status grow_window(tr_runtime *rt) {
-    if (try_to_grow(rt))
-        return TR_OK;
-    return graph_refuse(rt, TR_ERR_MEMORY,
-                        "the task window cannot grow past %" PRIu32 " tasks, all held up by "
-                        "blocked kernels (memory_limit is %zu bytes); submit what they wait for "
-                        "sooner",
-                        rt->ring.capacity, rt->budget.limit);
-}
-
-/* Whether a window's worth of tasks has squeezed through the few free slots while most of the rest
- * stayed as they were, so that waiting for those evidently does not help. */
-static bool is_clogged(tr_runtime *rt) {
-    const task_ring *ring = &rt->ring;
-    if (rt->cramped_from > rt->tracker.ledger.drained) {
-        if (rt->task_count - rt->tasks_before_cramped < ring->capacity)
-            return false;
-        uint32_t stayed = 0;
-        for (uint32_t slot = 0; slot < ring->capacity; slot++)
-            stayed += ring->ledger->entries[slot].id < rt->cramped_from;
-        if (stayed >= ring->capacity / 2)
-            return true;
-    }
-    rt->cramped_from = ring->head;
-    rt->tasks_before_cramped = rt->task_count;
-    return false;
-}
-
-/* Waits for a good part of the window to come free, since chasing the workers slot by slot would
- * fight them for every cache line. */
-OFF_PATH static tr_status wait_for_slots(tr_runtime *rt) {
-    task_ring *ring = &rt->ring;
-    for (;;) {
-        task *middle = task_ring_live_near(ring, ring->capacity / 2);
-        wait_result result = graph_wait(rt, middle, WAIT_FOR_ROOM);
-        if (result == WAIT_TIMED_OUT)
-            return graph_refuse_for_timeout(rt);
-        if (result == WAIT_FINISHED && task_ring_reserve(ring))
-            return TR_OK;
-        uint32_t free_slots = task_ring_sweep(ring);
-        bool is_roomy = free_slots >= ring->capacity / 4;
-        if (is_roomy)
-            rt->cramped_from = 0;
-        if (is_roomy || (free_slots > 0 && result == WAIT_PROGRESSED)) {
-            if (!is_roomy && is_clogged(rt) && try_to_grow(rt))
-                return TR_OK;
-            task_ring_skip_busy(ring);
-            return TR_OK;
-        }
-        if (result == WAIT_STALLED)
-            return grow_window(rt);
-    }
-}
 
 /* Programs whose shapes never repeat would otherwise keep every layout. */
 OFF_PATH static void collect_layouts(tr_runtime *rt) {
@@ -98,41 +30,35 @@ OFF_PATH tr_status graph_refuse_untracked(tr_runtime *rt) {
     return error_status(&rt->error);
 }
 
-OFF_PATH static tr_status reserve_slowly(tr_runtime *rt, task **t) {
+OFF_PATH static task *reserve_slowly(tr_runtime *rt) {
     if (rt->tracker.ledger.lost_track)
-        return graph_refuse_untracked(rt);
+        return NULL;
     graph_collect_layouts(rt);
     if (rt->ring.head >= rt->direct.next_review)
         direct_review(rt);
-    while (!(*t = task_ring_reserve(&rt->ring))) {
-        tr_status status = wait_for_slots(rt);
-        if (status != TR_OK) {
-            rt->tracker.ledger.lost_track = true; /* nothing records that this task is missing */
-            return status;
-        }
-    }
-    return TR_OK;
+    task *t = task_ring_reserve(&rt->ring);
+    if (t || graph_wait_for_slots(rt) == TR_OK)
+        return t ? t : task_ring_reserve(&rt->ring);
+    rt->tracker.ledger.lost_track = true; /* nothing records that this task is missing */
+    return NULL;
 }
 
-tr_status graph_reserve(tr_runtime *rt, task **t) {
+task *graph_reserve(tr_runtime *rt) {
     const tracker *tr = &rt->tracker;
+    bool is_routine = !tr->ledger.lost_track && tr->layouts.count < tr->layouts.collect_at &&
+                      rt->ring.head < rt->direct.next_review;
     rt->direct.repeatable = NULL;
-    if (!tr->ledger.lost_track && tr->layouts.count < tr->layouts.collect_at &&
-        rt->ring.head < rt->direct.next_review && (*t = task_ring_reserve(&rt->ring)))
-        return TR_OK;
-    task *found = NULL; /* so that *t can stay in a register */
-    tr_status status = reserve_slowly(rt, &found);
-    *t = found;
-    return status;
+    task *t = is_routine ? task_ring_reserve(&rt->ring) : NULL;
+    return t ? t : reserve_slowly(rt);
 }
 
-tr_status graph_open_empty(tr_runtime *rt, task **t) {
-    tr_status status = graph_reserve(rt, t);
-    if (status == TR_OK) {
-        (*t)->call = &call_without_kernel;
+task *graph_open_empty(tr_runtime *rt) {
+    task *t = graph_reserve(rt);
+    if (t) {
+        t->call = &call_without_kernel;
         ledger_enter(&rt->tracker.ledger, rt->ring.head);
     }
-    return status;
+    return t;
 }
 
 OFF_PATH static tr_status encode_spilled(tr_runtime *rt, const tr_task *spec, const char *site,
@@ -192,13 +118,11 @@ void graph_access_usable(tr_runtime *rt, const tr_arg *args, int count, tr_task_
 }
 
 OFF_PATH void graph_submit_refused(tr_runtime *rt, const tr_task *spec) {
-    task *t = NULL;
+    task *t = graph_open_empty(rt);
     if (spec->id)
-        *spec->id = 0;
-    if (graph_open_empty(rt, &t) != TR_OK)
+        *spec->id = t ? rt->ring.head : 0;
+    if (!t)
         return;
-    if (spec->id)
-        *spec->id = rt->ring.head;
     graph_access_usable(rt, spec->args, spec->arg_count, rt->ring.head);
     rt->tracker.ledger.follows_failure = true;
     graph_close_task(rt, t);
@@ -231,9 +155,11 @@ HOT_PATH OFF_PATH static tr_status infer_and_publish(tr_runtime *rt, const tr_ta
 }
 
 static inline tr_status submit(tr_runtime *rt, const tr_task *spec, const char *site) {
-    task *t = NULL;
-    tr_status status = graph_reserve(rt, &t);
-    if (status == TR_OK && spec->after_count != 0)
+    task *t = graph_reserve(rt);
+    if (!t)
+        return graph_refuse_untracked(rt);
+    tr_status status = TR_OK;
+    if (spec->after_count != 0)
         status = graph_check_after(rt, spec, site, id_at(1, 0), rt->ring.head, rt->ring.capacity);
     if (status != TR_OK || (status = graph_encode(rt, spec, site, t)) != TR_OK)
         return status;

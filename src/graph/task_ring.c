@@ -122,23 +122,22 @@ static inline void advance_head(task_ring *ring) {
 
 void task_ring_skip_busy(task_ring *ring) { ring->skip_until = ring->head + MAX_SLOTS; }
 
-static inline task *reserve_head(task_ring *ring) {
+static inline bool free_head(task_ring *ring) {
     uint32_t slot = id_slot(ring->head);
-    return !is_live(ring, slot) || try_consume(ring, slot) ? &ring->slots[slot] : NULL;
+    return !is_live(ring, slot) || try_consume(ring, slot);
 }
 
-OFF_PATH static task *reserve_further_on(task_ring *ring) {
-    task *t = NULL;
-    while (!t && ring->head < ring->skip_until) {
+OFF_PATH static bool skip_to_free_slot(task_ring *ring) {
+    while (ring->head < ring->skip_until) {
         advance_head(ring);
-        t = reserve_head(ring);
+        if (free_head(ring))
+            return true;
     }
-    return t;
+    return false;
 }
 
 task *task_ring_reserve(task_ring *ring) {
-    task *t = reserve_head(ring);
-    return t ? t : reserve_further_on(ring);
+    return free_head(ring) || skip_to_free_slot(ring) ? &ring->slots[id_slot(ring->head)] : NULL;
 }
 
 OFF_PATH static tr_task_id *spill_predecessors(task_ring *ring, task *t) {

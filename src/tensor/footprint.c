@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+/* NOLINTBEGIN(clang-analyzer-core.DivideZero): every pitch is at least 1 */
 static int64_t reach(repeat r) { return r.pitch * (r.count - 1); }
 
 /* Sorts by pitch, and folds each repeat into a finer one that leaves it no gap to jump. The set of
@@ -73,6 +74,8 @@ static bool can_sum_to(const repeat *repeats, int count, int64_t target, int *st
             return true;
     return false;
 }
+
+/* NOLINTEND(clang-analyzer-core.DivideZero) */
 
 bool footprints_overlap(const footprint *a, const footprint *b, int64_t distance) {
     if (a->span == 0 || b->span == 0 || distance >= a->span || -distance >= b->span)

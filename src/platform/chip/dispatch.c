@@ -61,15 +61,16 @@ static int blocks_dispatched(const task *t) {
                : 0;
 }
 
-/* Sends the next block of the queue's first task to `cores`, one for each of its kernels. */
+/* Sends the next block of the queue's first task to `cores`, one for each of its kernels and then
+ * NULL. */
 static void send_block(scheduler *s, task_list *queue, core *const *cores, bool is_gated) {
     task *t = queue->first;
     int block = blocks_dispatched(t), end = block + call_kernels_per_block(t->call);
     bool runs = block == 0 ? begin(s, t) : !task_has_failed(t);
     if (!runs || end == t->call->blocks)
         task_list_pop(queue);
-    for (; runs && block < end; block++)
-        ring_doorbell(s, *cores++, t, t->call->blocks > 1 ? gang_take_block(t) : 0, is_gated);
+    for (; runs && *cores; cores++)
+        ring_doorbell(s, *cores, t, t->call->blocks > 1 ? gang_take_block(t) : 0, is_gated);
     /* The queue's own hold on a gang ends with its last block. */
     if (!runs || (end == t->call->blocks && end > 1))
         scheduler_release(s, t);
@@ -88,6 +89,7 @@ static bool find_in_cluster(core *first, const task *t, core **found) {
         if (!(found[i] = idle_core(from, first + CORES_PER_CLUSTER, kind_of_block(t, i))))
             return false;
         from = found[i] + 1;
+        found[i + 1] = NULL;
     }
     return true;
 }
@@ -106,7 +108,7 @@ static bool must_give_way(const chip *c, queue_kind kind) {
 
 static void fill_idle_cores(scheduler *s, queue_kind kind) {
     task_list *queue = &s->chip->ready[kind];
-    core *found[MAX_MIX_KERNELS];
+    core *found[MAX_MIX_KERNELS + 1] = {0};
     for (core *first = s->cores; first < s->cores + s->core_count; first += CORES_PER_CLUSTER)
         while (queue->first && !must_give_way(s->chip, kind) &&
                find_in_cluster(first, queue->first, found))
@@ -122,7 +124,7 @@ static void fill_pending_slots(scheduler *s, queue_kind kind) {
         if (c->kind == kind_of_block(queue->first, 0) && ch->idle_cores[c->kind] == 0 &&
             (c->is_acked || PLANTED(EARLY_PAYLOAD_REUSE)) && !c->pending.id && !c->is_held &&
             c->running.task && c->running.task->call->blocks == 1 && !must_give_way(ch, kind))
-            send_block(s, queue, &c, false);
+            send_block(s, queue, (core *[]){c, NULL}, false);
 }
 
 /* ---- sync_start ---- */
@@ -131,7 +133,7 @@ static int blocks_that_fit_now(chip *c, const task *t) {
     if (!(t->call->flags & CALL_MIX))
         return c->idle_cores[kind_of_block(t, 0)];
     int count = 0;
-    core *found[MAX_MIX_KERNELS];
+    core *found[MAX_MIX_KERNELS + 1] = {0};
     for (int i = 0; i < c->core_count; i += CORES_PER_CLUSTER)
         count += find_in_cluster(&c->cores[i], t, found);
     return count;
@@ -154,7 +156,7 @@ static void drain_for_sync_start(scheduler *s) {
         blocks_that_fit_now(c, t) * call_kernels_per_block(t->call) < t->call->blocks)
         return;
     c->gathering = t;
-    core *found[MAX_MIX_KERNELS];
+    core *found[MAX_MIX_KERNELS + 1] = {0};
     for (int i = 0; i < c->core_count; i += CORES_PER_CLUSTER)
         while (queue->first == t && find_in_cluster(&c->cores[i], t, found))
             send_block(s, queue, found, true);
