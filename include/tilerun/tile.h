@@ -69,6 +69,11 @@ TR_API int64_t tr_tile_cols(const tr_tile *tile);
 TR_API void tr_set_valid_at(tr_ctx *k, tr_tile *tile, int64_t rows, int64_t cols, const char *site);
 #define tr_set_valid(k, tile, rows, cols) tr_set_valid_at(k, tile, rows, cols, TR_HERE)
 
+/* A hint that this core will soon use the tensor, in this kernel or in a task that follows it. It
+ * changes no result, and the memory need not be an argument. `cpu` fetches it during the next
+ * instructions, unless the view has gaps. The simulators give it no cost and no gain. */
+TR_API void tr_prefetch(tr_ctx *k, const tr_tensor *tensor);
+
 /* ---- Instructions ----
  * The result comes first. Tensors are `const tr_tensor *` with two dimensions and any strides. One
  * dimension counts as a row, or as a column if the tile is one. A number is first converted to the

@@ -95,3 +95,13 @@ int borrow_written_input(tr_ctx *k, const lenders *from, const matrix *target) {
     }
     return -1;
 }
+
+void tr_prefetch(tr_ctx *k, const tr_tensor *tensor) {
+    core_state *core = core_state_of(k);
+    if (!core || !tensor || tensor->fault)
+        return;
+    const byte_range bytes = tensor_bytes(tensor);
+    if (bytes.end - bytes.begin <=
+        (uintptr_t)(tr_element_count(tensor) * tr_dtype_size(tensor->dtype)))
+        prefetch_add_hint(&core->workspace.prefetch, bytes.begin, bytes.end);
+}

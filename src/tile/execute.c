@@ -91,6 +91,7 @@ INLINE double perform(tr_ctx *k, const tr_instruction *in, tr_opcode opcode, dec
         if (input >= 0)
             refuse(k, in, "it writes to argument %d, which the task declares with tr_in", input);
     }
+    prefetch_trickle(&core->workspace.prefetch);
     core->workspace.mode = in->mode;
     if (result->places & ANY_BUFFER && result->access & WRITES)
         write_tile(core, opcode, d);
