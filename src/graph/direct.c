@@ -183,8 +183,8 @@ bool direct_run(tr_runtime *rt, task *t) {
             d->interrupted = run_timed(rt);
         }
         if (d->interrupted == LEFT_IDLE) {
-            bool is_plain =
-                t->call == (const call *)t->payload && !(t->call->flags & CALL_HAS_PREDICATE);
+            bool is_plain = t->call == (const call *)t->payload && t->call->fn &&
+                            !(t->call->flags & CALL_HAS_PREDICATE);
             d->repeatable = is_plain ? t : NULL;
             return true;
         }

@@ -56,13 +56,27 @@ __attribute__((cold, noinline)) static tr_status refuse_tensor(tr_runtime *rt, c
     return status ? status : graph_refuse(rt, TR_ERR_MEMORY, "%s: out of memory", what.text);
 }
 
-static inline bool encode_tensor(tr_runtime *rt, layout_table *layouts, tr_arg arg, size_t index,
-                                 call *c) {
+/* Checks a view in full, and remembers its layout for the next task's argument in that position. */
+static bool encode_new_tensor(tr_runtime *rt, layout_table *layouts, tr_arg arg, size_t index,
+                              call *c) {
     const tr_tensor *t = arg.as.tensor;
-    const layout *l = t ? layout_of_argument(layouts, t, index) : NULL;
+    const layout *l = t ? layout_of(layouts, t) : NULL;
     if (!l || (t->scope && !scope_is_open(rt, t->scope)))
         return false;
+    layouts->recent[index] = l;
     c->args[index] = tensor_arg(arg.kind, t->data, l);
+    return true;
+}
+
+/* Most arguments are laid out as in the task before, and from the innermost scope or none. */
+static inline bool encode_usual_tensor(tr_runtime *rt, const layout *recent, tr_arg arg,
+                                       call_arg *to) {
+    const tr_tensor *t = arg.as.tensor;
+    if (!t || !recent || !layout_fits(recent, t) || !t->data ||
+        (t->scope && t->scope != innermost_scope(rt)->serial &&
+         t->scope != rt->scopes.items[0].serial))
+        return false;
+    *to = tensor_arg(arg.kind, t->data, recent);
     return true;
 }
 
@@ -100,7 +114,7 @@ static inline tr_status check_fields(tr_runtime *rt, const tr_task *spec, const 
 OFF_PATH static tr_status encode_predicate(tr_runtime *rt, layout_table *layouts,
                                            const tr_task *spec, const char *site, call *c) {
     const tr_predicate *when = spec->when;
-    if (!encode_tensor(rt, layouts, tr_in(when->element), c->arg_count, c))
+    if (!encode_new_tensor(rt, layouts, tr_in(when->element), c->arg_count, c))
         return refuse_tensor(rt, spec, site, when->element, spec->arg_count);
     if (tr_element_count(when->element) != 1)
         return graph_refuse_task(rt, spec, site, TR_ERR_ARGUMENT,
@@ -158,14 +172,16 @@ OFF_PATH static tr_status encode_mix(tr_runtime *rt, const tr_task *spec, call *
     return TR_OK;
 }
 
-/* Any argument but a good tensor or a number. */
-OFF_PATH static tr_status encode_other(tr_runtime *rt, const tr_task *spec, int index, call *c,
-                                       size_t room) {
+/* Any argument but a usual tensor or a number. */
+OFF_PATH static tr_status encode_other(tr_runtime *rt, layout_table *layouts, const tr_task *spec,
+                                       int index, call *c, size_t room) {
     const tr_arg *arg = &spec->args[index];
     if (arg->kind == TR_ARG_BYTES)
         return encode_struct(rt, spec, index, c, room);
     if (kind_is_tensor(arg->kind))
-        return refuse_tensor(rt, spec, c->site, arg->as.tensor, index);
+        return encode_new_tensor(rt, layouts, *arg, (size_t)index, c)
+                   ? TR_OK
+                   : refuse_tensor(rt, spec, c->site, arg->as.tensor, index);
     if (arg->kind == TR_ARG_PARAM)
         return graph_refuse_task(rt, spec, c->site, TR_ERR_STATE,
                                  "argument %d is a tr_param, which only a recorded task may have",
@@ -174,12 +190,13 @@ OFF_PATH static tr_status encode_other(tr_runtime *rt, const tr_task *spec, int 
                              "argument %d was not made by tr_in, tr_i64 or the like", index);
 }
 
-/* Packs good tensors and numbers from index `i` on, and returns where it stopped. */
+/* Packs usual tensors and numbers from index `i` on, and returns where it stopped. */
 static inline size_t encode_plain(tr_runtime *rt, layout_table *layouts, const tr_arg *args,
                                   size_t i, size_t count, call *c) {
     for (; i < count; i++) {
         tr_arg arg = args[i];
-        if (kind_is_tensor(arg.kind) && encode_tensor(rt, layouts, arg, i, c))
+        if (kind_is_tensor(arg.kind) &&
+            encode_usual_tensor(rt, layouts->recent[i], arg, &c->args[i]))
             continue;
         if (arg.kind < TR_ARG_I64 || arg.kind > TR_ARG_PTR)
             break;
@@ -190,7 +207,7 @@ static inline size_t encode_plain(tr_runtime *rt, layout_table *layouts, const t
 
 bool encode_again(tr_runtime *rt, const tr_task *spec, const char *site, call *c) {
     const tr_kernel *kernel = spec->kernel;
-    if (!kernel || !c->fn || kernel->fn != c->fn || kernel->core != (c->flags & CALL_ON_CUBE) ||
+    if (!kernel || kernel->fn != c->fn || kernel->core != (c->flags & CALL_ON_CUBE) ||
         spec->arg_count != c->arg_count || !spec->args || spec->blocks || spec->after_count ||
         spec->when || spec->mix || spec->id)
         return false;
@@ -219,7 +236,7 @@ tr_status encode_task(tr_runtime *rt, layout_table *layouts, const tr_task *spec
     if (size > room)
         return TR_OK;
     for (size_t i = 0; (i = encode_plain(rt, layouts, spec->args, i, count, c)) < count; i++)
-        if ((status = encode_other(rt, spec, (int)i, c, room)) != TR_OK)
+        if ((status = encode_other(rt, layouts, spec, (int)i, c, room)) != TR_OK)
             return status;
     if (spec->when && (status = encode_predicate(rt, layouts, spec, site, c)) != TR_OK)
         return status;

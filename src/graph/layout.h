@@ -7,6 +7,7 @@
 #include "tensor/footprint.h"
 
 #include <stdalign.h>
+#include <string.h>
 #include <tilerun/tilerun.h>
 
 typedef struct layout {
@@ -27,7 +28,7 @@ typedef struct layout_table {
     int bucket_bits;
     size_t count;
     size_t collect_at; /* the count at which it is worth dropping unused layouts */
-    const layout *recent[TR_MAX_ARGS + 1];
+    const layout *recent[TR_MAX_ARGS + 1]; /* by position among a task's arguments; may be NULL */
 } layout_table;
 
 bool layout_table_init(layout_table *table);
@@ -41,25 +42,20 @@ const layout *layout_of(layout_table *table, const tr_tensor *t);
 
 static inline void layout_mark(const layout *l) { ((layout *)l)->marked = true; }
 
+#define DTYPE_RANK_AND_FAULT_BYTES (offsetof(tr_tensor, scope) - offsetof(tr_tensor, dtype))
+_Static_assert(DTYPE_RANK_AND_FAULT_BYTES == sizeof(tr_dtype) + 2 * sizeof(int16_t), "no padding");
+
 static inline bool layout_fits(const layout *l, const tr_tensor *t) {
     const tr_tensor *own = &l->view;
     /* Unused dimensions are zero in every view that the API makes, so two are compared blindly. */
     if (own->shape[0] != t->shape[0] || own->shape[1] != t->shape[1] ||
         own->stride[0] != t->stride[0] || own->stride[1] != t->stride[1] ||
-        own->dtype != t->dtype || own->rank != t->rank || t->fault)
+        memcmp((const char *)own + offsetof(tr_tensor, dtype),
+               (const char *)t + offsetof(tr_tensor, dtype), DTYPE_RANK_AND_FAULT_BYTES) != 0)
         return false;
     return own->rank <= 2 || (own->shape[2] == t->shape[2] && own->shape[3] == t->shape[3] &&
                               own->shape[4] == t->shape[4] && own->stride[2] == t->stride[2] &&
                               own->stride[3] == t->stride[3] && own->stride[4] == t->stride[4]);
-}
-
-/* The same for argument `position` of a task, which is usually laid out as in the task before. */
-static inline const layout *layout_of_argument(layout_table *table, const tr_tensor *t,
-                                               size_t position) {
-    const layout *l = table->recent[position];
-    if (l && layout_fits(l, t) && t->data)
-        return l;
-    return table->recent[position] = layout_of(table, t);
 }
 
 #endif
