@@ -36,9 +36,9 @@ static bool has_reached(const knowledge *k, uint32_t key, uint64_t tick) {
     return shared_clock_at(k->told, key) >= tick || shared_clock_at(k->settled, key) >= tick;
 }
 
-bool knowledge_includes(const knowledge *k, moment m) {
+bool knowledge_includes(const knowledge *k, instant m) {
     return has_reached(k, m.task->key, m.task->submitted) ||
-           (moment_key(m) && has_reached(k, moment_key(m), m.tick));
+           (instant_key(m) && has_reached(k, instant_key(m), m.tick));
 }
 
 /* ---- Records of tasks ---- */
@@ -84,7 +84,9 @@ static void release_record(order *o, ordered_task *t) {
         if (t->block_keys[block])
             o->spare_keys.items[o->spare_keys.count++] = t->block_keys[block];
     free(t->block_keys);
+    free(t->block_ended);
     t->block_keys = NULL;
+    t->block_ended = NULL;
     knowledge_clear(&t->finish);
     enqueue(&o->spare, t);
 }
@@ -96,6 +98,7 @@ void order_destroy(order *o) {
         knowledge_clear(&t->finish);
         free(t->predecessors.items);
         free(t->block_keys);
+        free(t->block_ended);
         free(t);
     }
     knowledge_clear(&o->submitter);
@@ -173,6 +176,11 @@ void order_consume(order *o, ordered_task *t, size_t window) {
     mark_started(o, t);
     mark_finished(o, t);
     o->is_out_of_memory |= !shared_clock_absorb(&o->submitter.settled, t->finish.told);
+    /* The task's own key implies these, but only they let a signal be seen to know nothing more. */
+    for (int block = 0; t->block_keys && block < t->blocks; block++)
+        if (t->block_keys[block])
+            o->is_out_of_memory |=
+                !shared_clock_raise(&o->submitter.settled, t->block_keys[block], o->tick);
     t->consumed = o->submitter.settled_at = o->submitter.serial = ++o->tick;
     enqueue(&o->consumed, dequeue(&o->live, t));
 
@@ -188,13 +196,19 @@ void order_consume(order *o, ordered_task *t, size_t window) {
 
 void order_begin_strand(order *o, strand *s, ordered_task *t, int block) {
     mark_started(o, t);
+    if (t->blocks > 1 && !t->block_ended)
+        o->is_out_of_memory |= !(t->block_ended = calloc((size_t)t->blocks, sizeof(bool)));
     knowledge_clear(&s->knows);
     knowledge_add(o, &s->knows, &t->start);
     s->began = ++o->tick;
-    s->now = (moment){t, s->began, block};
+    s->now = (instant){t, s->began, block};
 }
 
-void order_end_strand(strand *s) { knowledge_clear(&s->knows); }
+void order_end_strand(strand *s) {
+    if (s->now.task->block_ended)
+        s->now.task->block_ended[s->now.block] = true;
+    knowledge_clear(&s->knows);
+}
 
 void order_give_key(order *o, strand *s) {
     ordered_task *t = s->now.task;
@@ -202,12 +216,12 @@ void order_give_key(order *o, strand *s) {
         t->block_keys = calloc((size_t)t->blocks, sizeof *t->block_keys);
     if (t->block_keys && !t->block_keys[s->now.block])
         t->block_keys[s->now.block] = take_key(o);
-    o->is_out_of_memory |= moment_key(s->now) == 0;
+    o->is_out_of_memory |= instant_key(s->now) == 0;
 }
 
 void order_tell(order *o, strand *s, knowledge *to) {
     knowledge_add(o, to, &s->knows);
-    knowledge_raise(o, to, moment_key(s->now), s->now.tick);
+    knowledge_raise(o, to, instant_key(s->now), s->now.tick);
     s->now.tick = ++o->tick;
 }
 

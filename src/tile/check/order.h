@@ -24,6 +24,7 @@ typedef struct ordered_task {
     uint64_t submitted, consumed;
     int blocks;
     uint32_t *block_keys; /* NULL until a kernel uses a signal; 0 for each that has not */
+    bool *block_ended;    /* NULL for a task of one block */
 
     enum { ORDER_PENDING, ORDER_STARTED, ORDER_FINISHED } stage;
     VECTOR(struct ordered_task *) predecessors; /* those whose knowledge `start` still lacks */
@@ -42,15 +43,15 @@ typedef struct task_queue {
 } task_queue;
 
 /* A point in one kernel's run. */
-typedef struct moment {
+typedef struct instant {
     ordered_task *task;
     uint64_t tick;
     int block; /* as the call counts them */
-} moment;
+} instant;
 
 /* A running kernel. */
 typedef struct strand {
-    moment now;
+    instant now;
     uint64_t began; /* tells it from every other */
     knowledge knows;
 } strand;
@@ -82,7 +83,7 @@ void order_consume(order *o, ordered_task *t, size_t window);
 void order_begin_strand(order *o, strand *s, ordered_task *t, int block);
 void order_end_strand(strand *s);
 
-/* Gives the strand a key if it has none. A kernel without one runs to its end undisturbed. */
+/* Gives the strand a key if it has none. */
 void order_give_key(order *o, strand *s);
 
 /* Adds all that the strand has done and knows to `to`. */
@@ -92,19 +93,24 @@ void order_hear(order *o, strand *s, const knowledge *from);
 void knowledge_add(order *o, knowledge *to, const knowledge *from);
 void knowledge_clear(knowledge *k);
 
-static inline bool moment_is_forgotten(moment m) {
+static inline bool instant_is_forgotten(instant m) {
     return m.task->is_retired || m.tick < m.task->submitted;
 }
 
-static inline bool moment_is_own(moment m, const strand *s) {
+static inline bool instant_is_own(instant m, const strand *s) {
     return m.task == s->now.task && m.block == s->now.block;
 }
 
-static inline uint32_t moment_key(moment m) {
+static inline uint32_t instant_key(instant m) {
     return m.task->block_keys ? m.task->block_keys[m.block] : 0;
 }
 
-/* For a moment that is not forgotten. */
-bool knowledge_includes(const knowledge *k, moment m);
+/* Whether its kernel has ended and never used a signal, so only its task's end can follow it. */
+static inline bool instant_is_sealed(instant m) {
+    return m.task->block_ended && m.task->block_ended[m.block] && instant_key(m) == 0;
+}
+
+/* For an instant that is not forgotten. */
+bool knowledge_includes(const knowledge *k, instant m);
 
 #endif

@@ -61,16 +61,16 @@ static const access_list *first_unordered(access_list *list, const strand *s) {
         return NULL;
     bool needs_strand = false;
     for (const access_list *entry = list; entry; entry = entry->rest) {
-        const moment when = entry->access.when;
+        const instant when = entry->access.when;
         if (entry->precedes_knowledge == s->knows.serial + 1)
             break;
         if (entry->precedes_strand == s->began) {
             needs_strand = true;
             break;
         }
-        if (moment_is_forgotten(when))
+        if (instant_is_forgotten(when))
             continue;
-        if (moment_is_own(when, s))
+        if (instant_is_own(when, s))
             needs_strand = true;
         else if (!knowledge_includes(&s->knows, when))
             return entry;
@@ -82,16 +82,15 @@ static const access_list *first_unordered(access_list *list, const strand *s) {
 }
 
 /* Whether whatever is ordered after `access` is thereby ordered after `old`. */
-static bool supersedes(past_access access, const strand *s, moment old) {
-    return moment_is_forgotten(old) ||
+static bool supersedes(past_access access, const strand *s, instant old) {
+    return instant_is_forgotten(old) ||
            (old.task == access.when.task && old.block == access.when.block) ||
            (s && knowledge_includes(&s->knows, old));
 }
 
-/* Only the end of its task is ordered after a block that ended without a signal. So one such block
- * speaks for all the others, however many there are. */
-static bool speaks_for(moment old, moment other) {
-    return old.task == other.task && moment_key(old) == 0;
+/* Whatever follows one sealed block follows its whole task, however many blocks that has. */
+static bool speaks_for(instant old, instant other) {
+    return old.task == other.task && instant_is_sealed(old);
 }
 
 static bool is_same_access(past_access a, past_access b) {
@@ -129,9 +128,9 @@ static void prune_list(past *known, access_list **link) {
         const bool is_new = entry->last_sweep != known->sweeps;
         entry->last_sweep = known->sweeps;
         /* Mending a forgotten entry's own link spares its other holders the same walk. */
-        while (entry->rest && moment_is_forgotten(entry->rest->access.when))
+        while (entry->rest && instant_is_forgotten(entry->rest->access.when))
             set_list(&entry->rest, entry->rest->rest);
-        if (moment_is_forgotten(entry->access.when)) {
+        if (instant_is_forgotten(entry->access.when)) {
             set_list(link, entry->rest);
         } else if (is_new) {
             known->size++;

@@ -11,7 +11,7 @@
 typedef enum access_kind { ACCESS_WRITE, ACCESS_ADD, ACCESS_READ, ACCESS_KINDS } access_kind;
 
 typedef struct past_access {
-    moment when;
+    instant when;
     access_kind kind;
     const char *name, *site; /* of the instruction */
 } past_access;

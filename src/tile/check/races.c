@@ -16,7 +16,7 @@ static const char *verb_for(access_kind kind) {
 }
 
 static void describe_earlier(const races *r, past_access earlier, const char *object, message *m) {
-    const moment when = earlier.when;
+    const instant when = earlier.when;
     const task_accesses *of = &r->tasks.items[when.task->number];
     const int kernel = when.block % of->kernels_per_block;
     if (earlier.site)
@@ -31,7 +31,7 @@ static void describe_earlier(const races *r, past_access earlier, const char *ob
     message_add(m, "submitted at %s)\n  ", of->site);
 }
 
-static const char *mend_for(const races *r, const strand *s, moment earlier) {
+static const char *mend_for(const races *r, const strand *s, instant earlier) {
     const int kernels = r->tasks.items[earlier.task->number].kernels_per_block;
     if (earlier.task != s->now.task)
         return "order the tasks with TR_AFTER or a signal, or let their edges be inferred: no "
@@ -124,7 +124,7 @@ static bool stop_listing(races *r, task_accesses *own) {
     bool has_memory = true;
     for (size_t i = 0; i < own->listed.count && has_memory; i++) {
         const listed_access *l = &own->listed.items[i];
-        has_memory = moment_is_forgotten(l->access.when) ||
+        has_memory = instant_is_forgotten(l->access.when) ||
                      past_add(past_for(r, l->access), NULL, &l->bytes, l->access);
     }
     own->listed.count = 0;

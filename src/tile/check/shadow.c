@@ -13,6 +13,7 @@
 typedef struct watched_task {
     declaration declared;
     arg_mask touched; /* by an instruction, or as a signal */
+    bool has_transfers;
     int kernels_begun, kernels_ended;
     task_contents contents;
 } watched_task;
@@ -20,7 +21,6 @@ typedef struct watched_task {
 typedef struct watched_kernel {
     const tr_ctx *context; /* NULL once it has ended */
     strand strand;
-    int32_t barriers_passed; /* when it arrived at its last one */
 } watched_kernel;
 
 struct shadow {
@@ -50,7 +50,7 @@ shadow *shadow_create(tr_runtime *rt, findings *f) {
 /* With no task left, nothing that has happened can be part of a race. */
 static void forget_the_past(shadow *s) {
     for (size_t i = 0; i < s->kernels.count; i++)
-        order_end_strand(&s->kernels.items[i].strand);
+        knowledge_clear(&s->kernels.items[i].strand.knows);
     s->kernels.count = s->last_kernel = 0;
     signal_order_clear(&s->signals);
     races_clear(&s->races);
@@ -179,6 +179,7 @@ void shadow_instruction(shadow *s, tr_ctx *k, const issued *instruction) {
         watched_task *w = &s->tasks.items[slot_of(s, k)];
         const transfer t = declared_check(k, w->declared, instruction, &instruction->touches[i]);
         w->touched |= t.args;
+        w->has_transfers = true;
         require_memory(s, k,
                        races_check(&s->races, &find_kernel(s, k)->strand, k, w->declared, &t));
         unwritten_check(&s->unwritten, &w->contents, k, w->declared, &t);
@@ -198,22 +199,18 @@ void shadow_signal(shadow *s, tr_ctx *k, const int32_t *signal, signal_use use) 
     require_memory(s, k, true);
     watched_task *w = &s->tasks.items[slot_of(s, k)];
     watched_kernel *kernel = find_kernel(s, k);
-    const bool is_barrier = signal == &k->task->gang.barriers_passed;
     const byte_set bytes = bytes_of_run((byte_run){(uintptr_t)signal, (uintptr_t)(signal + 1)});
     w->touched |= declared_sharing(k->call, w->declared.nodep & ~w->touched, &bytes);
     order_give_key(&s->order, &kernel->strand);
     require_memory(s, k, true);
 
     if (use == SIGNAL_SENDING) {
-        if (is_barrier)
-            kernel->barriers_passed = *signal;
-        excuse_plain_outputs(s, w, k->call);
+        if (!w->has_transfers) /* a waiter may read them before this kernel ends */
+            excuse_plain_outputs(s, w, k->call);
         signal_order_send(&s->signals, &s->order, &kernel->strand, k, signal);
     } else if (use == SIGNAL_SEEN) {
-        const signal_wait barrier = {signal, TR_NE, kernel->barriers_passed, NULL};
         signal_order_note_raises(&s->signals, &s->order, s->rt);
-        signal_order_seen(&s->signals, &s->order, &kernel->strand, k,
-                          is_barrier ? barrier : k->wait);
+        signal_order_seen(&s->signals, &s->order, &kernel->strand, k);
     }
     require_memory(s, k, true);
 }

@@ -118,7 +118,6 @@ typedef struct join_state {
 static shared_clock *joined(shared_clock *a, shared_clock *b, join_state *state) {
     if (!b || a == b || (state->absorbs && b->is_absorbed))
         return shared_clock_hold(a);
-    b->is_absorbed |= state->absorbs;
     if (!a)
         return shared_clock_hold(b);
     shared_clock both = {.holders = 1, .height = MAX(a->height, b->height)};
@@ -127,6 +126,7 @@ static shared_clock *joined(shared_clock *a, shared_clock *b, join_state *state)
             both.ticks[i] = MAX(a->ticks[i], b->ticks[i]);
         else
             both.parts[i] = joined(part_of(a, both.height, i), part_of(b, both.height, i), state);
+    b->is_absorbed |= state->absorbs; /* only now, as a low clock is its own first part */
 
     /* Between equals the choice is always the same, so that equal clocks come to share. */
     const bool is_a = same_contents(&both, a), is_b = same_contents(&both, b);

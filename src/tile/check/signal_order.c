@@ -43,6 +43,7 @@ static bool keep_signal(map_entry *entry, void *user) {
 
 void signal_order_clear(signal_order *so) {
     address_map_filter(&so->signals, keep_signal, NULL);
+    knowledge_clear(&so->swept);
     knowledge_clear(&so->at_raise);
     so->sweep_at = 0;
 }
@@ -72,6 +73,7 @@ void signal_order_send(signal_order *so, order *o, strand *s, const tr_ctx *k,
                        const int32_t *signal) {
     if (so->signals.count >= so->sweep_at + FIRST_SWEEP) {
         address_map_filter(&so->signals, keep_signal, o);
+        knowledge_add(o, &so->swept, &o->submitter);
         so->sweep_at = 2 * so->signals.count;
     }
     known_signal *known =
@@ -80,11 +82,14 @@ void signal_order_send(signal_order *so, order *o, strand *s, const tr_ctx *k,
         o->is_out_of_memory = true;
         return;
     }
+    if (known->earlier.count == 0) /* it may have had senders before */
+        knowledge_add(o, &known->told, &so->swept);
     remember_state(o, known, __atomic_load_n(signal, __ATOMIC_RELAXED));
     order_tell(o, s, &known->told);
 }
 
-void signal_order_seen(signal_order *so, order *o, strand *s, const tr_ctx *k, signal_wait wait) {
+void signal_order_seen(signal_order *so, order *o, strand *s, const tr_ctx *k) {
+    const signal_wait wait = k->wait;
     const known_signal *known =
         (const known_signal *)address_map_find(&so->signals, key_of(s, k, wait.signal));
     if (!known) { /* the host has written it, or its senders were swept as known to the host */

@@ -11,6 +11,7 @@
 typedef struct signal_order {
     address_map signals;
     size_t sweep_at;
+    knowledge swept;    /* no less than the signals that were dropped knew */
     uint64_t raises;    /* the runtime's count of tr_raise calls, when last seen */
     knowledge at_raise; /* what the submitter knew at the last of them */
 } signal_order;
@@ -22,6 +23,8 @@ void signal_order_note_raises(signal_order *so, order *o, const tr_runtime *rt);
 
 void signal_order_send(signal_order *so, order *o, strand *s, const tr_ctx *k,
                        const int32_t *signal);
-void signal_order_seen(signal_order *so, order *o, strand *s, const tr_ctx *k, signal_wait wait);
+
+/* The kernel's `wait` is over. */
+void signal_order_seen(signal_order *so, order *o, strand *s, const tr_ctx *k);
 
 #endif
