@@ -52,3 +52,7 @@ if(NOT TILERUN_SANITIZE)
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/check.sh ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR})
   set_tests_properties(install PROPERTIES TIMEOUT 300)
 endif()
+
+# It compares the manual with the instruction table itself.
+target_include_directories(test_tile_manual PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(test_tile_manual PRIVATE TILE_MANUAL="${PROJECT_SOURCE_DIR}/docs/tiles.md")

@@ -145,4 +145,30 @@ static inline int run_for_each_isa(const struct CMUnitTest *tests, size_t count)
     return failures != 0;
 }
 
+static inline bool is_simulated(void) {
+    const char *platform = getenv("TILERUN_PLATFORM");
+    return platform && strstr(platform, "sim");
+}
+
+static inline int run_on_simulators(const struct CMUnitTest *tests, size_t count) {
+    static const char *const simulators[] = {"a2a3sim", "a5sim"};
+    int failures = 0;
+    for (int i = 0; i < COUNT_OF(simulators); i++) {
+        setenv("TILERUN_PLATFORM", simulators[i], 1);
+        printf("TILERUN_PLATFORM=%s\n", simulators[i]);
+        failures +=
+            _cmocka_run_group_tests(simulators[i], tests, count, open_runtime, close_runtime);
+    }
+    return failures != 0;
+}
+
+/* Each build on `cpu`, and then both simulators, whose checker must find nothing wrong. */
+#define RUN_EVERYWHERE(tests) run_everywhere(tests, (size_t)COUNT_OF(tests))
+
+static inline int run_everywhere(const struct CMUnitTest *tests, size_t count) {
+    setenv("TILERUN_PLATFORM", "cpu", 1);
+    const int failed = run_for_each_isa(tests, count);
+    return run_on_simulators(tests, count) || failed;
+}
+
 #endif

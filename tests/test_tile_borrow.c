@@ -156,5 +156,5 @@ int main(void) {
         cmocka_unit_test(a_signalled_task_may_overwrite_the_source),
         cmocka_unit_test(blocked_kernels_keep_their_own_tiles),
     };
-    return cmocka_run_group_tests(tests, open_runtime, close_runtime);
+    return RUN_EVERYWHERE(tests);
 }

@@ -1,282 +1,232 @@
-/* Each instruction against plain f64 arithmetic, on ragged shapes, NaN and infinity. */
-#include "test_tile.h"
+/* Each arithmetic instruction against f64 or i64, on ragged shapes, NaN and infinity. */
+#include "test_tile_trial.h"
 
-enum { ROWS = 24, COLS = 80 };
+typedef enum form {
+    BINARY,
+    UNARY,
+    WITH_SCALAR,
+    WITH_COLUMN,
+    WITH_ROW,
+    ROW_REDUCTION,
+    COL_REDUCTION
+} form;
 
-typedef enum form { BINARY, UNARY, WITH_SCALAR, WITH_COLUMN, REDUCTION, FILL, ROW_FILL } form;
+/* Each takes the dtypes of those before it too. */
+typedef enum reach { REALS = 2, NUMBERS = 4, FACTORS = 5, ALL = 6 } reach;
+static const tr_dtype dtypes[ALL] = {TR_F32, TR_F16, TR_I32, TR_I16, TR_BF16, TR_I8};
 
-static double sum(double a, double b) { return a + b; }
-static double difference(double a, double b) { return a - b; }
-static double product(double a, double b) { return a * b; }
-static double quotient(double a, double b) { return a / b; }
-static double maximum(double a, double b) { return isnan(a) || isnan(b) ? NAN : fmax(a, b); }
-static double minimum(double a, double b) { return isnan(a) || isnan(b) ? NAN : fmin(a, b); }
-static double exponential(double a, double b) { return (void)b, exp(a); }
-static double second(double a, double b) { return (void)a, b; }
+/* Results for integers are exact in a long double, and then truncated and wrapped. */
+typedef long double exact;
+static exact sum(exact a, exact b) { return a + b; }
+static exact difference(exact a, exact b) { return a - b; }
+static exact product(exact a, exact b) { return a * b; }
+static exact quotient(exact a, exact b) { return a / b; }
+static exact reversed_quotient(exact a, exact b) { return b / a; }
+static exact maximum(exact a, exact b) { return isnan(a) || isnan(b) ? NAN : fmaxl(a, b); }
+static exact minimum(exact a, exact b) { return isnan(a) || isnan(b) ? NAN : fminl(a, b); }
+static exact negation(exact a, exact b) { return (void)b, -a; }
+static exact magnitude(exact a, exact b) { return (void)b, fabsl(a); }
+static exact exponential(exact a, exact b) { return (void)b, exp((double)a); }
+static exact logarithm(exact a, exact b) { return (void)b, log((double)a); }
+static exact root(exact a, exact b) { return (void)b, sqrt((double)a); }
+static exact inverse_root(exact a, exact b) { return (void)b, 1 / sqrt((double)a); }
+static exact inverse(exact a, exact b) { return (void)b, 1 / a; }
 
-typedef struct vector_case {
-    tr_opcode opcode;
+#define tr_scalar_div_swapped(k, to, a, x) tr_scalar_div(k, to, x, a)
+
+/* Name, form, dtypes, reference, and the error allowed beyond correct rounding, in roundings. */
+/* clang-format off */
+#define CASES(X) \
+    X(add, BINARY, ALL, sum, 0) \
+    X(sub, BINARY, ALL, difference, 0) \
+    X(mul, BINARY, FACTORS, product, 0) \
+    X(div, BINARY, NUMBERS, quotient, 0) \
+    X(max, BINARY, ALL, maximum, 0) \
+    X(min, BINARY, ALL, minimum, 0) \
+    X(neg, UNARY, FACTORS, negation, 0) \
+    X(abs, UNARY, NUMBERS, magnitude, 0) \
+    X(exp, UNARY, REALS, exponential, 2) \
+    X(log, UNARY, REALS, logarithm, 2) \
+    X(sqrt, UNARY, REALS, root, 0) \
+    X(rsqrt, UNARY, REALS, inverse_root, 3) \
+    X(recip, UNARY, NUMBERS, inverse, 0) \
+    X(add_scalar, WITH_SCALAR, ALL, sum, 0) \
+    X(sub_scalar, WITH_SCALAR, ALL, difference, 0) \
+    X(mul_scalar, WITH_SCALAR, FACTORS, product, 0) \
+    X(div_scalar, WITH_SCALAR, NUMBERS, quotient, 0) \
+    X(scalar_div_swapped, WITH_SCALAR, NUMBERS, reversed_quotient, 0) \
+    X(max_scalar, WITH_SCALAR, ALL, maximum, 0) \
+    X(min_scalar, WITH_SCALAR, ALL, minimum, 0) \
+    X(row_sum, ROW_REDUCTION, NUMBERS, sum, 2) \
+    X(row_max, ROW_REDUCTION, NUMBERS, maximum, 0) \
+    X(row_min, ROW_REDUCTION, NUMBERS, minimum, 0) \
+    X(col_sum, COL_REDUCTION, ALL, sum, 2) \
+    X(col_max, COL_REDUCTION, ALL, maximum, 0) \
+    X(col_min, COL_REDUCTION, ALL, minimum, 0) \
+    X(row_expand_add, WITH_COLUMN, ALL, sum, 0) \
+    X(row_expand_sub, WITH_COLUMN, ALL, difference, 0) \
+    X(row_expand_mul, WITH_COLUMN, ALL, product, 0) \
+    X(row_expand_div, WITH_COLUMN, ALL, quotient, 0) \
+    X(col_expand_add, WITH_ROW, ALL, sum, 0) \
+    X(col_expand_sub, WITH_ROW, ALL, difference, 0) \
+    X(col_expand_mul, WITH_ROW, ALL, product, 0) \
+    X(col_expand_div, WITH_ROW, ALL, quotient, 0)
+/* clang-format on */
+
+/* A trial may put its result in its first tile, which is a or b by turns. */
+#define CALL_BINARY(macro) macro(k, to, from[t->mode], from[!t->mode])
+#define CALL_WITH_COLUMN CALL_BINARY
+#define CALL_WITH_ROW CALL_BINARY
+#define CALL_WITH_SCALAR(macro) macro(k, to, from[t->mode], t->x)
+#define CALL_UNARY(macro) macro(k, to, from[t->mode])
+#define CALL_ROW_REDUCTION CALL_UNARY
+#define CALL_COL_REDUCTION CALL_UNARY
+#define DEFINE_STEP(name, form, ...) STEP(do_##name, CALL_##form(tr_##name))
+CASES(DEFINE_STEP)
+
+typedef struct arithmetic {
+    const char *name;
+    trial_step *step;
     form form;
-    double (*reference)(double, double);
-} vector_case;
+    reach reach;
+    exact (*reference)(exact, exact);
+    double roundings;
+} arithmetic;
 
-static const vector_case cases[] = {
-    {TR_TADD, BINARY, sum},
-    {TR_TSUB, BINARY, difference},
-    {TR_TMUL, BINARY, product},
-    {TR_TDIV, BINARY, quotient},
-    {TR_TMAX, BINARY, maximum},
-    {TR_TMIN, BINARY, minimum},
-    {TR_TEXP, UNARY, exponential},
-    {TR_TADDS, WITH_SCALAR, sum},
-    {TR_TSUBS, WITH_SCALAR, difference},
-    {TR_TMULS, WITH_SCALAR, product},
-    {TR_TDIVS, WITH_SCALAR, quotient},
-    {TR_TMAXS, WITH_SCALAR, maximum},
-    {TR_TMINS, WITH_SCALAR, minimum},
-    {TR_TEXPANDS, FILL, second},
-    {TR_TROWSUM, REDUCTION, sum},
-    {TR_TROWMAX, REDUCTION, maximum},
-    {TR_TROWMIN, REDUCTION, minimum},
-    {TR_TROWEXPAND, ROW_FILL, second},
-    {TR_TROWEXPANDADD, WITH_COLUMN, sum},
-    {TR_TROWEXPANDSUB, WITH_COLUMN, difference},
-    {TR_TROWEXPANDMUL, WITH_COLUMN, product},
-    {TR_TROWEXPANDDIV, WITH_COLUMN, quotient},
-};
+#define DESCRIBE(name, ...) {#name, do_##name, __VA_ARGS__},
+static const arithmetic cases[] = {CASES(DESCRIBE)};
 
-static void apply(tr_ctx *k) {
-    const tr_tensor *out = tr_arg_tensor(k, 0), *a = tr_arg_tensor(k, 1), *b = tr_arg_tensor(k, 2);
-    const vector_case *c = tr_arg_struct(k, 3, vector_case);
-    const bool in_place = tr_arg_i64(k, 5);
-    tr_tile *x = tr_tile_new(k, TR_UB, a->dtype, 32, COLS);
-    tr_tile *y = tr_tile_new(k, TR_UB, a->dtype, 32, c->form == BINARY ? COLS : 1);
-    tr_tile *z =
-        in_place ? x : tr_tile_new(k, TR_UB, a->dtype, 32, c->form == REDUCTION ? 1 : COLS);
-    tr_load(k, x, a, 0, 0);
-    tr_load(k, y, b, 0, 0);
-    if (c->form == FILL || c->form == ROW_FILL)
-        tr_set_valid(k, z, a->shape[0], a->shape[1]);
-    tr_execute(k, &(tr_instruction){.opcode = c->opcode,
-                                    .site = TR_HERE,
-                                    .tiles = {z, c->form == ROW_FILL ? y : x, y},
-                                    .scalar = tr_arg_f64(k, 4)});
-    tr_store(k, out, 0, 0, z);
-}
-
-static double rounded(tr_dtype dtype, double x) {
-    double element;
-    tr_from_double(dtype, &element, x);
-    return tr_to_double(dtype, &element);
-}
-
-static double special_number(void) {
-    static const double numbers[] = {NAN, INFINITY, -INFINITY, 0, -0.0, 1e-40, 3e-6, 95, -95, -200};
-    return numbers[random_below(COUNT_OF(numbers))];
-}
-
-static tr_tensor with_specials(tr_tensor t) {
-    for (int i = 0; i < 4; i++) {
-        const int64_t row = random_below(t.shape[0]), col = random_below(t.shape[1]);
-        SET(t, special_number(), row, col);
+static exact reference(const arithmetic *c, tr_tensor a, tr_tensor b, double x, int64_t i,
+                       int64_t j) {
+    exact result = GET(a, i, j);
+    switch (c->form) {
+    case ROW_REDUCTION:
+        for (int64_t p = 1; p < a.shape[1]; p++)
+            result = c->reference(result, GET(a, i, p));
+        return result;
+    case COL_REDUCTION:
+        for (int64_t p = 1; p < a.shape[0]; p++)
+            result = c->reference(result, GET(a, p, j));
+        return result;
+    case WITH_SCALAR:
+        return c->reference(result, rounded(a.dtype, x));
+    default:
+        return c->reference(result,
+                            GET(b, c->form == WITH_ROW ? 0 : i, c->form == WITH_COLUMN ? 0 : j));
     }
-    return t;
 }
 
-static double reference(const vector_case *c, tr_tensor a, tr_tensor b, double scalar, int64_t i,
-                        int64_t j) {
-    if (c->form == WITH_SCALAR || c->form == FILL)
-        return c->reference(GET(a, i, j), rounded(a.dtype, scalar));
-    if (c->form != REDUCTION)
-        return c->reference(GET(a, i, j), GET(b, i, c->form == BINARY ? j : 0));
-    double result = GET(a, i, 0);
-    for (int64_t p = 1; p < a.shape[1]; p++)
-        result = c->reference(result, GET(a, i, p));
-    return result;
-}
-
-static void check_vector_case(const vector_case *c, tr_dtype dtype, int64_t rows, int64_t cols) {
-    const tr_tensor a = with_specials(random_layout(dtype, TR_SHAPE(rows, cols)));
-    const tr_tensor b = with_specials(random_layout(dtype, TR_SHAPE(rows, cols)));
-    const tr_tensor out = random_layout(dtype, TR_SHAPE(rows, c->form == REDUCTION ? 1 : cols));
-    const double scalar = random_below(4) ? random_number() : special_number();
-    RUN(apply, TR_VECTOR, tr_out(&out), tr_in(&a), tr_in(&b), tr_struct(c), tr_f64(scalar),
-        tr_i64(random_below(2)));
-    expect_success();
-    for (int64_t i = 0; i < rows; i++) {
-        for (int64_t j = 0; j < out.shape[1]; j++) {
-            const double exact = reference(c, a, b, scalar, i, j);
-            double tolerance = 0; /* all else is correctly rounded */
-            if (c->opcode == TR_TEXP)
-                tolerance = 2 * rounding_of(dtype) * exact + (dtype == TR_F32 ? 0x1p-149 : 0x1p-24);
-            if (c->opcode == TR_TROWSUM)
-                tolerance = 2 * rounding_of(dtype) * fabs(exact) + 1e-4;
-            if (!is_close(GET(out, i, j), rounded(dtype, exact), tolerance))
-                fail_msg("opcode %d in %s, (%" PRId64 ", %" PRId64 "): %g, not %g", c->opcode,
-                         tr_dtype_name(dtype), i, j, GET(out, i, j), exact);
-        }
+static void expect_result(const arithmetic *c, const tr_tensor *out, int64_t i, int64_t j,
+                          exact wanted) {
+    const tr_dtype dtype = out->dtype;
+    if (is_integer(dtype)) {
+        expect_element(c->name, out, i, j, isfinite(wanted) ? wrapped(dtype, (int64_t)wanted) : 0,
+                       0);
+        return;
     }
+    const double least = c->reference == sum ? 1e-4 : dtype == TR_F32 ? 0x1p-149 : 0x1p-24;
+    double tolerance =
+        c->roundings ? c->roundings * rounding_of(dtype) * fabs((double)wanted) + least : 0;
+    if (wanted == 0 && (c->reference == maximum || c->reference == minimum))
+        tolerance = 0x1p-1000; /* either zero will do */
+    expect_element(c->name, out, i, j, rounded(dtype, (double)wanted), tolerance);
+}
+
+static void check_case(const arithmetic *c, tr_dtype dtype, int64_t rows, int64_t cols) {
+    const tr_tensor a = random_operand(dtype, rows, cols);
+    const tr_tensor b =
+        random_operand(dtype, c->form == WITH_ROW ? 1 : rows, c->form == WITH_COLUMN ? 1 : cols);
+    trial t = {.step = c->step, .mode = (int)random_below(2)};
+    t.in[t.mode] = a;
+    t.in[!t.mode] = b;
+    t.out = random_layout(
+        dtype, TR_SHAPE(c->form == COL_REDUCTION ? 1 : rows, c->form == ROW_REDUCTION ? 1 : cols));
+    t.x = random_below(4) ? random_value(dtype) : special_number();
+    if (run_trial(&t))
+        FOR_EACH_ELEMENT(t.out) { expect_result(c, &t.out, i, j, reference(c, a, b, t.x, i, j)); }
     free_tensors();
 }
 
-static void vector_instructions_match_f64(void **state) {
+static void arithmetic_matches_its_reference(void **state) {
     (void)state;
-    for (const vector_case *c = cases; c < cases + COUNT_OF(cases); c++)
-        for (int64_t cols = 1; cols <= COLS; cols += 1 + random_below(4))
-            check_vector_case(c, random_below(2) ? TR_F32 : TR_F16, 1 + random_below(ROWS),
-                              random_below(8) ? cols : COLS);
-}
-
-static void convert(tr_ctx *k) {
-    const tr_tensor *out = tr_arg_tensor(k, 0), *in = tr_arg_tensor(k, 1);
-    tr_tile *to = tr_tile_new(k, TR_UB, out->dtype, 1, 1008);
-    tr_tile *from = tr_tile_new(k, TR_UB, in->dtype, 1, 1008);
-    for (int64_t i = 0; i < in->shape[0]; i += tr_tile_cols(from)) {
-        tr_load(k, from, in, 0, i);
-        tr_convert(k, to, from);
-        tr_store(k, out, 0, i, to);
+    for (const arithmetic *c = cases; c < cases + COUNT_OF(cases); c++) {
+        for (int64_t cols = 1, round = 0; cols <= 80; cols += 1 + random_below(3), round++) {
+            const int64_t rows = 1 + random_below(20);
+            check_case(c, dtypes[round % c->reach], rows, random_below(8) ? cols : 64);
+        }
     }
 }
 
-/* Every 16-bit pattern; in f32, every upper half with a lower half at or beside a tie. */
-static void conversions_round_to_nearest_even(void **state) {
+STEP(do_compare_tiles, tr_compare_tiles(k, to, from[0], t->mode, from[1]))
+STEP(do_compare_scalar, tr_compare_scalar(k, to, from[0], t->mode, t->x))
+
+static bool holds(int compare, double a, double b) {
+    return (bool[]){[TR_EQ] = a == b, [TR_NE] = a != b, [TR_GT] = a > b,
+                    [TR_GE] = a >= b, [TR_LT] = a < b,  [TR_LE] = a <= b}[compare];
+}
+
+static void comparisons_set_a_bit_for_each_element(void **state) {
     (void)state;
-    enum { COUNT = 65536 + 5 };
-    static const uint32_t lows[] = {0,      1,      0xfff,  0x1000, 0x1001,
-                                    0x3000, 0x7fff, 0x8000, 0x8001, 0xf000};
-    for (int pair = 0; pair < 9; pair++) {
-        const tr_tensor in = random_tensor(float_dtypes[pair / 3], TR_SHAPE(COUNT));
-        const tr_tensor out = random_tensor(float_dtypes[pair % 3], TR_SHAPE(COUNT));
-        for (uint32_t i = 0; i < COUNT; i++) {
-            if (in.dtype == TR_F32)
-                ((uint32_t *)in.data)[i] = i << 16 | lows[random_below(COUNT_OF(lows))];
-            else
-                ((uint16_t *)in.data)[i] = (uint16_t)i;
+    for (int round = 0; round < 288; round++) {
+        const tr_dtype dtype = dtypes[round % ALL];
+        const bool with_scalar = round / 36 % 2;
+        const int64_t rows = 1 + random_below(9), cols = 1 + random_below(70);
+        const tr_tensor a = random_operand(dtype, rows, cols),
+                        b = random_operand(dtype, rows, cols);
+        trial t = {with_scalar ? do_compare_scalar : do_compare_tiles,
+                   random_operand(TR_U8, rows, (cols + 7) / 8),
+                   {a, b},
+                   .mode = round / ALL % 6,
+                   .x = GET(b, 0, 0)};
+        FOR_EACH_ELEMENT(a) {
+            if (random_below(3) == 0)
+                SET(a, with_scalar ? t.x : GET(b, i, j), i, j);
         }
-        RUN(convert, TR_VECTOR, tr_out(&out), tr_in(&in));
-        expect_success();
-        for (int64_t i = 0; i < COUNT; i++)
-            if (!is_close(GET(out, i), rounded(out.dtype, GET(in, i)), 0))
-                fail_msg("%a in %s became %a", GET(in, i), tr_dtype_name(out.dtype), GET(out, i));
+        if (run_trial(&t))
+            FOR_EACH_ELEMENT(t.out) {
+                int byte = 0;
+                for (int64_t p = j * 8; p < j * 8 + 8 && p < cols; p++)
+                    byte |= holds(t.mode, GET(a, i, p), with_scalar ? t.x : GET(b, i, p)) << p % 8;
+                expect_element("compare", &t.out, i, j, byte, 0);
+            }
         free_tensors();
     }
 }
 
-static void copy(tr_ctx *k) {
-    const tr_tensor *out = tr_arg_tensor(k, 0), *in = tr_arg_tensor(k, 1);
-    const tr_buffer buffer = (tr_buffer)tr_arg_i64(k, 2);
-    tr_tile *loaded = tr_tile_new(k, buffer, in->dtype, 21, 32);
-    tr_tile *moved = buffer == TR_UB ? tr_tile_new(k, buffer, in->dtype, 23, 64) : loaded;
-    for (int64_t row = 0; row < in->shape[0]; row += 21) {
-        for (int64_t col = 0; col < in->shape[1]; col += 32) {
-            tr_load(k, loaded, in, row, col);
-            if (buffer == TR_UB) {
-                tr_move(k, loaded, loaded);
-                tr_move(k, moved, loaded);
-            }
-            tr_store(k, out, row, col, moved);
-        }
-    }
-}
+STEP(do_where, tr_where(k, to, from[2], from[0], from[1]))
+STEP(do_where_scalar, tr_where_scalar(k, to, from[2], from[0], t->x))
 
-static void copies_take_any_dtype_and_strides(void **state) {
+static void a_mask_chooses(void **state) {
     (void)state;
-    for (int round = 0; round < 240; round++) {
-        const tr_dtype dtype = (tr_dtype)(TR_F32 + round % TR_U64);
-        const int64_t rows = 1 + random_below(45), cols = 1 + random_below(70);
-        const tr_tensor in = random_layout(dtype, TR_SHAPE(rows, cols));
-        const tr_tensor frame = random_layout(dtype, TR_SHAPE(rows + 1, cols + 1));
-        const tr_tensor out = tr_slice(tr_slice(frame, 0, 0, rows), 1, 0, cols);
-        for (int64_t i = 0; i <= rows; i++) {
-            for (int64_t j = 0; j <= cols; j++) {
-                SET(frame, 127, i, j);
-                if (i < rows && j < cols)
-                    SET(in, (double)random_below(127), i, j);
+    for (int round = 0; round < 120; round++) {
+        const tr_dtype dtype =
+            ONE_OF(TR_F32, TR_F16, TR_BF16, TR_I32, TR_U32, TR_I16, TR_U16, TR_I8);
+        const int64_t rows = 1 + random_below(9), cols = 1 + random_below(70);
+        const tr_tensor a = random_operand(dtype, rows, cols),
+                        b = random_operand(dtype, rows, cols);
+        const tr_tensor mask = random_operand(TR_U8, rows, (cols + 7) / 8);
+        trial t = {round % 2 ? do_where_scalar : do_where,
+                   random_operand(dtype, rows, cols),
+                   {a, b, mask},
+                   .x = GET(b, 0, 0)};
+        if (run_trial(&t))
+            FOR_EACH_ELEMENT(t.out) {
+                const bool is_set = (int)GET(mask, i, j / 8) >> j % 8 & 1;
+                expect_element("where", &t.out, i, j,
+                               is_set      ? GET(a, i, j)
+                               : round % 2 ? t.x
+                                           : GET(b, i, j),
+                               0);
             }
-        }
-        const bool cube = random_below(2);
-        RUN(copy, cube ? TR_CUBE : TR_VECTOR, tr_out(&out), tr_in(&in),
-            tr_i64(cube ? TR_L1 : TR_UB));
-        expect_success();
-        for (int64_t i = 0; i <= rows; i++)
-            for (int64_t j = 0; j <= cols; j++)
-                assert_true(GET(frame, i, j) == (i < rows && j < cols ? GET(in, i, j) : 127));
-        free_tensors();
-    }
-}
-
-enum { SIDE = 112, TRANSPOSE_A = 1, TRANSPOSE_B = 2, TWICE = 4, BIASED = 8 };
-
-static tr_tile *operand(tr_ctx *k, tr_buffer buffer, const tr_tensor *t, bool through_transpose) {
-    const int64_t rows = buffer == TR_BIAS ? 1 : SIDE;
-    tr_tile *loaded = tr_tile_new(k, TR_L1, t->dtype, rows, SIDE);
-    tr_tile *moved = tr_tile_new(k, buffer, t->dtype, rows, SIDE);
-    const tr_tensor source = through_transpose ? tr_transpose(*t, 0, 1) : *t;
-    tr_load(k, loaded, &source, 0, 0);
-    if (through_transpose)
-        tr_move_transposed(k, moved, loaded);
-    else
-        tr_move(k, moved, loaded);
-    return moved;
-}
-
-static void multiply(tr_ctx *k) {
-    const int64_t flags = tr_arg_i64(k, 4);
-    tr_tile *a = operand(k, TR_L0A, tr_arg_tensor(k, 1), flags & TRANSPOSE_A);
-    tr_tile *b = operand(k, TR_L0B, tr_arg_tensor(k, 2), flags & TRANSPOSE_B);
-    tr_tile *c = tr_tile_new(k, TR_L0C, TR_F32, SIDE, SIDE);
-    if (flags & BIASED)
-        tr_matmul_bias(k, c, a, b, operand(k, TR_BIAS, tr_arg_tensor(k, 3), false));
-    else
-        tr_matmul(k, c, a, b);
-    if (flags & TWICE)
-        tr_matmul_acc(k, c, a, b);
-    tr_store(k, tr_arg_tensor(k, 0), 0, 0, c);
-}
-
-static int64_t random_side(void) { return 1 + random_below(random_below(2) ? SIDE : 9); }
-
-static void products_match_f64_whether_borrowed_or_copied(void **state) {
-    (void)state;
-    for (int round = 0; round < 300; round++) {
-        const tr_dtype dtype = float_dtypes[round % 3], c_dtype = float_dtypes[random_below(5) % 3];
-        const int64_t m = random_side(), n = random_side(), depth = random_side();
-        const int64_t flags = random_below(16);
-        const tr_tensor a = random_layout(dtype, TR_SHAPE(m, depth));
-        const tr_tensor b = random_layout(dtype, TR_SHAPE(depth, n));
-        const tr_tensor bias = random_layout(TR_F32, TR_SHAPE(1, n));
-        const tr_tensor c = random_layout(c_dtype, TR_SHAPE(m, n));
-        const tr_tensor from_copies = random_tensor(c_dtype, TR_SHAPE(m, n));
-        if (round % 4 == 0) {
-            SET(a, INFINITY, m - 1, depth - 1);
-            SET(b, NAN, 0, n - 1);
-        }
-        RUN(multiply, TR_CUBE, tr_out(&c), tr_in(&a), tr_in(&b), tr_in(&bias), tr_i64(flags));
-        RUN(multiply, TR_CUBE, tr_out(&from_copies), tr_inout(&a), tr_inout(&b), tr_inout(&bias),
-            tr_i64(flags));
-        expect_success();
-        for (int64_t i = 0; i < m; i++) {
-            for (int64_t j = 0; j < n; j++) {
-                double exact = 0;
-                for (int64_t p = 0; p < depth; p++)
-                    exact += GET(a, i, p) * GET(b, p, j);
-                exact = exact * (flags & TWICE ? 2 : 1) + (flags & BIASED ? GET(bias, 0, j) : 0);
-                if (!is_close(GET(c, i, j), exact, rounding_of(c_dtype) * fabs(exact) + 2e-5))
-                    fail_msg("round %d, (%" PRId64 ", %" PRId64 "): %g, not %g", round, i, j,
-                             GET(c, i, j), exact);
-                assert_true(is_close(GET(from_copies, i, j), GET(c, i, j), 0));
-            }
-        }
         free_tensors();
     }
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(vector_instructions_match_f64),
-        cmocka_unit_test(conversions_round_to_nearest_even),
-        cmocka_unit_test(copies_take_any_dtype_and_strides),
-        cmocka_unit_test(products_match_f64_whether_borrowed_or_copied),
+        cmocka_unit_test(arithmetic_matches_its_reference),
+        cmocka_unit_test(comparisons_set_a_bit_for_each_element),
+        cmocka_unit_test(a_mask_chooses),
     };
-    return RUN_FOR_EACH_ISA(tests);
+    return RUN_EVERYWHERE(tests);
 }

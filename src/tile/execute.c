@@ -42,7 +42,7 @@ static __attribute__((noinline)) bool spoils_a_source(const instruction_rule *ru
     const matrix *result = &d->operands[0];
     for (int i = 1; i < TR_MAX_OPERANDS; i++)
         if (d->tiles[i] && matrices_may_overlap(result, &d->operands[i]) &&
-            (rule->operands[0].shuffled || !are_same_elements(result, &d->operands[i])))
+            (rule->operands[i].shuffled || !are_same_elements(result, &d->operands[i])))
             return true;
     return false;
 }
@@ -69,7 +69,11 @@ static __attribute__((noinline)) void simulate(tr_ctx *k, const tr_instruction *
 
 INLINE void write_tile(core_state *core, tr_opcode opcode, decoded *d) {
     const instruction_rule *rule = &rules[opcode];
-    if ((core->has_aliases || rule->operands[0].shuffled) && spoils_a_source(rule, d))
+    bool may_spoil = core->has_aliases;
+    UNROLL for (int i = 1; i < TR_MAX_OPERANDS; i++) {
+        may_spoil |= rule->operands[i].shuffled && d->tiles[i] == d->tiles[0];
+    }
+    if (may_spoil && spoils_a_source(rule, d))
         compute_aside(core, opcode, d);
     else if (rule->pipe != PIPE_BY_ROUTE || !try_borrowing(core, d))
         core->math[opcode](d->operands, &core->workspace);

@@ -42,7 +42,7 @@ typedef struct operand_rule {
     side rows, cols;
     bool own_dtype; /* the operands without this all have one dtype */
     bool optional;  /* may be NULL */
-    bool shuffled;  /* a result that cannot be computed in place */
+    bool shuffled;  /* a source whose elements move, so that the result cannot go over it */
 } operand_rule;
 
 /* Pipes that depend on the operands. */

@@ -32,6 +32,7 @@
     {.name = (text), .access = (how), .places = (where), .dtypes = (types), .rows = (height), .cols = __VA_ARGS__}
 #define RESULT(dtypes, ...) OPERAND("the result", WRITES, UB, dtypes, __VA_ARGS__)
 #define INPUT(name, dtypes, ...) OPERAND(name, READS, UB, dtypes, __VA_ARGS__)
+#define SHUFFLED(name, dtypes, ...) INPUT(name, dtypes, __VA_ARGS__, .shuffled = true)
 #define SOURCE(dtypes) INPUT("the source", dtypes, M, N)
 #define NUMBER(access) OPERAND("the scalar", access, BIT(IMMEDIATE), ANY_DTYPE, ONE, ONE, .own_dtype = true)
 #define SCALAR NUMBER(READS)
@@ -44,11 +45,11 @@
 #define MOVE COPY_END("the result", WRITES, UB | L1 | L0 | BIT(TR_BIAS), M, N), \
              COPY_END("the source", READS, UB | L1 | L0C, M, N)
 #define MOVE_TRANSPOSED COPY_END("the result", WRITES, L0, N, M), COPY_END("the source", READS, L1, M, N)
-#define EXTRACTION COPY_END("the result", WRITES, UB | L1 | L0, M, N, .shuffled = true), \
-                   COPY_END("the source", READS, UB | L1 | L0C, PART, PART)
+#define EXTRACTION COPY_END("the result", WRITES, UB | L1 | L0, M, N), \
+                   COPY_END("the source", READS, UB | L1 | L0C, PART, PART, .shuffled = true)
 
-#define GET NUMBER(WRITES), INPUT("the tile", ANY_DTYPE, PART, PART)
-#define SET OPERAND("the tile", WRITES, UB, ANY_DTYPE, PART, PART), SCALAR
+#define ELEMENT_READ NUMBER(WRITES), INPUT("the tile", ANY_DTYPE, PART, PART)
+#define ELEMENT_WRITE OPERAND("the tile", WRITES, UB, ANY_DTYPE, PART, PART), SCALAR
 #define LOAD_SCALAR NUMBER(WRITES), COPY_END("the tensor", READS, TENSOR, ONE, ONE)
 #define STORE_SCALAR COPY_END("the tensor", WRITES, TENSOR, ONE, ONE), SCALAR
 
@@ -60,10 +61,10 @@
 #define UNARY(dtypes) RESULT(dtypes, M, N), SOURCE(dtypes)
 #define BINARY(dtypes) RESULT(dtypes, M, N), INPUT("a", dtypes, M, N), INPUT("b", dtypes, M, N)
 #define WITH_SCALAR(dtypes) UNARY(dtypes), SCALAR
-#define WITH_COLUMN(dtypes) UNARY(dtypes), INPUT("the column", dtypes, M, ONE)
-#define WITH_ROW(dtypes) RESULT(dtypes, M, N, .shuffled = true), SOURCE(dtypes), INPUT("the row", dtypes, ONE, N)
+#define WITH_COLUMN(dtypes) UNARY(dtypes), SHUFFLED("the column", dtypes, M, ONE)
+#define WITH_ROW(dtypes) UNARY(dtypes), SHUFFLED("the row", dtypes, ONE, N)
 #define ROW_FILL RESULT(UP_TO_32_BITS, M, N), INPUT("the column", UP_TO_32_BITS, M, ONE)
-#define COL_FILL RESULT(UP_TO_32_BITS, M, N, .shuffled = true), INPUT("the row", UP_TO_32_BITS, ONE, N)
+#define COL_FILL RESULT(UP_TO_32_BITS, M, N), SHUFFLED("the row", UP_TO_32_BITS, ONE, N)
 #define ROW_REDUCTION RESULT(NUMBERS, M, ONE), SOURCE(NUMBERS)
 #define COL_REDUCTION RESULT(SUMMANDS, ONE, N), SOURCE(SUMMANDS)
 
@@ -80,19 +81,19 @@
 #define SEQUENCE RESULT(COUNTERS, ONE, N), SCALAR
 #define REINTERPRETATION COPY_END("the result", UNTOUCHED, ANY_BUFFER, FREE, FREE), \
                          COPY_END("the source", UNTOUCHED, ANY_BUFFER, FREE, FREE)
-#define TRANSPOSITION RESULT(UP_TO_32_BITS, N, M, .shuffled = true), SOURCE(UP_TO_32_BITS)
-#define CONCATENATION RESULT(UP_TO_32_BITS, M, FREE, .shuffled = true), \
-                      INPUT("a", UP_TO_32_BITS, M, N), INPUT("b", UP_TO_32_BITS, M, K)
-#define GATHERING RESULT(PICKABLE, M, N, .shuffled = true), INPUT("the source", PICKABLE, FREE, FREE), \
-                  INPUT("the index tile", INDICES, M, N, .own_dtype = true)
-#define THINNING RESULT(PICKABLE, M, FREE, .shuffled = true, .own_dtype = true), SOURCE(PICKABLE)
+#define TRANSPOSITION RESULT(UP_TO_32_BITS, N, M), SHUFFLED("the source", UP_TO_32_BITS, M, N)
+#define CONCATENATION RESULT(UP_TO_32_BITS, M, FREE), \
+                      SHUFFLED("a", UP_TO_32_BITS, M, N), SHUFFLED("b", UP_TO_32_BITS, M, K)
+#define GATHERING RESULT(PICKABLE, M, N), SHUFFLED("the source", PICKABLE, FREE, FREE), \
+                  SHUFFLED("the index tile", INDICES, M, N, .own_dtype = true)
+#define THINNING RESULT(PICKABLE, M, FREE, .own_dtype = true), SHUFFLED("the source", PICKABLE, M, N)
 
-#define SORTING RESULT(REALS, M, FREE, .shuffled = true), SOURCE(REALS), \
-                INPUT("the index tile", INDICES, FREE, N, .own_dtype = true)
-#define RUN_MERGE RESULT(REALS, ONE, N, .shuffled = true), INPUT("the source", REALS, ONE, N)
-#define LIST_MERGE RESULT(REALS, ONE, FREE, .shuffled = true), \
-                   INPUT("a", REALS, ONE, FREE), INPUT("b", REALS, ONE, FREE), \
-                   INPUT("c", REALS, ONE, FREE, .optional = true), INPUT("d", REALS, ONE, FREE, .optional = true)
+#define SORTING RESULT(REALS, M, FREE), SHUFFLED("the source", REALS, M, N), \
+                SHUFFLED("the index tile", INDICES, FREE, N, .own_dtype = true)
+#define RUN_MERGE RESULT(REALS, ONE, N), SHUFFLED("the source", REALS, ONE, N)
+#define LIST_MERGE RESULT(REALS, ONE, FREE), \
+                   SHUFFLED("a", REALS, ONE, FREE), SHUFFLED("b", REALS, ONE, FREE), \
+                   SHUFFLED("c", REALS, ONE, FREE, .optional = true), SHUFFLED("d", REALS, ONE, FREE, .optional = true)
 /* clang-format on */
 
 #endif
