@@ -46,7 +46,7 @@ typedef struct traced_tile {
 static traced_tile traced_tiles[64];
 static int traced_tile_count;
 
-/* Before each run of a kernel. A run that fails has rewritten the trace only with what it held. */
+/* Before each run. A rerun writes the same events, so one that fails leaves the trace whole. */
 static inline void rewind_trace(void) { event_count = traced_tile_count = 0; }
 
 /* Returns whether to carry the event out. */
@@ -97,7 +97,7 @@ static inline void traced_transfer(tr_ctx *k, tr_opcode opcode, tr_tile *tile,
     const bool loads = opcode == TR_TLOAD;
     const use local = use_of_tile(tile, !loads, loads);
     use global = use_of_tensor(tensor, row, col, local.rows, local.cols, !loads);
-    global.adds = !loads && opcode != TR_TSTORE;
+    global.adds = opcode == TR_TSTORE_ADD;
     const tr_pipe pipe = loads ? TR_PIPE_MTE2 : local.place == TR_L0C ? TR_PIPE_FIX : TR_PIPE_MTE3;
     record(k, (event){WORK, site, pipe, .use_count = 2, .uses = {local, global}});
 }
@@ -108,11 +108,23 @@ static inline void traced_compute(tr_ctx *k, tr_opcode opcode, tr_tile *to, tr_t
     const tr_tile *sources[] = {a, b, c};
     for (int i = 0; i < 3 && sources[i]; i++)
         e.uses[e.use_count++] = use_of_tile(sources[i], true, false);
-    tr_execute_compute(k, opcode, to, a, b, c, scalar, site);
+    tr_execute_compute(k, opcode, to, a, b, c, NULL, scalar, 0, site);
     e.uses[0] = use_of_tile(to, opcode == TR_TMATMUL_ACC, true);
     const int place = e.uses[0].place;
     e.pipe = place == TR_UB ? TR_PIPE_V : place == TR_L0C ? TR_PIPE_M : TR_PIPE_MTE1;
     record(k, e);
+}
+
+/* tr_get, tr_set or tr_load_scalar. */
+static inline void traced_element(tr_ctx *k, tr_opcode opcode, tr_tile *tile,
+                                  const tr_tensor *tensor, int64_t row, int64_t col,
+                                  const char *site) {
+    tr_execute_indexed(k, opcode, tile, NULL, tensor, row, col, 0, 0, site);
+    use u = tile ? use_of_tile(tile, opcode == TR_TGETVAL, opcode == TR_TSETVAL)
+                 : use_of_tensor(tensor, 0, 0, 1, 1, false);
+    u.start += row * u.row_stride + col * u.col_stride;
+    u.rows = u.cols = 1;
+    record(k, (event){WORK, site, TR_PIPE_S, .use_count = 1, .uses = {u}});
 }
 
 static inline void traced_set(tr_ctx *k, tr_pipe from, tr_pipe to, int id, const char *site) {
