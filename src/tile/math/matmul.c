@@ -13,12 +13,18 @@ enum {
     /* The same for dot products, which need a register for each element of c. */
     DOT_ROWS = REGISTERS == 32 ? 4 : 2,
     DOT_COLS = 4,
+    /* Groups of four lanes, within which shuffles are cheapest. */
+    GROUPS = LANES / 4,
+    GROUP_BYTES = 16,
+    STACKED_ROWS = DOT_ROWS * GROUPS,
     /* With this few rows in a, memory is the limit, so b is taken in order, a slab at a time. */
     FEW_ROWS = 32,
     SLAB_DEPTH = 32,
     /* Lines of b that dot products wait for. Fewer let them catch up with the fetching. */
     DOT_LEAD = 128,
 };
+
+typedef float group __attribute__((vector_size(GROUP_BYTES)));
 
 /* c (+)= a b, with strides in bytes. Rows of c are padded to whole fractals, which blocks may
  * overwrite. a is f32, or bf16 where the processor multiplies pairs. */
@@ -31,7 +37,13 @@ typedef struct product {
 } product;
 
 /* Every function below is specialised on the dtype of b. */
-INLINE bool in_pairs(tr_dtype dtype) { return HAS_BF16_PAIRS && dtype == TR_BF16; }
+#define PAIRED_BF16 TR_U32 /* bf16 whose rows are already interleaved two by two */
+INLINE bool in_pairs(tr_dtype dtype) {
+    return HAS_BF16_PAIRS && (dtype == TR_BF16 || dtype == PAIRED_BF16);
+}
+INLINE bool interleaves(tr_dtype dtype) { return in_pairs(dtype) && dtype != PAIRED_BF16; }
+/* A row of b loads as this: pairs as if they were f32. */
+INLINE tr_dtype row_dtype(tr_dtype dtype) { return dtype == PAIRED_BF16 ? TR_F32 : dtype; }
 INLINE int64_t a_size(tr_dtype dtype) { return in_pairs(dtype) ? 2 : 4; }
 
 INLINE vec multiply_add(vec sum, vec a, vec b, tr_dtype dtype) {
@@ -50,15 +62,15 @@ INLINE void add_rows_of_b(vec sums[][BLOCK_VECTORS], const product *p, const cha
                           int rows, int vectors, int64_t cols, int depth, tr_dtype dtype) {
     vec b_row[BLOCK_VECTORS];
     UNROLL for (int64_t v = 0; v < vectors; v++) {
-        if (in_pairs(dtype)) {
+        if (interleaves(dtype)) {
             const char *from = b + v / 2 * VECTOR_BYTES;
             const int64_t bytes = clamp(cols * 2 - v / 2 * VECTOR_BYTES, VECTOR_BYTES);
             b_row[v] =
                 interleave(load_bytes(from, bytes),
                            depth == 2 ? load_bytes(from + p->b_stride, bytes) : splat(0), v % 2);
         } else {
-            b_row[v] =
-                load(b + v * LANES * float_size(dtype), dtype, clamp(cols - v * LANES, LANES));
+            b_row[v] = load(b + v * LANES * float_size(row_dtype(dtype)), row_dtype(dtype),
+                            clamp(cols - v * LANES, LANES));
         }
     }
     UNROLL for (int r = 0; r < rows; r++) {
@@ -92,7 +104,7 @@ INLINE void block_by_rows(const product *p, int64_t row, int rows, int vectors, 
         UNROLL for (int64_t v = 0; v < vectors; v++) {
             char *to = c + r * p->c_stride + v * VECTOR_BYTES;
             vec sum = sums[r][v];
-            if (in_pairs(dtype))
+            if (interleaves(dtype))
                 sum = deinterleave(sums[r][v - v % 2], sums[r][v - v % 2 + 1], v % 2);
             if (v * LANES < cols)
                 store(to, TR_F32, LANES, p->accumulate ? sum + load(to, TR_F32, LANES) : sum);
@@ -138,7 +150,7 @@ INLINE void multiply_by_rows(const product *whole, math_workspace *workspace, tr
             product p = *whole;
             p.c += col * 4;
             p.a += k * a_size(dtype);
-            p.b += k * p.b_stride + col * float_size(dtype);
+            p.b += k * p.b_stride + col * float_size(row_dtype(dtype));
             p.k = clamp(p.k - k, depth);
             p.accumulate |= k > 0;
             if (p.n - col >= wide) {
@@ -171,9 +183,24 @@ INLINE void add_terms(vec *sums, const product *p, const char *a, const char *co
     }
 }
 
+/* Stores a block of c from the groups of lanes of `sums`, one for each row. */
+INLINE void store_groups(const product *p, int64_t row, int64_t col, const vec *sums, int rows) {
+    const int64_t stride = p->c_stride;
+    char *c = p->c + row * stride + col * 4;
+    UNROLL for (int r = 0; r < rows; r++, c += stride) {
+        const vec all = sums[r / GROUPS];
+        const int lane = r % GROUPS * 4;
+        group result = {all[lane], all[lane + 1], all[lane + 2], all[lane + 3]}, before;
+        if (p->accumulate) {
+            memcpy(&before, c, sizeof before);
+            result += before;
+        }
+        memcpy(c, &result, sizeof result);
+    }
+}
+
 INLINE void block_by_columns(const product *p, int64_t row, int64_t col, const char *const *b,
                              int rows, prefetch_walk *walk, tr_dtype dtype) {
-    typedef float quad __attribute__((vector_size(DOT_COLS * 4)));
     const int64_t step = VECTOR_BYTES / a_size(dtype);
     const char *a = p->a + row * p->a_stride;
     vec sums[DOT_ROWS * DOT_COLS];
@@ -187,21 +214,68 @@ INLINE void block_by_columns(const product *p, int64_t row, int64_t col, const c
     if (k < p->k)
         add_terms(sums, p, a, b, rows, k, p->k - k, dtype);
     reduce_each(sums, rows * DOT_COLS, vec_add);
-    UNROLL for (int r = 0; r < rows; r++) {
-        const vec all = sums[r * DOT_COLS / LANES];
-        const int lane = r * DOT_COLS % LANES;
-        char *c = p->c + (row + r) * p->c_stride + col * 4;
-        quad result = {all[lane], all[lane + 1], all[lane + 2], all[lane + 3]}, before;
-        if (p->accumulate) {
-            memcpy(&before, c, sizeof before);
-            result += before;
+    store_groups(p, row, col, sums, rows);
+}
+
+/* Summing across a vector costs half as much as a short dot product itself. So, given enough rows,
+ * each group of lanes takes a row of its own, and only groups are summed across. These rows of a
+ * are first stacked: a group's worth of each, then the next of each. */
+INLINE int64_t stack_rows(const product *p, char *stacked, tr_dtype dtype) {
+    const int64_t bytes = p->k * a_size(dtype);
+    if (GROUPS == 1 || a_size(dtype) != float_size(dtype) || bytes % GROUP_BYTES)
+        return 0;
+    int64_t row = 0;
+    for (; row + STACKED_ROWS <= p->m; row += STACKED_ROWS) {
+        for (int64_t at = 0; at < bytes; at += GROUP_BYTES) {
+            const char *from = p->a + row * p->a_stride + at;
+            UNROLL for (int r = 0; r < STACKED_ROWS; r++, from += p->a_stride) {
+                memcpy(stacked, from, GROUP_BYTES);
+                stacked += GROUP_BYTES;
+            }
         }
-        memcpy(c, &result, sizeof result);
     }
+    return row;
+}
+
+/* Intrinsics, because GCC would follow the load with a shuffle. */
+INLINE vec load_in_each_group(const char *from) {
+#if defined(__AVX512F__)
+    return _mm512_broadcast_f32x4(_mm_loadu_ps((const float *)from));
+#elif defined(__AVX2__)
+    return _mm256_broadcast_ps((const __m128 *)from);
+#else
+    return load_bytes(from, GROUP_BYTES);
+#endif
+}
+
+INLINE void block_of_stacked_rows(const product *p, const char *stacked, int64_t row, int64_t col,
+                                  const char *const *b, prefetch_walk *walk, tr_dtype dtype) {
+    const int64_t bytes = p->k * a_size(dtype);
+    const char *a = stacked + row * bytes;
+    vec sums[DOT_ROWS][DOT_COLS], totals[DOT_ROWS];
+    UNROLL for (int r = 0; r < DOT_ROWS; r++) {
+        UNROLL for (int j = 0; j < DOT_COLS; j++) { sums[r][j] = splat(0); }
+    }
+    for (int64_t at = 0; at < bytes; at += GROUP_BYTES) {
+        prefetch_tick(walk);
+        UNROLL for (int r = 0; r < DOT_ROWS; r++, a += VECTOR_BYTES) {
+            UNROLL for (int j = 0; j < DOT_COLS; j++) {
+                sums[r][j] = multiply_add(sums[r][j], load_bytes(a, VECTOR_BYTES),
+                                          load_in_each_group(b[j] + at), dtype);
+            }
+        }
+    }
+    UNROLL for (int r = 0; r < DOT_ROWS; r++) {
+        totals[r] = fold(fold(sums[r][0], sums[r][1], true, vec_add),
+                         fold(sums[r][2], sums[r][3], true, vec_add), true, vec_add);
+    }
+    store_groups(p, row, col, totals, STACKED_ROWS);
 }
 
 INLINE void multiply_by_columns(const product *whole, math_workspace *workspace, tr_dtype dtype) {
-    const product p = *whole; /* a copy, which no store can alias */
+    const product p = *whole;            /* a copy, which no store can alias */
+    char *stacked = workspace->turned_b; /* free, since b is used as it lies */
+    const int64_t stacked_rows = stack_rows(&p, stacked, dtype);
     const int64_t steps = count_of(p.n, DOT_COLS) * count_of(p.k * a_size(dtype), VECTOR_BYTES);
     prefetch_walk walk = prefetch_begin(&workspace->prefetch, steps * (p.m / DOT_ROWS), DOT_LEAD);
     for (int64_t col = 0; col < p.n; col += DOT_COLS) {
@@ -210,6 +284,8 @@ INLINE void multiply_by_columns(const product *whole, math_workspace *workspace,
             b[j] = p.b + clamp(col + j, p.n - 1) * p.b_stride;
         }
         int64_t row = 0;
+        for (; row < stacked_rows; row += STACKED_ROWS)
+            block_of_stacked_rows(&p, stacked, row, col, b, &walk, dtype);
         for (; row + DOT_ROWS <= p.m; row += DOT_ROWS)
             block_by_columns(&p, row, col, b, DOT_ROWS, &walk, dtype);
         for (; row < p.m; row++)
@@ -223,6 +299,16 @@ static matrix by_rows(const matrix *m, void *room, math_workspace *workspace) {
     const matrix repacked = {room, m->rows, m->cols, m->cols, 1, m->dtype};
     MATH_NAME(copy)((const matrix[]){repacked, *m}, workspace);
     return repacked;
+}
+
+/* Turning pairs of bf16 is half the work of turning elements, and leaves nothing to interleave. The
+ * result's row stride is half that of its rows of pairs. */
+static matrix turn_b(const matrix *b, math_workspace *workspace) {
+    if (!in_pairs(b->dtype) || b->rows % 2 || b->col_stride % 2)
+        return by_rows(b, workspace->turned_b, workspace);
+    const matrix pairs = {b->data, b->rows / 2, b->cols, 1, b->col_stride / 2, TR_F32};
+    char *turned = by_rows(&pairs, workspace->turned_b, workspace).data;
+    return (matrix){turned, b->rows, b->cols, b->cols, 1, PAIRED_BF16};
 }
 
 /* a with contiguous rows, in the dtype that the blocks take. */
@@ -254,7 +340,7 @@ static void multiply(const matrix *operands, bool accumulate, math_workspace *wo
     const matrix *c = &operands[0], *b = &operands[2], a = prepare_a(&operands[1], workspace);
     matrix turned_b;
     if (is_by_columns(b) && a.rows > FEW_ROWS) { /* cheaper than ending so many dot products */
-        turned_b = by_rows(b, workspace->turned_b, workspace);
+        turned_b = turn_b(b, workspace);
         b = &turned_b;
     }
     const bool by_columns = is_by_columns(b);
@@ -271,6 +357,8 @@ static void multiply(const matrix *operands, bool accumulate, math_workspace *wo
                        .accumulate = accumulate};
     if (b->dtype == TR_F32)
         multiply_as(TR_F32, &p, by_columns, workspace);
+    else if (HAS_BF16_PAIRS && b->dtype == PAIRED_BF16)
+        multiply_by_rows(&p, workspace, PAIRED_BF16);
     else if (b->dtype == TR_BF16)
         multiply_as(TR_BF16, &p, by_columns, workspace);
     else

@@ -17,7 +17,9 @@ enum {
     PREFETCH_FRACTION_BITS = 16,
     PREFETCH_STREAMS = 4,
     PREFETCH_HINTS = 4,
-    TRICKLE_LINES = 16, /* what memory delivers during a small instruction; more would stall it */
+    PAGE_BYTES = 4096,
+    EARLY_PAGES = 16,
+    TRICKLE_LINES = 20, /* what memory delivers during a small instruction; more would stall it */
 };
 
 typedef struct prefetch_hint {
@@ -41,6 +43,9 @@ static inline void prefetch_reset(prefetch_queue *queue) {
 
 static inline void prefetch_add_hint(prefetch_queue *queue, uintptr_t begin, uintptr_t end) {
     begin -= begin % LINE_BYTES;
+    /* Translating a cold page stalls a prefetch, but several are translated in the time of one. */
+    for (uintptr_t page = 0; page < EARLY_PAGES && begin + page * PAGE_BYTES < end; page++)
+        __builtin_prefetch((const void *)(begin + page * PAGE_BYTES));
     queue->hints[queue->hints_given++ % PREFETCH_HINTS] = (prefetch_hint){begin, begin, end};
     if (queue->hints_given - queue->hints_done > PREFETCH_HINTS)
         queue->hints_done++;
@@ -54,7 +59,7 @@ typedef struct line_run {
 /* The next lines of the oldest unfinished hint, which the caller then fetches. */
 static inline line_run take_hinted(prefetch_queue *queue, int64_t most) {
     if (queue->hints_done == queue->hints_given)
-        return (line_run){(uintptr_t)queue, 0};
+        return (line_run){0};
     prefetch_hint *hint = &queue->hints[queue->hints_done % PREFETCH_HINTS];
     const int64_t left = (int64_t)((hint->end - hint->next + LINE_BYTES - 1) / LINE_BYTES);
     const line_run run = {hint->next, left < most ? left : most};
@@ -70,19 +75,35 @@ static inline void prefetch_trickle(prefetch_queue *queue) {
         __builtin_prefetch((const void *)(run.first + (uintptr_t)i * LINE_BYTES));
 }
 
-/* Whether a recent hint has got as far as this address. What follows it is then on its way. */
-static inline bool was_hinted(const prefetch_queue *queue, const void *address) {
-    bool found = false;
-    for (const prefetch_hint *h = queue->hints; h < queue->hints + PREFETCH_HINTS; h++)
-        found |= (uintptr_t)address - h->begin < h->next - h->begin;
-    return found;
+/* Whether a recent hint holds this address, which is needed now. Hints before it are too late. */
+static inline bool catch_up_with_hint(prefetch_queue *queue, uintptr_t address) {
+    for (uint64_t age = 1; age <= PREFETCH_HINTS; age++) {
+        const uint64_t index = queue->hints_given - age;
+        const prefetch_hint *hint = &queue->hints[index % PREFETCH_HINTS];
+        if (address - hint->begin < hint->end - hint->begin) {
+            queue->hints_done = index > queue->hints_done ? index : queue->hints_done;
+            return true;
+        }
+    }
+    return false;
 }
 
 /* ---- Loads ---- */
 
-/* Queues a matrix with contiguous rows, if there is room. */
-static inline void prefetch_add(prefetch_queue *queue, matrix m) {
+static inline void list_lines(uintptr_t *list, line_run run) {
     typedef uintptr_t pair __attribute__((vector_size(16), aligned(8), may_alias));
+    pair addresses = {run.first, run.first + LINE_BYTES};
+    for (int64_t line = 0; line < run.count; line += 4) {
+        *(pair *)(list + line) = addresses;
+        *(pair *)(list + line + 2) = addresses + (uintptr_t)2 * LINE_BYTES;
+        addresses += (uintptr_t)4 * LINE_BYTES;
+    }
+}
+
+/* Queues a matrix with contiguous rows, if there is room and no hint sees to it. */
+static inline void prefetch_add(prefetch_queue *queue, matrix m) {
+    if (catch_up_with_hint(queue, (uintptr_t)m.data))
+        return;
     const int64_t size = tr_dtype_size(m.dtype);
     const int64_t rows = is_dense(&m) ? 1 : m.rows;
     const uintptr_t row_bytes = (uintptr_t)((is_dense(&m) ? m.rows : 1) * m.cols * size);
@@ -92,12 +113,7 @@ static inline void prefetch_add(prefetch_queue *queue, matrix m) {
         const uintptr_t lines = (row + row_bytes - first + LINE_BYTES - 1) / LINE_BYTES;
         if ((uintptr_t)(next - queue->lines) + lines > PREFETCH_CAPACITY)
             break;
-        pair addresses = {first, first + LINE_BYTES};
-        for (uintptr_t line = 0; line < lines; line += 4) {
-            *(pair *)(next + line) = addresses;
-            *(pair *)(next + line + 2) = addresses + (uintptr_t)2 * LINE_BYTES;
-            addresses += (uintptr_t)4 * LINE_BYTES;
-        }
+        list_lines(next, (line_run){first, (int64_t)lines});
         *next = row; /* so that every address is inside the matrix, and may be read */
         next += lines;
     }
@@ -123,15 +139,22 @@ static inline void read_lines(const uintptr_t *lines, int64_t count) {
 
 /* Empties the queue into a walk of at most `ticks` ticks. It first reads the `needed_at_once` lines
  * at the front of a cold queue, and those at the back that the walk has no time for. With no
- * ticks it reads nothing: arithmetic that light streams its operands as fast by itself. */
+ * ticks it reads nothing: arithmetic that light streams its operands as fast by itself. Ticks to
+ * spare go to hints. */
 static inline prefetch_walk prefetch_begin(prefetch_queue *queue, int64_t ticks,
                                            int64_t needed_at_once) {
     const int64_t count = ticks ? queue->count : 0;
     const int64_t begin = !queue->cold ? 0 : needed_at_once < count ? needed_at_once : count;
-    const int64_t end = begin + ticks < count ? begin + ticks : count;
+    const int64_t room = at_most(begin + ticks, PREFETCH_CAPACITY);
+    int64_t end = at_most(count, room);
+    /* Early translations, as for a hint. Rows with gaps put fewer lines on a page. */
+    for (int64_t i = 0; i < count; i += PAGE_BYTES / LINE_BYTES / 2)
+        __builtin_prefetch((const void *)queue->lines[i]);
     read_lines(queue->lines, begin);
     read_lines(queue->lines + end, count - end);
-    queue->lines[count] = (uintptr_t)queue; /* harmless, for a walk with nothing to fetch */
+    for (line_run run; end < room && (run = take_hinted(queue, room - end)).count; end += run.count)
+        list_lines(queue->lines + end, run);
+    queue->lines[end] = (uintptr_t)queue; /* harmless, for a walk with nothing to fetch */
     queue->count = 0;
     queue->cold = false;
     return (prefetch_walk){queue->lines + begin, 0,
