@@ -1,4 +1,4 @@
-#include "test_tile.h"
+#include "test_ops.h"
 
 typedef struct sizes {
     int64_t batch, kv_heads, group, head_size, block_size, blocks_each;
@@ -127,6 +127,29 @@ static void shapes_larger_than_a_tile_match_f64(void **state) {
     check_sizes(TR_F32, (sizes){3, 2, 5, 20, 601, 2}, 1, 0);
 }
 
+static void check_some_sizes(void) {
+    check_sizes(TR_BF16, (sizes){3, 1, 16, 128, 128, 3}, 0, 0);
+    check_sizes(TR_F16, (sizes){3, 2, 5, 40, 7, 5}, 2, 0);
+    check_sizes(TR_F32, (sizes){3, 3, 1, 16, 16, 4}, 0, 0);
+}
+
+static void it_is_right_on_the_simulators(void **state) {
+    (void)state;
+    on_each_chip(check_some_sizes);
+}
+
+static void check_in_a_manual_scope(void) {
+    tr_scope_begin_manual(rt);
+    check_sizes(TR_BF16, (sizes){4, 1, 16, 32, 16, 24}, 0, 0);
+    assert_int_equal(tr_scope_end(rt), TR_OK);
+}
+
+static void it_is_right_in_a_manual_scope(void **state) {
+    (void)state;
+    check_in_a_manual_scope();
+    on_each_chip(check_in_a_manual_scope); /* which see a missing edge on every run */
+}
+
 static void infinite_scores_stay_in_their_place(void **state) {
     (void)state;
     const tr_attention a = make_attention(TR_F32, (sizes){2, 1, 1, 4, 1, 3});
@@ -221,6 +244,26 @@ static void bad_arguments_are_named(void **state) {
     EXPECT_REFUSAL("scale is inf", a.scale = INFINITY);
 }
 
+static void consumers_of_a_refused_call_do_not_run(void **state) {
+    (void)state;
+    tr_attention a = make_attention(TR_F32, (sizes){2, 2, 2, 8, 4, 3});
+    a.blocks_per_task = -1;
+    assert_int_equal(tr_paged_attention(rt, &a), TR_ERR_ARGUMENT);
+    expect_spoiled(&a.out, &a.query, "negative");
+    free_tensors();
+}
+
+static void errors_name_the_callers_line(void **state) {
+    (void)state;
+    const tr_attention a = make_attention(TR_F32, (sizes){1, 1, 1, 8, 4, 1});
+    tr_paged_attention(rt, NULL);
+    expect_error(TR_ERR_ARGUMENT, "tr_paged_attention at " __FILE__ ":");
+    SET(a.lengths, 1, 0);
+    tr_paged_attention_at(rt, &a, "decode.c:7");
+    expect_error(TR_ERR_KERNEL, "decode.c:7");
+    free_tensors();
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_shapes_match_f64),
@@ -230,6 +273,10 @@ int main(void) {
         cmocka_unit_test(one_recording_serves_many_steps),
         cmocka_unit_test(bad_tables_and_lengths_fail_their_tasks),
         cmocka_unit_test(bad_arguments_are_named),
+        cmocka_unit_test(consumers_of_a_refused_call_do_not_run),
+        cmocka_unit_test(errors_name_the_callers_line),
+        cmocka_unit_test(it_is_right_in_a_manual_scope),
+        cmocka_unit_test(it_is_right_on_the_simulators),
     };
     return cmocka_run_group_tests(tests, open_runtime, close_runtime);
 }

@@ -1,4 +1,4 @@
-#include "test_tile.h"
+#include "test_ops.h"
 
 static tr_tensor matrix_of(tr_tensor t, int64_t index) {
     return t.rank == 3 ? tr_select(t, 0, index) : t;
@@ -66,6 +66,58 @@ static void few_rows_times_a_transposed_matrix(void **state) {
     free_tensors();
 }
 
+/* These sizes reach each way of multiplying by columns: stacked rows, single ones, turned pairs. */
+static void check_transposed_b(void) {
+    static const int64_t heights[] = {4, 16, 21, 32, 37}, depths[] = {8, 72, 70, 33};
+    for (int round = 0; round < 60; round++) {
+        const int64_t m = heights[round % 5], n = 1 + random_below(70), depth = depths[round % 4];
+        const tr_tensor a = random_layout(float_dtypes[round % 3], TR_SHAPE(m, depth));
+        const tr_tensor wide_b = random_tensor(a.dtype, TR_SHAPE(n, depth + random_below(3)));
+        const tr_tensor b = tr_transpose(tr_slice(wide_b, 1, 0, depth), 0, 1);
+        const tr_tensor c = random_tensor(TR_F32, TR_SHAPE(m, n));
+        tr_gemm(rt, &c, &a, &b, NULL);
+        expect_success();
+        check_product(c, a, b, false, 1);
+        free_tensors();
+    }
+}
+
+static void any_rows_times_a_transposed_matrix(void **state) {
+    (void)state;
+    check_transposed_b();
+}
+
+static void check_sums_of_parts(void) {
+    for (int round = 0; round < 3; round++) {
+        const tr_tensor a = random_tensor(float_dtypes[round], TR_SHAPE(2, 130, 96));
+        const tr_tensor b = random_tensor(a.dtype, TR_SHAPE(2, 96, 40));
+        const tr_tensor c = random_tensor(a.dtype, TR_SHAPE(2, 130, 40));
+        assert_int_equal(tr_gemm(rt, &c, &a, &b, &(tr_gemm_options){.k_per_task = 16}), TR_OK);
+        expect_success();
+        for (int64_t i = 0; i < 2; i++)
+            check_product(matrix_of(c, i), matrix_of(a, i), matrix_of(b, i), false, 6);
+        free_tensors();
+    }
+}
+
+static void it_is_right_on_the_simulators(void **state) {
+    (void)state;
+    on_each_chip(check_sums_of_parts);
+    on_each_chip(check_transposed_b);
+}
+
+static void check_in_a_manual_scope(void) {
+    tr_scope_begin_manual(rt);
+    check_sums_of_parts();
+    assert_int_equal(tr_scope_end(rt), TR_OK);
+}
+
+static void it_is_right_in_a_manual_scope(void **state) {
+    (void)state;
+    check_in_a_manual_scope();
+    on_each_chip(check_in_a_manual_scope); /* which see a missing edge on every run */
+}
+
 static void products_chain_without_a_wait(void **state) {
     (void)state;
     const tr_tensor a = random_tensor(TR_F32, TR_SHAPE(140, 9));
@@ -115,6 +167,14 @@ static void bad_arguments_are_named(void **state) {
     expect_error(TR_ERR_ARGUMENT, "NULL");
 }
 
+static void consumers_of_a_refused_call_do_not_run(void **state) {
+    (void)state;
+    const tr_tensor a = random_tensor(TR_F32, TR_SHAPE(4, 5));
+    const tr_tensor c = random_tensor(TR_F32, TR_SHAPE(4, 4));
+    assert_int_equal(tr_gemm(rt, &c, &a, &a, NULL), TR_ERR_ARGUMENT);
+    expect_spoiled(&c, &a, "tr_gemm at " __FILE__ ":");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_shape_matches_f64),
@@ -122,6 +182,10 @@ int main(void) {
         cmocka_unit_test(few_rows_times_a_transposed_matrix),
         cmocka_unit_test(options_set_the_tasks),
         cmocka_unit_test(bad_arguments_are_named),
+        cmocka_unit_test(consumers_of_a_refused_call_do_not_run),
+        cmocka_unit_test(any_rows_times_a_transposed_matrix),
+        cmocka_unit_test(it_is_right_in_a_manual_scope),
+        cmocka_unit_test(it_is_right_on_the_simulators),
     };
     return cmocka_run_group_tests(tests, open_runtime, close_runtime);
 }

@@ -25,7 +25,9 @@ typedef struct tr_attention {
     int blocks_per_task;    /* 1, which makes four tasks a block */
 } tr_attention;
 
-TR_API tr_status tr_paged_attention(tr_runtime *rt, const tr_attention *attention);
+TR_API tr_status tr_paged_attention_at(tr_runtime *rt, const tr_attention *attention,
+                                       const char *site);
+#define tr_paged_attention(...) tr_paged_attention_at(__VA_ARGS__, TR_HERE)
 
 typedef struct tr_gemm_options {
     bool accumulate;       /* c += a b, in place of c = a b */
@@ -37,8 +39,9 @@ typedef struct tr_gemm_options {
  * dimension serves the whole batch. a and b are both f32, f16 or bf16; c is any of the three and
  * overlaps neither. Each task sums in f32, and the parts of k_per_task are added in the dtype of c.
  */
-TR_API tr_status tr_gemm(tr_runtime *rt, const tr_tensor *c, const tr_tensor *a, const tr_tensor *b,
-                         const tr_gemm_options *options);
+TR_API tr_status tr_gemm_at(tr_runtime *rt, const tr_tensor *c, const tr_tensor *a,
+                            const tr_tensor *b, const tr_gemm_options *options, const char *site);
+#define tr_gemm(...) tr_gemm_at(__VA_ARGS__, TR_HERE)
 
 #ifdef __cplusplus
 }

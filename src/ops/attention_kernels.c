@@ -30,24 +30,53 @@ static int64_t live_tokens(tr_ctx *k) {
     return larger(0, smaller(span->tokens, length - span->first_token));
 }
 
-/* The live part of the block that starts at this token of the span: [kv_heads, tokens, size]. */
-static tr_tensor cache_block(tr_ctx *k, const tr_tensor *cache, const tr_tensor *table,
-                             int64_t token, int64_t live) {
-    const attention_span *span = span_of(k);
-    const int64_t block_size = cache->shape[1], entry = (span->first_token + token) / block_size;
-    const int64_t block = read_index(table, entry);
-    if (block < 0 || block >= cache->shape[0])
-        tr_fail(k,
-                "block_table[%" PRId64 "][%" PRId64 "] is %" PRId64 ", but the cache has %" PRId64
-                " blocks",
-                span->sequence, entry, block, cache->shape[0]);
+static int64_t table_entry(tr_ctx *k, const tr_tensor *cache, int64_t token) {
+    return (span_of(k)->first_token + token) / cache->shape[1];
+}
+
+static bool has_block(const tr_tensor *cache, int64_t block) {
+    return block >= 0 && block < cache->shape[0];
+}
+
+/* As much of a block as holds the next `tokens`: [kv_heads, tokens, size]. */
+static tr_tensor view_of_block(const tr_tensor *cache, int64_t block, int64_t tokens) {
     return (tr_tensor){
         .data = (char *)cache->data + block * cache->stride[0] * tr_dtype_size(cache->dtype),
-        .shape = {cache->shape[2], smaller(block_size, live - token), cache->shape[3]},
+        .shape = {cache->shape[2], smaller(cache->shape[1], tokens), cache->shape[3]},
         .stride = {cache->stride[2], cache->stride[1], cache->stride[3]},
         .dtype = cache->dtype,
         .rank = 3,
         .scope = cache->scope};
+}
+
+/* The live part of the block that starts at this token of the span. */
+static tr_tensor cache_block(tr_ctx *k, const tr_tensor *cache, const tr_tensor *table,
+                             int64_t token, int64_t live) {
+    const int64_t entry = table_entry(k, cache, token), block = read_index(table, entry);
+    if (!has_block(cache, block))
+        tr_fail(k,
+                "block_table[%" PRId64 "][%" PRId64 "] is %" PRId64 ", but the cache has %" PRId64
+                " blocks",
+                span_of(k)->sequence, entry, block, cache->shape[0]);
+    return view_of_block(cache, block, live - token);
+}
+
+/* The token may lie past the span. A bad entry is left for the task that needs it to report. */
+static void prefetch_block(tr_ctx *k, const tr_tensor *cache, const tr_tensor *table,
+                           int64_t token) {
+    const int64_t left =
+        read_index(tr_arg_tensor(k, LENGTH_ARG), 0) - span_of(k)->first_token - token;
+    const int64_t block = left > 0 ? read_index(table, table_entry(k, cache, token)) : -1;
+    if (has_block(cache, block)) {
+        const tr_tensor view = view_of_block(cache, block, left);
+        tr_prefetch(k, &view);
+    }
+}
+
+/* Whether so many tokens of the cache, fetched early, would still be near when they are used. */
+static bool stays_near(const tr_tensor *cache, int64_t tokens) {
+    enum { NEAR_BYTES = 512 * 1024 };
+    return tokens * cache->shape[2] * cache->shape[3] * tr_dtype_size(cache->dtype) <= NEAR_BYTES;
 }
 
 /* Columns first..first+count-1 of a [heads, columns] tensor, as [kv_heads, group, count]. */
@@ -62,7 +91,7 @@ static tr_tensor by_group(const tr_tensor *t, int64_t group, int64_t first, int6
 
 static void qk(tr_ctx *k) {
     const tr_tensor *query = own_arg(k, 0), *keys = own_arg(k, 1), *table = own_arg(k, 2);
-    const tr_tensor *scores = own_arg(k, 3);
+    const tr_tensor *scores = own_arg(k, 3), *values = own_arg(k, 4);
     const int64_t live = live_tokens(k), kv_heads = keys->shape[2];
     const int64_t group = query->shape[0] / kv_heads;
     if (live == 0)
@@ -71,6 +100,11 @@ static void qk(tr_ctx *k) {
     cube_begin(&cube, k, query->dtype, SQUARE_STEP);
     const tr_tensor queries = by_group(query, group, 0, query->shape[1]);
     for (int64_t token = 0; token < live; token += keys->shape[1]) {
+        /* A core most often goes on to this span's other tasks, and then to the next span's. */
+        if (stays_near(values, live))
+            prefetch_block(k, values, table, token);
+        if (stays_near(keys, keys->shape[1]))
+            prefetch_block(k, keys, table, token + keys->shape[1]);
         const tr_tensor block = tr_transpose(cache_block(k, keys, table, token, live), 1, 2);
         const tr_tensor block_scores = by_group(scores, group, token, block.shape[2]);
         for (int64_t head = 0; head < kv_heads; head++) {

@@ -19,7 +19,7 @@ typedef struct attention_span {
  * exp(score - highest). */
 enum { HIGHEST, TOTAL, STAT_COUNT };
 
-/* query, keys, block table -> scores [heads, tokens] */
+/* query, keys, block table -> scores [heads, tokens]; then values, only to prefetch them */
 extern const tr_kernel attention_qk;
 
 /* scores -> weights [heads, tokens], statistics */

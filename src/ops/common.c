@@ -1,7 +1,18 @@
 #include "ops/common.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
+
+tr_status refuse_call(const op_call *op, const char *format, ...) {
+    char cause[400];
+    va_list values;
+    va_start(values, format);
+    (void)vsnprintf(cause, sizeof cause, format, values);
+    va_end(values);
+    return tr_refuse(op->rt, TR_ERR_ARGUMENT, "%s at %s: %s", op->name, op->site ? op->site : "?",
+                     cause);
+}
 
 typedef struct shape_text {
     char text[TR_MAX_RANK * 24];
@@ -19,41 +30,39 @@ static shape_text describe(int rank, const int64_t *sizes) {
     return s;
 }
 
-tr_status check_tensor(tr_runtime *rt, const char *op, const char *name, const tr_tensor *t,
-                       element_kind kind, tr_shape shape) {
+tr_status check_tensor(const op_call *op, const char *name, const tr_tensor *t, element_kind kind,
+                       tr_shape shape) {
     char why[200];
     if (!tr_valid(t, why, sizeof why))
-        return tr_refuse(rt, TR_ERR_ARGUMENT, "%s: %s is an invalid view: %s", op, name, why);
+        return refuse_call(op, "%s is an invalid view: %s", name, why);
 
     const bool is_float = t->dtype == TR_F32 || t->dtype == TR_F16 || t->dtype == TR_BF16;
     if (kind == FLOATS ? !is_float : t->dtype != TR_I32 && t->dtype != TR_I64)
-        return tr_refuse(rt, TR_ERR_ARGUMENT, "%s: %s is %s, but must be %s", op, name,
-                         tr_dtype_name(t->dtype),
-                         kind == FLOATS ? "f32, f16 or bf16" : "i32 or i64");
+        return refuse_call(op, "%s is %s, but must be %s", name, tr_dtype_name(t->dtype),
+                           kind == FLOATS ? "f32, f16 or bf16" : "i32 or i64");
 
     bool fits = t->rank == shape.rank;
     for (int d = 0; fits && d < shape.rank; d++)
         fits = shape.dim[d] == ANY_SIZE || shape.dim[d] == t->shape[d];
     if (!fits)
-        return tr_refuse(rt, TR_ERR_ARGUMENT, "%s: %s has shape [%s], but must have [%s]", op, name,
-                         describe(t->rank, t->shape).text, describe(shape.rank, shape.dim).text);
+        return refuse_call(op, "%s has shape [%s], but must have [%s]", name,
+                           describe(t->rank, t->shape).text, describe(shape.rank, shape.dim).text);
     return TR_OK;
 }
 
-tr_status spoil_if_failed(tr_runtime *rt, tr_status status, const tr_tensor *output) {
+tr_status spoil_if_failed(const op_call *op, tr_status status, const tr_tensor *output) {
     /* A task that is refused counts as failed, and its error comes second to the op's own. */
     if (status != TR_OK)
-        tr_submit(rt, &(tr_task){TR_ARGS(tr_out(output), tr_in(NULL))});
+        submit_task(op, &(tr_task){TR_ARGS(tr_out(output), tr_in(NULL))});
     return status;
 }
 
-tr_status check_output(tr_runtime *rt, const char *op, const char *name, const tr_tensor *output,
+tr_status check_output(const op_call *op, const char *name, const tr_tensor *output,
                        const char *input_name, const tr_tensor *input) {
     for (int d = 0; d < output->rank; d++)
         if (output->stride[d] == 0 && output->shape[d] > 1 && tr_element_count(output) > 0)
-            return tr_refuse(rt, TR_ERR_ARGUMENT, "%s: %s is written, but has a stride of 0", op,
-                             name);
+            return refuse_call(op, "%s is written, but has a stride of 0", name);
     if (tr_overlap(output, input))
-        return tr_refuse(rt, TR_ERR_ARGUMENT, "%s: %s overlaps %s", op, name, input_name);
+        return refuse_call(op, "%s overlaps %s", name, input_name);
     return TR_OK;
 }

@@ -11,17 +11,35 @@ static inline int64_t round_up(int64_t x, int64_t unit) { return (x + unit - 1) 
 
 static inline tr_status first_error(tr_status a, tr_status b) { return a != TR_OK ? a : b; }
 
+/* One call of an op. Its errors, and those of its tasks, name the caller's line. */
+typedef struct op_call {
+    tr_runtime *rt;
+    const char *name, *site;
+} op_call;
+
+static inline tr_status begin_scope(const op_call *op) {
+    return tr_scope_begin_at(op->rt, TR_SCOPE_INFERRED, op->site);
+}
+
+static inline tr_status submit_task(const op_call *op, const tr_task *task) {
+    return tr_submit_at(op->rt, task, op->site);
+}
+
+/* Makes TR_ERR_ARGUMENT stick, and returns it. */
+__attribute__((format(printf, 2, 3))) tr_status refuse_call(const op_call *op, const char *format,
+                                                            ...);
+
 typedef enum element_kind { FLOATS, INDICES } element_kind;
 
 /* Refuses a tensor that is invalid, or has another kind of element or another shape. A size of
  * ANY_SIZE allows any. */
 enum { ANY_SIZE = -1 };
-tr_status check_tensor(tr_runtime *rt, const char *op, const char *name, const tr_tensor *t,
-                       element_kind kind, tr_shape shape);
+tr_status check_tensor(const op_call *op, const char *name, const tr_tensor *t, element_kind kind,
+                       tr_shape shape);
 
 /* Refuses an output that shares memory with the input, or among its own elements by a stride of 0.
  */
-tr_status check_output(tr_runtime *rt, const char *op, const char *name, const tr_tensor *output,
+tr_status check_output(const op_call *op, const char *name, const tr_tensor *output,
                        const char *input_name, const tr_tensor *input);
 
 /* Index i along the first dimension of a [count, rows, cols] tensor. Kernels make a view for every
@@ -57,6 +75,6 @@ static inline void store_as(tr_ctx *k, const tr_tensor *to, int64_t row, int64_t
 }
 
 /* Returns `status`. After an error, tasks that use the output, which may be NULL, do not run. */
-tr_status spoil_if_failed(tr_runtime *rt, tr_status status, const tr_tensor *output);
+tr_status spoil_if_failed(const op_call *op, tr_status status, const tr_tensor *output);
 
 #endif

@@ -1,8 +1,6 @@
 /* Batched matrix products. A task computes one tile of c, for a few matrices of the batch. */
 #include "ops/cube.h"
 
-static const char op[] = "tr_gemm";
-
 /* ---- Kernels. Their tensors are all [matrices, rows, cols]. ---- */
 
 /* A few rows times a transposed matrix, as in a decoder's linear layer, is limited by memory, which
@@ -28,18 +26,21 @@ static void multiply(tr_ctx *k) {
 
 static void add(tr_ctx *k) {
     const tr_tensor *c = tr_arg_tensor(k, 0), *part = tr_arg_tensor(k, 1);
-    const tile_size size = {c->shape[1], round_up(c->shape[2], 16)}; /* three just fit in UB */
+    /* Half a tile at a time, so that the sum stays in a CPU's first cache. */
+    const tile_size size = {smaller(c->shape[1], CUBE_TILE / 2), round_up(c->shape[2], 16)};
     tr_tile *sum = tr_tile_new(k, TR_UB, TR_F32, size.rows, size.cols);
     tr_tile *addend = tr_tile_new(k, TR_UB, TR_F32, size.rows, size.cols);
     tr_tile *staging = tr_tile_new(k, TR_UB, c->dtype, size.rows, size.cols);
     for (int64_t i = 0; i < c->shape[0]; i++) {
         const tr_tensor c_i = matrix_of(c, i), part_i = matrix_of(part, i);
-        tr_load(k, c->dtype == TR_F32 ? sum : staging, &c_i, 0, 0);
-        if (c->dtype != TR_F32)
-            tr_convert(k, sum, staging);
-        tr_load(k, addend, &part_i, 0, 0);
-        tr_add(k, sum, sum, addend);
-        store_as(k, &c_i, 0, 0, sum, staging);
+        for (int64_t row = 0; row < c->shape[1]; row += size.rows) {
+            tr_load(k, c->dtype == TR_F32 ? sum : staging, &c_i, row, 0);
+            if (c->dtype != TR_F32)
+                tr_convert(k, sum, staging);
+            tr_load(k, addend, &part_i, row, 0);
+            tr_add(k, sum, sum, addend);
+            store_as(k, &c_i, row, 0, sum, staging);
+        }
     }
 }
 
@@ -65,49 +66,49 @@ static tr_tensor part_of(tr_tensor t, int dim, int64_t begin, int64_t most) {
     return tr_slice(t, dim, begin, begin + smaller(most, t.shape[dim] - begin));
 }
 
-static tr_status submit_product(tr_runtime *rt, const tr_tensor *c, const tr_tensor *a,
+static tr_status submit_product(const op_call *op, const tr_tensor *c, const tr_tensor *a,
                                 const tr_tensor *b) {
-    return tr_submit(
-        rt, &(tr_task){.kernel = &multiply_kernel, TR_ARGS(tr_out(c), tr_in(a), tr_in(b))});
+    return submit_task(
+        op, &(tr_task){.kernel = &multiply_kernel, TR_ARGS(tr_out(c), tr_in(a), tr_in(b))});
 }
 
-static tr_status submit_added_product(tr_runtime *rt, const tr_tensor *c, const tr_tensor *a,
+static tr_status submit_added_product(const op_call *op, const tr_tensor *c, const tr_tensor *a,
                                       const tr_tensor *b) {
-    tr_status status = tr_scope_begin(rt);
+    tr_status status = begin_scope(op);
     if (status != TR_OK)
         return status;
-    const tr_tensor part = tr_new(rt, TR_F32, TR_SHAPE(c->shape[0], c->shape[1], c->shape[2]));
-    status = submit_product(rt, &part, a, b);
+    const tr_tensor part = tr_new(op->rt, TR_F32, TR_SHAPE(c->shape[0], c->shape[1], c->shape[2]));
+    status = submit_product(op, &part, a, b);
     if (status == TR_OK)
         status =
-            tr_submit(rt, &(tr_task){.kernel = &add_kernel, TR_ARGS(tr_inout(c), tr_in(&part))});
-    return first_error(status, tr_scope_end(rt));
+            submit_task(op, &(tr_task){.kernel = &add_kernel, TR_ARGS(tr_inout(c), tr_in(&part))});
+    return first_error(status, tr_scope_end(op->rt));
 }
 
 /* c is at most one tile in each matrix. */
-static tr_status submit_tile(tr_runtime *rt, tr_tensor c, tr_tensor a, tr_tensor b,
+static tr_status submit_tile(const op_call *op, tr_tensor c, tr_tensor a, tr_tensor b,
                              const tr_gemm_options *options) {
     if (a.shape[2] == 0 && !options->accumulate)
-        return tr_submit(rt, &(tr_task){.kernel = &zero_kernel, TR_ARGS(tr_out(&c))});
+        return submit_task(op, &(tr_task){.kernel = &zero_kernel, TR_ARGS(tr_out(&c))});
     tr_status status = TR_OK;
     for (int64_t depth = 0; depth < a.shape[2] && status == TR_OK; depth += options->k_per_task) {
         const tr_tensor a_part = part_of(a, 2, depth, options->k_per_task);
         const tr_tensor b_part = part_of(b, 1, depth, options->k_per_task);
         status = depth == 0 && !options->accumulate
-                     ? submit_product(rt, &c, &a_part, &b_part)
-                     : submit_added_product(rt, &c, &a_part, &b_part);
+                     ? submit_product(op, &c, &a_part, &b_part)
+                     : submit_added_product(op, &c, &a_part, &b_part);
     }
     return status;
 }
 
-static tr_status submit_tiles(tr_runtime *rt, tr_tensor c, tr_tensor a, tr_tensor b,
+static tr_status submit_tiles(const op_call *op, tr_tensor c, tr_tensor a, tr_tensor b,
                               const tr_gemm_options *options) {
     tr_status status = TR_OK;
     for (int64_t row = 0; row < c.shape[1]; row += CUBE_TILE) {
         const tr_tensor c_rows = part_of(c, 1, row, CUBE_TILE);
         const tr_tensor a_rows = part_of(a, 1, row, CUBE_TILE);
         for (int64_t col = 0; col < c.shape[2] && status == TR_OK; col += CUBE_TILE)
-            status = submit_tile(rt, part_of(c_rows, 2, col, CUBE_TILE), a_rows,
+            status = submit_tile(op, part_of(c_rows, 2, col, CUBE_TILE), a_rows,
                                  part_of(b, 2, col, CUBE_TILE), options);
     }
     return status;
@@ -127,45 +128,45 @@ static tr_tensor batched(tr_tensor t, int64_t batch) {
     return t;
 }
 
-static tr_status check_matrices(tr_runtime *rt, const char *name, const tr_tensor *t, int64_t batch,
-                                int64_t rows, int64_t cols) {
-    return check_tensor(rt, op, name, t, FLOATS,
+static tr_status check_matrices(const op_call *op, const char *name, const tr_tensor *t,
+                                int64_t batch, int64_t rows, int64_t cols) {
+    return check_tensor(op, name, t, FLOATS,
                         t->rank == 2 ? TR_SHAPE(rows, cols) : TR_SHAPE(batch, rows, cols));
 }
 
-static tr_status check(tr_runtime *rt, const tr_tensor *c, const tr_tensor *a, const tr_tensor *b,
-                       const tr_gemm_options *options) {
+static tr_status check(const op_call *op, const tr_tensor *c, const tr_tensor *a,
+                       const tr_tensor *b, const tr_gemm_options *options) {
     if (!c || !a || !b)
-        return tr_refuse(rt, TR_ERR_ARGUMENT, "%s: a tensor is NULL", op);
+        return refuse_call(op, "a tensor is NULL");
     const tr_tensor whole = batched(*c, 1);
     const int64_t batch = whole.shape[0], m = whole.shape[1], n = whole.shape[2];
-    if (check_matrices(rt, "c", c, ANY_SIZE, ANY_SIZE, ANY_SIZE) ||
-        check_matrices(rt, "a", a, batch, m, ANY_SIZE) ||
-        check_matrices(rt, "b", b, batch, a->shape[a->rank - 1], n) ||
-        check_output(rt, op, "c", c, "a", a) || check_output(rt, op, "c", c, "b", b))
+    if (check_matrices(op, "c", c, ANY_SIZE, ANY_SIZE, ANY_SIZE) ||
+        check_matrices(op, "a", a, batch, m, ANY_SIZE) ||
+        check_matrices(op, "b", b, batch, a->shape[a->rank - 1], n) ||
+        check_output(op, "c", c, "a", a) || check_output(op, "c", c, "b", b))
         return TR_ERR_ARGUMENT;
     if (a->dtype != b->dtype)
-        return tr_refuse(rt, TR_ERR_ARGUMENT, "%s: a is %s, but b is %s", op,
-                         tr_dtype_name(a->dtype), tr_dtype_name(b->dtype));
+        return refuse_call(op, "a is %s, but b is %s", tr_dtype_name(a->dtype),
+                           tr_dtype_name(b->dtype));
     if (options->matrices_per_task < 0 || options->k_per_task < 0)
-        return tr_refuse(rt, TR_ERR_ARGUMENT, "%s: matrices_per_task or k_per_task is negative",
-                         op);
+        return refuse_call(op, "matrices_per_task or k_per_task is negative");
     return TR_OK;
 }
 
 /* A task's first operands arrive with nothing to overlap them, so it should have several steps. */
-static int default_matrices_per_task(tr_runtime *rt, const tr_tensor *c, int64_t depth) {
+static int default_matrices_per_task(const op_call *op, const tr_tensor *c, int64_t depth) {
     enum { TASK_WORK = 8 * CUBE_TILE * CUBE_TILE * CUBE_TILE, TASKS_PER_THREAD = 8, MOST = 256 };
     const int64_t work = smaller(c->shape[1], CUBE_TILE) * smaller(c->shape[2], CUBE_TILE) *
                          smaller(depth, TASK_WORK);
-    const int64_t fair_share = c->shape[0] / TASKS_PER_THREAD / larger(tr_get_stats(rt).threads, 1);
+    const int64_t fair_share =
+        c->shape[0] / TASKS_PER_THREAD / larger(tr_get_stats(op->rt).threads, 1);
     return (int)larger(1, smaller(smaller(TASK_WORK / larger(work, 1), fair_share), MOST));
 }
 
-static tr_status submit_gemm(tr_runtime *rt, const tr_tensor *c, const tr_tensor *a,
+static tr_status submit_gemm(const op_call *op, const tr_tensor *c, const tr_tensor *a,
                              const tr_tensor *b, const tr_gemm_options *options) {
     tr_gemm_options chosen = options ? *options : (tr_gemm_options){0};
-    tr_status status = check(rt, c, a, b, &chosen);
+    tr_status status = check(op, c, a, b, &chosen);
     if (status != TR_OK || tr_element_count(c) == 0)
         return status;
 
@@ -175,22 +176,23 @@ static tr_status submit_gemm(tr_runtime *rt, const tr_tensor *c, const tr_tensor
     if (!chosen.k_per_task || chosen.k_per_task > all_a.shape[2])
         chosen.k_per_task = all_a.shape[2];
     if (!chosen.matrices_per_task)
-        chosen.matrices_per_task = default_matrices_per_task(rt, &all_c, chosen.k_per_task);
+        chosen.matrices_per_task = default_matrices_per_task(op, &all_c, chosen.k_per_task);
 
     const int64_t step = chosen.matrices_per_task;
     for (int64_t i = 0; i < batch && status == TR_OK; i += step)
-        status = submit_tiles(rt, part_of(all_c, 0, i, step), part_of(all_a, 0, i, step),
+        status = submit_tiles(op, part_of(all_c, 0, i, step), part_of(all_a, 0, i, step),
                               part_of(all_b, 0, i, step), &chosen);
     return status;
 }
 
-tr_status tr_gemm(tr_runtime *rt, const tr_tensor *c, const tr_tensor *a, const tr_tensor *b,
-                  const tr_gemm_options *options) {
+tr_status tr_gemm_at(tr_runtime *rt, const tr_tensor *c, const tr_tensor *a, const tr_tensor *b,
+                     const tr_gemm_options *options, const char *site) {
+    const op_call *op = &(op_call){rt, "tr_gemm", site};
     /* Its tasks rely on inferred edges, even if the caller's scope is manual. */
-    tr_status status = tr_scope_begin(rt);
+    tr_status status = begin_scope(op);
     if (status == TR_OK) {
-        status = submit_gemm(rt, c, a, b, options);
-        status = first_error(status, tr_scope_end(rt));
+        status = submit_gemm(op, c, a, b, options);
+        status = first_error(status, tr_scope_end(op->rt));
     }
-    return spoil_if_failed(rt, status, c);
+    return spoil_if_failed(op, status, c);
 }
