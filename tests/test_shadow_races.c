@@ -6,13 +6,13 @@
 
 #define assert_race_if(is_racy) ((is_racy) ? assert_reported("race in kernel") : assert_clean())
 
-/* Runs a block on each chip and seed, with and without the fault. */
-#define FOR_TWINS(is_racy) FOR_RUNS for (int is_racy = 0; (is_racy) < 2; (is_racy)++)
+/* Runs a block on each chip and seed, with `is_racy` as 0 and 1. */
+#define FOR_TWINS FOR_RUNS for (int is_racy = 0; is_racy < 2; is_racy++)
 
 /* ---- Blocks ---- */
 
 TEST(blocks_that_share_bytes_race) {
-    FOR_TWINS(is_racy) {
+    FOR_TWINS {
         const tr_tensor x = wrapped_matrix(0), y = wrapped_matrix(1);
         SUBMIT(act, .blocks = 2,
                TR_ARGS(tr_in(&x), tr_out(&y),
@@ -33,7 +33,7 @@ TEST(blocks_that_share_bytes_race) {
 }
 
 TEST(each_barrier_orders_only_its_own_round) {
-    FOR_TWINS(is_racy) {
+    FOR_TWINS {
         const tr_tensor x = wrapped_matrix(0);
         SUBMIT(act, .blocks = 8, .sync_start = true,
                TR_ARGS(tr_inout(&x),
@@ -56,7 +56,7 @@ TEST(a_missing_barrier_on_a_new_tensor_says_race_whoever_goes_first) {
 }
 
 TEST(atomic_adds_commute_only_with_each_other) {
-    FOR_TWINS(is_racy) {
+    FOR_TWINS {
         const tr_tensor x = wrapped_matrix(0);
         SUBMIT(act, .blocks = 100,
                TR_ARGS(tr_inout(&x),
@@ -100,7 +100,7 @@ static void pop_and_load(tr_ctx *k) {
 TEST(a_pop_is_ordered_after_its_own_push) {
     static const tr_kernel cube = {.name = "sender", .fn = store_and_push, .core = TR_CUBE};
     static const tr_kernel vector = {.name = "receiver", .fn = pop_and_load};
-    FOR_TWINS(is_racy) {
+    FOR_TWINS {
         const tr_tensor x = wrapped_matrix(0), y = wrapped_matrix(1);
         assert_ok(tr_submit(rt, &(tr_task){TR_MIX(&cube, &vector), .blocks = 4,
                                            TR_ARGS(tr_in(&x), tr_inout(&y), tr_i64(is_racy))}));
@@ -134,7 +134,7 @@ static tr_task_id submit_chain(tr_task_id after, int length) {
 }
 
 TEST(a_manual_scope_needs_its_edges) {
-    FOR_TWINS(is_racy) {
+    FOR_TWINS {
         const tr_tensor x = wrapped_matrix(0);
         assert_ok(tr_scope_begin_manual(rt));
         const tr_task_id writer = submit_store(tr_out(&x));
@@ -147,7 +147,7 @@ TEST(a_manual_scope_needs_its_edges) {
 }
 
 TEST(a_recorded_manual_scope_needs_them_too) {
-    FOR_TWINS(is_racy) {
+    FOR_TWINS {
         const tr_tensor x = wrapped_matrix(0);
         tr_graph *graph;
         assert_ok(tr_record_begin(rt, NULL, 0));
@@ -163,7 +163,7 @@ TEST(a_recorded_manual_scope_needs_them_too) {
 }
 
 TEST(nodep_races_with_ordinary_tasks_on_either_side) {
-    FOR_TWINS(is_racy) {
+    FOR_TWINS {
         const tr_tensor x = wrapped_matrix(0);
         const tr_task_id writer = submit_store(tr_out(&x));
         submit_load(tr_nodep(&x), submit_chain(is_racy ? 0 : writer, 100));
@@ -175,7 +175,7 @@ TEST(nodep_races_with_ordinary_tasks_on_either_side) {
 }
 
 TEST(a_wait_learns_only_the_notifies_that_it_needs) {
-    FOR_TWINS(is_racy) {
+    FOR_TWINS {
         const tr_tensor x = wrapped_matrix(0);
         int32_t rows_done = 0;
         SUBMIT(act, TR_ARGS(tr_out(&x), SCRIPT({ROW(STORE, 0, 0)}, {SEND(&rows_done)},
@@ -187,7 +187,7 @@ TEST(a_wait_learns_only_the_notifies_that_it_needs) {
 }
 
 TEST(the_submitter_orders_what_it_has_waited_for) {
-    FOR_TWINS(is_racy) {
+    FOR_TWINS {
         const tr_tensor x = wrapped_matrix(0);
         int32_t gate;
         closed_gate(&gate); /* so that the runtime is never empty */
@@ -200,7 +200,7 @@ TEST(the_submitter_orders_what_it_has_waited_for) {
 }
 
 TEST(a_raise_passes_on_what_the_submitter_has_waited_for) {
-    FOR_TWINS(is_racy) {
+    FOR_TWINS {
         const tr_tensor x = wrapped_matrix(0);
         int32_t go = 0;
         SUBMIT(act, TR_ARGS(tr_nodep(&x), SCRIPT({SEND(&go)}, {WAIT(&go, 2)}, {ALL(LOAD, 0)})));
@@ -273,7 +273,7 @@ TEST(scalar_stores_into_one_line_are_reported) {
 /* ---- Plain pointers ---- */
 
 TEST(plain_tasks_get_a_warning_and_plain_blocks_none) {
-    FOR_TWINS(is_racy) {
+    FOR_TWINS {
         const tr_tensor x = wrapped_matrix(0);
         tr_task_id writer = 0;
         assert_ok(tr_scope_begin_manual(rt));

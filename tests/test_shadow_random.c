@@ -96,7 +96,7 @@ static void plan_step(planned_task *t, int block, int index, int signal, int *la
 static void plan_kernels(planned_task *t) {
     const int steps = between(0, MOST_OWN_STEPS), first_signal = plan.signal_count;
     const int barrier_at = t->blocks > 1 && one_in(2) ? below(steps + 1) : -1;
-    int last[MOST_BLOCKS];
+    int last[MOST_BLOCKS] = {0};
     plan.signal_count += t->blocks;
     for (int block = 0; block < t->blocks; block++)
         last[block] = t->start;
@@ -111,16 +111,29 @@ static void plan_kernels(planned_task *t) {
             last[block] = t->events[block][i] = barrier;
         }
     }
-    t->end = add_event((step){END});
+    t->end = add_event((step){.kind = END});
     for (int block = 0; block < t->blocks; block++)
         add_edge(last[block], t->end);
+}
+
+static void plan_start(planned_task *t, int submitter) {
+    t->start = add_event((step){.kind = END});
+    add_edge(submitter, t->start);
+    for (int i = 0; i < 2; i++) {
+        t->edge[i] = t > plan.tasks && one_in(2) ? below(t - plan.tasks) : -1;
+        if (t->edge[i] >= 0)
+            add_edge(plan.tasks[t->edge[i]].end, t->start);
+    }
+    for (const planned_task *other = plan.tasks; other < t; other++)
+        if (has_inferred_edge(other, t))
+            add_edge(other->end, t->start);
 }
 
 static void plan_program(void) {
     memset(&plan, 0, sizeof plan);
     const step all = {BOX(END, 0, 0, PICK(2, 4, ROWS), 0, PICK(4, COLS))};
     const int wait_odds = PICK(0, 2, 8);
-    int submitter = add_event((step){END}), scope = 0;
+    int submitter = add_event((step){.kind = END}), scope = 0;
     for (const int wanted = between(2, MOST_TASKS); plan.task_count < wanted; plan.task_count++) {
         const int earlier = plan.task_count;
         planned_task *t = &plan.tasks[earlier];
@@ -131,18 +144,12 @@ static void plan_program(void) {
                             .declared = one_in(2) ? all : random_box(END, &all),
                             .awaited = earlier && one_in(wait_odds) ? below(earlier) : -1};
         if (t->awaited >= 0) {
-            const int wait = add_event((step){END});
+            const int wait = add_event((step){.kind = END});
             add_edge(submitter, wait);
             add_edge(plan.tasks[t->awaited].end, wait);
             submitter = wait;
         }
-        add_edge(submitter, t->start = add_event((step){END}));
-        for (int i = 0; i < 2; i++)
-            if ((t->edge[i] = earlier && one_in(2) ? below(earlier) : -1) >= 0)
-                add_edge(plan.tasks[t->edge[i]].end, t->start);
-        for (const planned_task *other = plan.tasks; other < t; other++)
-            if (has_inferred_edge(other, t))
-                add_edge(other->end, t->start);
+        plan_start(t, submitter);
         plan_kernels(t);
     }
 }
