@@ -13,9 +13,11 @@ _Static_assert(TR_MAX_ARGS <= 64, "an argument is a bit");
 static inline arg_mask arg_bit(int index) { return (arg_mask)1 << index; }
 static inline int first_arg(arg_mask mask) { return __builtin_ctzll(mask); }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares `index` */
 #define FOR_ARGS(index, mask)                                                                      \
     for (arg_mask rest = (mask), index = 0; rest && ((index) = (arg_mask)first_arg(rest), true);   \
          rest &= rest - 1)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* A call's tensor arguments by kind, leaving out the empty ones. */
 typedef struct declaration {
