@@ -52,7 +52,8 @@ static inline tr_tensor random_tensor(tr_dtype dtype, tr_shape shape) {
     for (int d = 0; d < shape.rank; d++)
         count *= shape.dim[d];
     assert_true(allocation_count < COUNT_OF(allocations));
-    char *data = malloc((size_t)(count ? count * tr_dtype_size(dtype) : 1));
+    const size_t bytes = (size_t)(count * tr_dtype_size(dtype));
+    char *data = malloc(bytes ? bytes : 1);
     assert_non_null(data);
     allocations[allocation_count++] = data;
     for (int64_t i = 0; i < count; i++)

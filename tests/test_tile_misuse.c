@@ -14,7 +14,8 @@ static tr_tile *ones(tr_ctx *k, tr_buffer buffer, tr_dtype dtype, int64_t rows, 
 }
 
 static bool is_on(const char *platform) {
-    return strcmp(getenv("TILERUN_PLATFORM"), platform) == 0;
+    const char *name = getenv("TILERUN_PLATFORM");
+    return name && strcmp(name, platform) == 0;
 }
 
 #define UB(rows, cols) ones(k, TR_UB, TR_F32, rows, cols)

@@ -29,8 +29,10 @@ static double often_tied(tr_dtype dtype) {
                                       : random_number());
 }
 
+static int64_t cols_per_pair(tr_dtype dtype) { return dtype == TR_F32 ? 2 : 4; }
+
 static tr_tensor room_for(tr_dtype dtype, int64_t rows, int64_t pairs) {
-    return random_tensor(dtype, TR_SHAPE(rows, pairs * 8 / tr_dtype_size(dtype)));
+    return random_tensor(dtype, TR_SHAPE(rows, pairs * cols_per_pair(dtype)));
 }
 
 static void expect_pairs(const tr_tensor *t, int64_t row, const pair *wanted, int64_t count) {
@@ -38,7 +40,7 @@ static void expect_pairs(const tr_tensor *t, int64_t row, const pair *wanted, in
     for (int64_t p = 0; p < count; p++, actual += 8) {
         uint32_t words[2];
         memcpy(words, actual, sizeof words);
-        expect_element("pair", t, row, p * 8 / tr_dtype_size(t->dtype), wanted[p].value, 0);
+        expect_element("pair", t, row, p * cols_per_pair(t->dtype), wanted[p].value, 0);
         assert_int_equal(words[1], wanted[p].index);
         assert_true(t->dtype == TR_F32 || words[0] <= UINT16_MAX);
     }
@@ -90,7 +92,7 @@ static void runs_merge_in_fours(void **state) {
     for (int round = 0; round < 18; round++) {
         const tr_dtype dtype = round % 2 ? TR_F32 : TR_F16;
         const int run_cols = 64 * (1 + round % 3);
-        const int64_t run = run_cols * tr_dtype_size(dtype) / 8,
+        const int64_t run = run_cols / cols_per_pair(dtype),
                       count = 4 * run * (1 + random_below(2));
         trial t = {do_merge_runs,
                    room_for(dtype, 1, count),
@@ -114,7 +116,7 @@ static void lists_merge_and_keep_the_largest(void **state) {
     for (int round = 0; round < 60; round++) {
         const tr_dtype dtype = round % 2 ? TR_F32 : TR_F16;
         const int64_t room = round % 5 ? 160 : 48;
-        trial t = {.step = do_merge, .tile_cols = room * 8 / tr_dtype_size(dtype)};
+        trial t = {.step = do_merge, .tile_cols = room * cols_per_pair(dtype)};
         pair pairs[MOST_PAIRS];
         int64_t total = 0;
         for (int list = 0; list < 2 + round % 3; list++) {

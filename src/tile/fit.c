@@ -23,7 +23,7 @@ static void end_loan(tr_ctx *k, decoded *d, int i) {
 }
 
 void fit_store_add(tr_ctx *k, const tr_instruction *in, decoded *d) {
-    if ((uintptr_t)d->operands[0].data % (uintptr_t)tr_dtype_size(d->operands[0].dtype))
+    if ((uintptr_t)d->operands[0].data & (uintptr_t)(tr_dtype_size(d->operands[0].dtype) - 1))
         refuse(k, in, "the tensor's elements are misaligned, so adding cannot be atomic");
 }
 

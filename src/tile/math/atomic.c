@@ -4,11 +4,10 @@
 
 enum { WORD_BYTES = 8 };
 
-/* Adds `bytes` of elements to those at the start of `sum`, a private copy. */
-static uint64_t sum_of(uint64_t sum, const char *addends, tr_dtype dtype, int64_t bytes) {
+/* Adds `count` elements to those in the low bytes of `sum`. */
+static uint64_t sum_of(uint64_t sum, const char *addends, tr_dtype dtype, int64_t count) {
     char elements[VECTOR_BYTES];
     memcpy(elements, &sum, sizeof sum);
-    const int64_t count = bytes / tr_dtype_size(dtype);
     if (dtype == TR_F32 && count == 2) { /* the usual case, spared the slow partial vectors */
         float a[2], b[2];
         memcpy(a, elements, sizeof a);
@@ -30,14 +29,15 @@ static uint64_t sum_of(uint64_t sum, const char *addends, tr_dtype dtype, int64_
     do {                                                                                           \
         type seen = __atomic_load_n((type *)to, __ATOMIC_RELAXED);                                 \
         while (!__atomic_compare_exchange_n((type *)to, &seen,                                     \
-                                            (type)sum_of(seen, addends, dtype, sizeof seen), true, \
+                                            (type)sum_of(seen, addends, dtype, count), true,       \
                                             __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {                 \
         }                                                                                          \
     } while (0)
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "sum_of takes the low bytes of a word");
 
-static void add_bytes(void *to, const char *addends, tr_dtype dtype, int64_t bytes) {
+static void add_elements(void *to, const char *addends, tr_dtype dtype, int64_t count) {
+    const int64_t bytes = count * tr_dtype_size(dtype);
     if (bytes == 8)
         ADD_AS(uint64_t);
     else if (bytes == 4)
@@ -56,7 +56,7 @@ MATH(add_atomically) {
         MATH_NAME(convert)((const matrix[]){from, operands[1]}, workspace);
     }
     /* A swap costs the same for a whole word, where a vector has lanes for all its elements. */
-    const int64_t size = tr_dtype_size(to.dtype), per_word = WORD_BYTES / size;
+    const int64_t per_word = WORD_BYTES >> __builtin_ctzll(tr_dtype_size(to.dtype));
     const bool by_words = to.col_stride == 1 && from.col_stride == 1 && per_word <= LANES;
     for (int64_t row = 0; row < to.rows; row++) {
         for (int64_t col = 0, count; col < to.cols; col += count) {
@@ -64,7 +64,7 @@ MATH(add_atomically) {
             const bool is_word =
                 by_words && (uintptr_t)target % WORD_BYTES == 0 && col + per_word <= to.cols;
             count = is_word ? per_word : 1;
-            add_bytes(target, matrix_at(&from, row, col), to.dtype, count * size);
+            add_elements(target, matrix_at(&from, row, col), to.dtype, count);
         }
     }
 }
