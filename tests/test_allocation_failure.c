@@ -4,6 +4,7 @@
  * The scenarios check no status until the end, as a hurried user would not. */
 #include "harness.h"
 
+#include <tilerun/sync.h>
 #include <tilerun/tile.h>
 
 #include <errno.h>
@@ -180,6 +181,25 @@ static void tile_buffers(void) {
     step(matrix, true, 0);
 }
 
+/* Enough flags, regions and cached stores for each of the checker's lists to grow. */
+static void use_pipes(tr_ctx *k) {
+    const tr_tensor *scratch = tr_arg_tensor(k, 0);
+    tr_tile *x = tr_tile_place(k, TR_UB, TR_F32, 1, 128, TR_ROW_MAJOR, 0);
+    for (int i = 0; i < 64; i += 2) {
+        tr_set(k, x, 0, i, 1);
+        tr_store_scalar(k, scratch, 0, i, 1);
+    }
+    tr_set_flag(k, TR_PIPE_S, TR_PIPE_V, 0);
+    tr_wait_flag(k, TR_PIPE_S, TR_PIPE_V, 0);
+    tr_flush_all(k);
+}
+
+static void checked_pipes(void) {
+    static float scratch[64];
+    tr_submit(rt, &(tr_task){.kernel = &(tr_kernel){.fn = use_pipes, .manual_sync = true},
+                             TR_ARGS(tr_out(REF(tr_wrap(scratch, TR_F32, TR_SHAPE(64)))))});
+}
+
 static void reads_and_writes(void) {
     for (int i = 0; i < 4; i++) {
         int32_t seen[2] = {0};
@@ -292,6 +312,14 @@ static void refuse_each(void (*scenario)(void), tr_status usual, int window) {
     }
 }
 
+TEST(in_the_checker_of_pipes) {
+    const tr_options options = {.platform = "a2a3sim", .clusters = 1};
+    long n = 1;
+    while (run_refusing(n, n, options, checked_pipes, TR_OK))
+        n++;
+    assert_true(n > 4);
+}
+
 TEST(while_opening) { refuse_each(NULL, TR_OK, 5000); }
 TEST(in_a_crowded_window) { refuse_each(crowded_window, TR_OK, 4); }
 TEST(while_adding_segments) { refuse_each(many_segments_of_slots, TR_OK, 4096); }
@@ -304,7 +332,8 @@ TEST(while_reading_and_writing) { refuse_each(reads_and_writes, TR_OK, 4); }
 TEST(while_tasks_fail) { refuse_each(failures, TR_ERR_KERNEL, 4); }
 TEST(while_recording_and_replaying) { refuse_each(record_and_replay, TR_OK, 64); }
 
-RUN_TESTS(CASE(while_opening), CASE(in_a_crowded_window), CASE(while_adding_segments),
-          CASE(among_tiles), CASE(among_layouts), CASE(in_nested_scopes), CASE(while_kernels_block),
-          CASE(while_kernels_make_tiles), CASE(while_reading_and_writing), CASE(while_tasks_fail),
+RUN_TESTS(CASE(in_the_checker_of_pipes), CASE(while_opening), CASE(in_a_crowded_window),
+          CASE(while_adding_segments), CASE(among_tiles), CASE(among_layouts),
+          CASE(in_nested_scopes), CASE(while_kernels_block), CASE(while_kernels_make_tiles),
+          CASE(while_reading_and_writing), CASE(while_tasks_fail),
           CASE(while_recording_and_replaying))
