@@ -120,8 +120,9 @@ static inline void traced_element(tr_ctx *k, tr_opcode opcode, tr_tile *tile,
                                   const tr_tensor *tensor, int64_t row, int64_t col,
                                   const char *site) {
     tr_execute_indexed(k, opcode, tile, NULL, tensor, row, col, 0, 0, site);
-    use u = tile ? use_of_tile(tile, opcode == TR_TGETVAL, opcode == TR_TSETVAL)
-                 : use_of_tensor(tensor, 0, 0, 1, 1, false);
+    use u = opcode == TR_TLOAD_SCALAR
+                ? use_of_tensor(tensor, 0, 0, 1, 1, false)
+                : use_of_tile(tile, opcode == TR_TGETVAL, opcode == TR_TSETVAL);
     u.start += row * u.row_stride + col * u.col_stride;
     u.rows = u.cols = 1;
     record(k, (event){WORK, site, TR_PIPE_S, .use_count = 1, .uses = {u}});

@@ -67,7 +67,7 @@ static void prepare_tiles(tr_ctx *k, tr_tile **tiles) {
 }
 
 static void interpret(tr_ctx *k) {
-    tr_tile *tiles[GROUPS * GROUP_TILES];
+    tr_tile *tiles[GROUPS * GROUP_TILES] = {0};
     prepare_tiles(k, tiles);
     for (const step *s = program.steps; s < program.steps + program.count; s++) {
         if (s->kind == WORK)
