@@ -265,7 +265,56 @@ static void mixture_round(void) {
 
 TEST(mixtures_of_every_kind_of_task) { run_rounds(300, mixture_round); }
 
-RUN_TESTS(CASE(both_chips_are_at_full_size), CASE(one_seed_gives_one_run_and_another_gives_another),
+static void poll_signal(tr_ctx *k) {
+    while (!tr_test(k, tr_arg_ptr(k, 0), TR_GE, 1)) {
+    }
+}
+
+TEST(a_kernel_that_polls_lets_its_raiser_through_or_is_reported) {
+    FOR_CHIPS_AND_SEEDS(8) {
+        OPEN(.platform = platform, .seed = seed, .clusters = 1, .task_window = 4);
+        int32_t signal = 0, value = 0;
+        tr_task_id poller, busy;
+        SUBMIT(poll_signal, TR_ARGS(tr_ptr(&signal)), .id = &poller);
+        for (int i = 0; i < 20; i++)
+            SUBMIT(increment, TR_ARGS(tr_inout(CELL(&value))), TR_AFTER(poller));
+        SUBMIT(nothing, .blocks = 2, .sync_start = seed % 2, .id = &busy);
+        SUBMIT(count, TR_ARGS(tr_ptr(&signal)), TR_AFTER(seed % 2 ? 0 : busy));
+        assert_ok(tr_wait(rt));
+        assert_int_equal(value, 20);
+    }
+    if (!SANITIZED) {
+        SUBMIT(poll_signal, TR_ARGS(tr_ptr(&(int32_t){0})));
+        assert_error(tr_wait(rt), TR_ERR_HANG, "it polls a signal at tests/test_chip.c:");
+    }
+}
+
+TEST(early_and_sync_start_tasks_make_way_for_a_raiser) {
+    static const tr_kernel waiter = {.name = "hold", .fn = hold, .core = TR_CUBE};
+    static const tr_kernel successor = {.name = "nothing", .fn = nothing, .core = TR_CUBE};
+    static const tr_kernel raiser = {.name = "count", .fn = count, .core = TR_CUBE};
+    FOR_CHIPS_AND_SEEDS(8) {
+        OPEN(.platform = platform, .seed = seed, .clusters = 4);
+        int32_t gate = 0;
+        tr_task_id marked;
+        assert_ok(tr_submit(rt, &(tr_task){.kernel = &waiter,
+                                           TR_ARGS(tr_ptr(&gate)),
+                                           .early_dispatch = true,
+                                           .id = &marked}));
+        for (int i = 0; i < 30; i++)
+            assert_ok(tr_submit(rt, &(tr_task){.kernel = &successor, TR_AFTER(marked)}));
+        assert_ok(tr_submit(rt, &(tr_task){.kernel = &successor, .blocks = 4, .sync_start = true}));
+        assert_ok(tr_submit(rt, &(tr_task){.kernel = &raiser,
+                                           TR_ARGS(tr_ptr(&gate)),
+                                           .blocks = 1 + (int)seed % 2,
+                                           .sync_start = true}));
+        assert_ok(tr_wait(rt));
+    }
+}
+
+RUN_TESTS(CASE(a_kernel_that_polls_lets_its_raiser_through_or_is_reported),
+          CASE(early_and_sync_start_tasks_make_way_for_a_raiser), CASE(both_chips_are_at_full_size),
+          CASE(one_seed_gives_one_run_and_another_gives_another),
           CASE(time_passes_only_inside_calls_and_shows_parallelism),
           CASE(gangs_released_by_two_producers_at_once_run_each_block_once),
           CASE(a_status_overwritten_between_polls_loses_no_completion),

@@ -126,17 +126,24 @@ static void a_crash_names_the_kernel_core_and_seed(void **state) {
     expect("run -p a5sim --seed 17 \"$SELF\" crash", 128 + SIGKILL, "), seed 17\n");
 }
 
+static void an_error_that_the_program_ignores_is_shown(void **state) {
+    (void)state;
+    expect("run -p a5sim \"$SELF\" ignore", 0, "never asked tr_wait for: kernel \"quitter\"");
+    expect("run -p a5sim --seeds 3 \"$SELF\" ignore", 1, "--seed 0 --");
+}
+
+static void quit(tr_ctx *k) { tr_fail(k, "no"); }
+
 /* SIGKILL stands for any crash, and leaves no core file or sanitizer report. */
 static void crash(tr_ctx *k) {
     (void)k;
     raise(SIGKILL);
 }
 
-static int crash_in_a_kernel(void) {
-    static const tr_kernel crasher = {.name = "crasher", .fn = crash, .core = TR_CUBE};
+static int submit_and_close(tr_kernel kernel) {
     tr_runtime *rt;
     if (tr_open(NULL, &rt) == TR_OK)
-        tr_submit(rt, &(tr_task){.kernel = &crasher});
+        tr_submit(rt, &(tr_task){.kernel = &kernel});
     tr_close(rt);
     return 0;
 }
@@ -157,7 +164,9 @@ int main(int argc, char **argv) {
     if (argc > 1 && strcmp(argv[1], "open") == 0)
         return open_a_runtime();
     if (argc > 1 && strcmp(argv[1], "crash") == 0)
-        return crash_in_a_kernel();
+        return submit_and_close((tr_kernel){.name = "crasher", .fn = crash, .core = TR_CUBE});
+    if (argc > 1 && strcmp(argv[1], "ignore") == 0)
+        return submit_and_close((tr_kernel){.name = "quitter", .fn = quit});
     const char *seed = getenv("TILERUN_SEED");
     if (argc > 2 && seed && strcmp(argv[1], "fail-on-seed") == 0)
         return open_a_runtime() || strcmp(seed, argv[2]) == 0;
@@ -178,6 +187,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_simulated_run_ends_with_its_summary),
         cmocka_unit_test(seeds_are_tried_until_one_fails),
         cmocka_unit_test(a_crash_names_the_kernel_core_and_seed),
+        cmocka_unit_test(an_error_that_the_program_ignores_is_shown),
         cmocka_unit_test(mistakes_are_named),
         cmocka_unit_test(bad_values_are_refused),
     };

@@ -207,7 +207,8 @@ TEST(misuse_of_a_fifo_is_named) {
         assert_error(exchange(2, 2, 1, small), TR_ERR_KERNEL, "credits left over");
         assert_message("2 pushed, 2 popped and 1 freed");
         assert_error(exchange(1, 0, 0, small), TR_ERR_KERNEL, "1 pushed, 0 popped");
-        assert_error(exchange(1, 2, 2, small), TR_ERR_HANG, "count on a FIFO to be > 1; it is 1");
+        assert_error(exchange(1, 2, 2, small), TR_ERR_HANG,
+                     "a slot of it: for its count to be > 1; it is 1");
         assert_error(exchange(3, 3, 3, small), TR_ERR_HANG, "kernel \"push_some\"");
         assert_error(exchange(1, 1, 2, small), TR_ERR_KERNEL, "no popped slot to free");
         assert_error(exchange(1, 1, 1, deeper), TR_ERR_KERNEL, "described otherwise");
@@ -228,6 +229,23 @@ static void mixture_round(void) {
 
 TEST(mixtures_of_every_kind_of_task_on_cpu) { run_rounds(60, mixture_round); }
 
-RUN_TESTS(CASE(a_kernel_knows_its_block_lane_and_task), CASE(a_bad_mix_is_refused),
+TEST(a_failed_kernel_frees_its_partner_and_no_one_else) {
+    FOR_ALL_PLATFORMS_AND_SEEDS(5) {
+        OPEN(.platform = platform, .seed = seed);
+        int32_t gate, ran = 0;
+        tr_task_id failed, unrelated = closed_gate(&gate);
+        SUBMIT(increment, TR_ARGS(tr_inout(CELL(&ran))), TR_AFTER(unrelated));
+        assert_ok(SUBMIT_MIX(TR_MIX(CUBE(pop_and_free_some), VECTOR(give_up)), .blocks = 3,
+                             .id = &failed,
+                             TR_ARGS(tr_i64(0), tr_i64(1), tr_i64(1), tr_struct(&small))));
+        assert_error(tr_wait_task(rt, failed), TR_ERR_KERNEL, "gave up");
+        tr_raise(rt, &gate, TR_SET, 1);
+        assert_error(tr_wait(rt), TR_ERR_KERNEL, "gave up");
+        assert_int_equal(ran, 1);
+    }
+}
+
+RUN_TESTS(CASE(a_failed_kernel_frees_its_partner_and_no_one_else),
+          CASE(a_kernel_knows_its_block_lane_and_task), CASE(a_bad_mix_is_refused),
           CASE(tiles_arrive_in_order_at_every_depth), CASE(a_mix_task_can_be_replayed),
           CASE(misuse_of_a_fifo_is_named), RANDOM_CASE(mixtures_of_every_kind_of_task_on_cpu))

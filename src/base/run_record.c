@@ -45,7 +45,13 @@ void run_record_enter(run_record *r, const char *kernel, const char *site, const
     r->in_kernel = true;
 }
 
-void run_record_close(run_record *r, const char *summary) {
+void run_record_update(run_record *r, const char *summary) {
+    copy_text(r->summary, sizeof r->summary, summary);
+}
+
+void run_record_close(run_record *r, const char *summary, bool lost_an_error) {
+    r->summary[0] = '\0';
+    r->lost_an_error |= lost_an_error;
     munmap(r, sizeof *r);
     int file = open_file(O_WRONLY | O_APPEND);
     if (file < 0)

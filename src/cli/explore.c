@@ -66,7 +66,7 @@ typedef struct outcome {
     bool was_simulated;
 } outcome;
 
-static outcome run_once(char *const *argv, bool always_summarise) {
+static outcome run_once(char *const *argv, bool is_exploring, bool is_last) {
     FILE *file = new_record();
     if (!file) {
         perror("tilerun run");
@@ -80,8 +80,13 @@ static outcome run_once(char *const *argv, bool always_summarise) {
                 "\n",
                 record.kernel, record.core, record.site, record.seed);
     result.was_simulated = record.was_opened;
-    for (char line[1024]; (always_summarise || result.status) && fgets(line, sizeof line, file);)
-        fputs(line, stderr);
+    if (is_exploring && result.status == 0 && record.lost_an_error)
+        result.status = EXIT_FAILURE;
+    if (is_last || result.status != 0) {
+        for (char line[1024]; fgets(line, sizeof line, file);)
+            fputs(line, stderr);
+        fprintf(stderr, "%.*s", (int)sizeof record.summary, record.summary);
+    }
     fclose(file);
     return result;
 }
@@ -94,7 +99,7 @@ int explore(char *const *argv, uint64_t seeds) {
         snprintf(seed, sizeof seed, "%" PRIu64, first + done);
         if (seeds > 0)
             setenv("TILERUN_SEED", seed, true);
-        outcome result = run_once(argv, done + 1 >= seeds);
+        outcome result = run_once(argv, seeds > 0, done + 1 >= seeds);
         if (result.status != 0 && result.was_simulated)
             print_replay(argv, first + done);
         if (result.status != 0)

@@ -141,9 +141,15 @@ void context_describe(const tr_ctx *k, message *m) {
 }
 
 void context_fail(tr_ctx *k, tr_status status, const message *m) {
-    graph_report_run(k->executor->rt, status, m);
+    tr_runtime *rt = k->executor->rt;
+    graph_report_run(rt, status, m);
+    bool is_first = !task_has_failed(k->task);
     task_fail(k->task);
-    signal_break_barrier(k);
+    /* The task's other kernels may be waiting for this one, at a barrier, a FIFO or a signal. */
+    tr_ctx *others =
+        is_first && k->call->blocks > 1 ? signal_table_cancel(&rt->signals, k->task) : NULL;
+    if (others)
+        rt->platform->resume(rt->platform, k->executor, others);
 }
 
 PRINTF_LIKE(3, 0)

@@ -39,8 +39,10 @@ void graph_destroy(tr_runtime *rt) {
         recorder_discard(rt);
     if (rt->platform) {
         /* Kernels use this memory until they end, so a timeout is no reason to go on. */
-        while (tr_wait(rt) == TR_ERR_TIMEOUT) {
+        tr_status status;
+        while ((status = tr_wait(rt)) == TR_ERR_TIMEOUT) {
         }
+        rt->closed_on_error = status != TR_OK;
         rt->platform->close(rt->platform);
     }
     if (rt->direct.context)

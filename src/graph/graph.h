@@ -37,6 +37,7 @@ struct tr_runtime {
     tr_graph *graphs;
     message last_message; /* from the last tr_wait, or from a wait that timed out */
     bool timed_out;
+    bool closed_on_error; /* that no tr_wait of the program's had returned */
     message summary;
 
     alignas(TR_CACHE_LINE) first_error error;

@@ -58,15 +58,24 @@ static void add_waiter(signal_bucket *bucket, tr_ctx *k) {
     (*heap_link)->next = next_heap;
 }
 
-/* Prepends to *taken the waiters whose wait is over, or all of them, and returns the rest. */
-static tr_ctx *take_from_heap(tr_ctx *top, bool all, tr_ctx **taken) {
+/* Which waiters to take from the table. */
+typedef struct selection {
+    const int32_t *signal; /* those on this signal, or on any */
+    bool cancels;          /* all of them, and not just those whose wait is over */
+    const task *task;      /* ... of this task, or of any */
+} selection;
+
+/* Prepends the selected waiters to *taken, and returns the rest. */
+static tr_ctx *take_from_heap(tr_ctx *top, selection which, tr_ctx **taken) {
     int32_t now = signal_value(top->wait.signal);
     int64_t reached = waits_for_fall(top) ? -(int64_t)now : now;
-    tr_ctx *passed_over = NULL; /* waits for == or != */
-    while (top && (all || threshold(top) <= reached)) {
+    tr_ctx *passed_over = NULL;
+    while (top && (which.cancels || threshold(top) <= reached)) {
         tr_ctx *k = top;
         top = merged(k->below[0], k->below[1]);
-        if (all || COMPARE(now, k->wait.compare, k->wait.value)) {
+        if (which.cancels ? !which.task || k->task == which.task
+                          : COMPARE(now, k->wait.compare, k->wait.value)) {
+            k->cancelled = which.cancels;
             k->next = *taken;
             *taken = k;
         } else {
@@ -81,23 +90,23 @@ bool signal_table_park(signal_table *table, tr_ctx *k) {
     signal_bucket *bucket = bucket_of(table, k->wait.signal);
     pthread_mutex_lock(&bucket->lock);
     atomic_store_explicit(&bucket->in_use, true, memory_order_seq_cst);
-    bool must_wait = !is_over(k->wait);
+    /* The lock orders this with signal_table_cancel(). */
+    k->cancelled = task_has_failed(k->task);
+    bool must_wait = !k->cancelled && !is_over(k->wait);
     if (must_wait)
         add_waiter(bucket, k);
     pthread_mutex_unlock(&bucket->lock);
     return must_wait;
 }
 
-/* The same for the waiters on one signal, or with NULL on any. */
-static tr_ctx *take_waiters(signal_bucket *bucket, const int32_t *changed, bool all,
-                            tr_ctx *taken) {
-    if (!atomic_load_explicit(&bucket->in_use, memory_order_seq_cst))
+static tr_ctx *take_waiters(signal_bucket *bucket, selection which, tr_ctx *taken) {
+    if (!which.cancels && !atomic_load_explicit(&bucket->in_use, memory_order_seq_cst))
         return taken;
     pthread_mutex_lock(&bucket->lock);
     for (tr_ctx **link = &bucket->heaps; *link;) {
         tr_ctx *next_heap = (*link)->next;
-        if (!changed || (*link)->wait.signal == changed)
-            *link = take_from_heap(*link, all, &taken);
+        if (!which.signal || (*link)->wait.signal == which.signal)
+            *link = take_from_heap(*link, which, &taken);
         if (*link)
             link = &(*link)->next;
         *link = next_heap;
@@ -108,20 +117,19 @@ static tr_ctx *take_waiters(signal_bucket *bucket, const int32_t *changed, bool 
     return taken;
 }
 
-static tr_ctx *take_from_all_buckets(signal_table *table, bool all) {
+static tr_ctx *take_from_all_buckets(signal_table *table, selection which) {
     tr_ctx *taken = NULL;
     for (int i = 0; i < 1 << SIGNAL_BUCKET_BITS; i++)
-        taken = take_waiters(&table->buckets[i], NULL, all, taken);
+        taken = take_waiters(&table->buckets[i], which, taken);
     return taken;
 }
 
-tr_ctx *signal_table_poll(signal_table *table) { return take_from_all_buckets(table, false); }
+tr_ctx *signal_table_poll(signal_table *table) {
+    return take_from_all_buckets(table, (selection){0});
+}
 
-tr_ctx *signal_table_cancel(signal_table *table) {
-    tr_ctx *all = take_from_all_buckets(table, true);
-    for (tr_ctx *k = all; k; k = k->next)
-        k->cancelled = true;
-    return all;
+tr_ctx *signal_table_cancel(signal_table *table, const task *t) {
+    return take_from_all_buckets(table, (selection){.cancels = true, .task = t});
 }
 
 /* By argument where it can be, since an address differs from run to run. */
@@ -148,7 +156,7 @@ void signal_describe_wait(const tr_ctx *k, message *m) {
         return;
     }
     if (k->local.in_fifo)
-        message_add(m, "its partner's count on a FIFO");
+        message_add(m, "its partner to push to a FIFO or free a slot of it: for its count");
     else
         describe_signal(k, k->wait.signal, m);
     message_add(m, " to be %s %d; it is %d", compare_symbol(k->wait.compare), k->wait.value,
@@ -165,7 +173,8 @@ static void update_signal(tr_runtime *rt, executor *from, int32_t *signal, tr_up
         __atomic_fetch_add(signal, value, __ATOMIC_SEQ_CST);
     else
         __atomic_store_n(signal, value, __ATOMIC_SEQ_CST);
-    tr_ctx *woken = take_waiters(bucket_of(&rt->signals, signal), signal, false, NULL);
+    tr_ctx *woken =
+        take_waiters(bucket_of(&rt->signals, signal), (selection){.signal = signal}, NULL);
     if (woken)
         rt->platform->resume(rt->platform, from, woken);
 }
@@ -236,23 +245,12 @@ OFF_PATH void tr_barrier_at(tr_ctx *k, const char *site) {
     gang *g = &k->task->gang;
     announce(k, &g->barriers_passed, SIGNAL_SENDING, site);
     signal_wait next_pass = {&g->barriers_passed, TR_NE, signal_value(&g->barriers_passed), site};
-    /* The read above orders this after any signal_break_barrier() that it saw. */
-    if (!task_has_failed(k->task)) {
-        if (atomic_fetch_add_explicit(&g->arrived, 1, memory_order_acq_rel) + 1 < k->call->blocks) {
-            block_until(k, next_pass);
-        } else {
-            atomic_store_explicit(&g->arrived, 0,
-                                  memory_order_relaxed); /* the update publishes it */
-            update_signal(k->executor->rt, k->executor, &g->barriers_passed, TR_ADD, 1);
-        }
+    if (atomic_fetch_add_explicit(&g->arrived, 1, memory_order_acq_rel) + 1 < k->call->blocks) {
+        block_until(k, next_pass);
+    } else {
+        atomic_store_explicit(&g->arrived, 0, memory_order_relaxed); /* the update publishes it */
+        update_signal(k->executor->rt, k->executor, &g->barriers_passed, TR_ADD, 1);
     }
-    if (task_has_failed(k->task))
-        context_abandon(k);
     k->wait = next_pass;
     announce(k, &g->barriers_passed, SIGNAL_SEEN, site);
-}
-
-void signal_break_barrier(tr_ctx *k) {
-    if (k->call->blocks > 1)
-        update_signal(k->executor->rt, k->executor, &k->task->gang.barriers_passed, TR_ADD, 1);
 }

@@ -28,12 +28,10 @@ void signal_table_init(signal_table *table);
 bool signal_table_park(signal_table *table, tr_ctx *k);
 
 /* Each of these removes contexts and returns them, linked by `next`, for the platform to resume:
- * those whose wait is over, after a plain write to their signal; and all of them, cancelled. */
+ * those whose wait is over, after a plain write to their signal; and those of a task, or with NULL
+ * all, cancelled. */
 tr_ctx *signal_table_poll(signal_table *table);
-tr_ctx *signal_table_cancel(signal_table *table);
-
-/* Sends away the other blocks of a task that has just failed, which could never all meet. */
-void signal_break_barrier(tr_ctx *k);
+tr_ctx *signal_table_cancel(signal_table *table, const task *t);
 
 /* Appends what a blocked kernel waits for. */
 void signal_describe_wait(const tr_ctx *k, message *m);

@@ -7,10 +7,6 @@ static task *newest_watcher(task *slots, uint64_t gate) {
     return watcher ? &slots[watcher - 1] : NULL;
 }
 
-task *task_watchers(task *slots, const task *t) {
-    return newest_watcher(slots, atomic_load_explicit(&t->gate, memory_order_relaxed));
-}
-
 /* The only way to READY and into a queue. A second call does nothing. */
 static void make_ready(task *t, task_list *ready) {
     if (task_state_of(t) != PENDING)

@@ -132,9 +132,6 @@ static inline bool task_borrows_call(const task *t) {
     return !t->owns_call && t->call != (const call *)t->payload;
 }
 
-/* Those that watch an unfinished task, linked by `next`. Only for a platform of one thread. */
-task *task_watchers(task *slots, const task *t);
-
 /* Has a pending task watch its next unfinished predecessor, or makes it ready. */
 void task_advance(task *slots, task *t, task_list *ready);
 

@@ -40,25 +40,43 @@ tr_status graph_refuse_for_timeout(tr_runtime *rt) {
     return graph_refuse(rt, TR_ERR_TIMEOUT, "%s", rt->last_message.text);
 }
 
+static bool is_older(const tr_ctx *a, const tr_ctx *b) {
+    const tr_runtime *rt = a->executor->rt;
+    const ledger_entry *entries = rt->tracker.ledger.entries;
+    if (a->task == b->task)
+        return a->block < b->block;
+    return entries[a->task - rt->ring.slots].id < entries[b->task - rt->ring.slots].id;
+}
+
+/* The list's own order follows addresses, and so differs from run to run. */
+static const tr_ctx *oldest_after(const tr_ctx *list, const tr_ctx *after) {
+    const tr_ctx *oldest = NULL;
+    for (const tr_ctx *k = list; k; k = k->next)
+        if ((!after || is_older(after, k)) && (!oldest || is_older(k, oldest)))
+            oldest = k;
+    return oldest;
+}
+
 /* Fails every blocked kernel, and so every task behind them. */
 static void end_hang(tr_runtime *rt) {
-    tr_ctx *blocked = signal_table_cancel(&rt->signals);
+    tr_ctx *blocked = signal_table_cancel(&rt->signals, NULL);
     if (!blocked) /* another thread's tr_raise took them just now */
         return;
     message m = {0};
     message_add(&m, "hang: the submitter is waiting and no kernel can go on:");
     int count = 0;
-    for (const tr_ctx *k = blocked; k; k = k->next) {
-        if (count++ >= KERNELS_NAMED)
-            continue;
+    for (const tr_ctx *k = blocked; k; k = k->next)
+        count++;
+    const tr_ctx *named = NULL;
+    for (int i = 0; i < MIN(count, KERNELS_NAMED); i++) {
+        named = oldest_after(blocked, named);
         message_add(&m, "\n  ");
-        signal_describe_wait(k, &m);
+        signal_describe_wait(named, &m);
     }
     if (count > KERNELS_NAMED)
         message_add(&m, "\n  and %d more", count - KERNELS_NAMED);
     if (rt->platform->explain_stall)
         rt->platform->explain_stall(rt->platform, &m);
-    message_add(&m, "\n  some task must be able to end each wait; pass its signal with tr_nodep");
     graph_report_run(rt, TR_ERR_HANG, &m);
     rt->platform->resume(rt->platform, NULL, blocked);
 }

@@ -84,6 +84,8 @@ static double float_value(tr_dtype dtype, const void *element) {
 
 long double element_value(tr_dtype dtype, const void *element) {
     int64_t size = tr_dtype_size(dtype), unused = 64 - 8 * size;
+    if (size == 0)
+        return NAN;
     if (dtypes[dtype].kind == BINARY_FLOAT)
         return float_value(dtype, element);
     uint64_t bits = load_bits(element, size);

@@ -3,7 +3,7 @@
 
 #include <tilerun/tensor.h>
 
-/* Exact for every valid dtype, the 64-bit integers included. */
+/* Exact for every dtype, the 64-bit integers included. */
 long double element_value(tr_dtype dtype, const void *element);
 
 #endif

@@ -34,13 +34,28 @@ static void submitted(platform *p) {
     c->events.now = until;
 }
 
-static wait_result wait(platform *p, task *t, wait_purpose purpose) {
-    (void)purpose;
-    chip *c = (chip *)p;
-    while (!task_is_finished(t))
-        if (!step(c, INT64_MAX) && !dispatch_unblock(c) && !task_is_finished(t))
+static wait_result run_until_finished(chip *c, const task *t, wait_purpose purpose) {
+    for (uint64_t looks_seen = c->idle_looks; !task_is_finished(t);) {
+        bool has_moved = step(c, INT64_MAX);
+        looks_seen = MIN(looks_seen, c->idle_looks);
+        if (has_moved && c->idle_looks - looks_seen < LOOKS_UNTIL_STALLED)
+            continue;
+        looks_seen = c->idle_looks;
+        if (!cores_only_wait(c) || dispatch_unblock(c) || task_is_finished(t))
+            continue;
+        /* Kernels that poll may yet give up, so they can only make the rings grow. */
+        if (c->events.count == 0 || (has_moved && purpose == WAIT_FOR_ROOM))
             return WAIT_STALLED;
+    }
     return WAIT_FINISHED;
+}
+
+static wait_result wait(platform *p, task *t, wait_purpose purpose) {
+    chip *c = (chip *)p;
+    wait_result result = run_until_finished(c, t, purpose);
+    if (c->record && purpose == WAIT_FOR_ALL) /* for a program that never closes its runtime */
+        run_record_update(c->record, tr_summary(c->rt));
+    return result;
 }
 
 static void task_submitted(observer *o, const task *t, tr_task_id id) {
@@ -49,7 +64,8 @@ static void task_submitted(observer *o, const task *t, tr_task_id id) {
     c->submit_ns = task_borrows_call(t)
                        ? 0
                        : chip_random(c, ORCHESTRATION_NS * 9 / 10, ORCHESTRATION_NS * 11 / 10);
-    c->has_marked_tasks |= (t->call->flags & CALL_EARLY_DISPATCH) != 0;
+    c->idle_looks = 0;
+    dispatch_note_submitted(c, t, id);
     if (c->shadow)
         shadow_task_submitted(c->shadow, t, id);
 }
@@ -79,10 +95,14 @@ static void name_waiting(const task *t, const char *what, message *m) {
 /* The blocked kernels have been named. On a chip they keep their cores, so name who lacks one. */
 static void explain_stall(platform *p, message *m) {
     chip *ch = (chip *)p;
-    for (queue_kind kind = 0; kind < QUEUE_KINDS; kind++)
-        if (ch->ready[kind].first)
-            name_waiting(ch->ready[kind].first,
-                         "is ready, but blocked kernels hold the cores that it needs", m);
+    for (queue_kind kind = 0; kind < QUEUE_KINDS; kind++) {
+        if (!ch->ready[kind].first)
+            continue;
+        name_waiting(ch->ready[kind].first,
+                     "is ready, but blocked kernels hold the cores that it needs", m);
+        message_add(m, " (the chip has room for %d of its blocks)",
+                    dispatch_most_resident(ch, ch->ready[kind].first));
+    }
     for (const core *c = ch->cores; c < ch->cores + ch->core_count; c++) {
         if (c->pending.id) {
             name_waiting(c->pending.task, "is ready, but waits for a core behind a blocked kernel",
@@ -102,18 +122,22 @@ static void summarise(platform *p, message *m) {
                 " early; %" PRIu64 " statuses overwritten between polls\n",
                 c->dispatches.all, c->dispatches.behind_another, c->dispatches.early,
                 c->dispatches.overwritten);
+    if (c->rt->closed_on_error)
+        message_add(m, "error, which the program never asked tr_wait for: %s\n",
+                    c->rt->last_message.text);
     findings_summarise(&c->findings, m);
 }
 
 static void close_chip(platform *p) {
     chip *c = (chip *)p;
     if (c->record)
-        run_record_close(c->record, tr_summary(c->rt));
+        run_record_close(c->record, tr_summary(c->rt), c->rt->closed_on_error);
     cores_free_contexts(c);
     c->rt->ring.observer = NULL;
     if (c->shadow)
         shadow_destroy(c->shadow);
     findings_destroy(&c->findings);
+    free(c->early_candidates.items);
     free(c->cores);
     free(c);
 }

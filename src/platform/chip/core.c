@@ -10,6 +10,7 @@ static core *core_of(executor *e) { return (core *)e; }
 
 static void answer(core *c, uint64_t status) {
     c->status = status;
+    c->chip->idle_looks = 0;
     int64_t unnoticed = NOTICE_NS - REGISTER_NS_MOST;
     events_wake(&c->chip->events, &c->scheduler->actor,
                 chip_random(c->chip, unnoticed / 2, unnoticed * 3 / 2));
@@ -144,11 +145,28 @@ void core_step(actor *self) {
     }
 }
 
+bool cores_only_wait(const chip *ch) {
+    for (const core *c = ch->cores; c < ch->cores + ch->core_count; c++)
+        if (c->actor.place && c->phase != CORE_IN_KERNEL)
+            return false;
+    return true;
+}
+
 void core_signal_used(observer *o, tr_ctx *k, const int32_t *signal, signal_use use,
                       const char *site) {
     (void)o;
     core *c = core_of(k->executor);
     event_loop *events = &c->chip->events;
+    if (use == SIGNAL_SENDING)
+        c->chip->idle_looks = 0;
+    if (use == SIGNAL_LOOKING && ++c->chip->idle_looks > LOOKS_UNTIL_HUNG &&
+        cores_only_wait(c->chip)) {
+        context_report(k, TR_ERR_HANG,
+                       "hang: it polls a signal at %s, and nothing else has moved for %d looks; "
+                       "with tr_await, the report would say more",
+                       site, LOOKS_UNTIL_HUNG);
+        context_abandon(k);
+    }
     double happens = pipes_signal(k->local.pipes, k, use, site, (double)(events->now - c->began));
     if (use != SIGNAL_SEEN) { /* other cores must get this far before they meet the signal */
         int64_t ahead = MAX(c->began + llround(happens) - events->now, 0);

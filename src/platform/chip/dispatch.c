@@ -1,6 +1,8 @@
 /* Which ready task goes to which core. */
 #include "platform/chip/model.h"
 
+#include <string.h>
+
 static tr_core kind_of_block(const task *t, int block) {
     const mix *m = call_mix(t->call);
     return m ? m->kernels[block % m->count].core : (tr_core)(t->call->flags & CALL_ON_CUBE);
@@ -120,7 +122,7 @@ static void fill_idle_cores(scheduler *s, queue_kind kind) {
 static void fill_pending_slots(scheduler *s, queue_kind kind) {
     chip *ch = s->chip;
     task_list *queue = &ch->ready[kind];
-    for (core *c = s->cores; c < s->cores + s->core_count && queue->first; c++)
+    for (core *c = s->cores; c < s->cores + s->core_count && queue->first && !ch->held_early; c++)
         if (c->kind == kind_of_block(queue->first, 0) && ch->idle_cores[c->kind] == 0 &&
             (c->is_acked || PLANTED(EARLY_PAYLOAD_REUSE)) && !c->pending.id && !c->is_held &&
             c->running.task && c->running.task->call->blocks == 1 && !must_give_way(ch, kind))
@@ -218,32 +220,50 @@ static bool may_go_early(const chip *c, const task *t) {
             !task_is_finished(before) && !is_running_and_marked(before))
             return false;
     }
-    return t->call->fn && t->call->blocks == 1;
+    return true;
 }
 
-/* The oldest watcher of a marked producer that could wait on one of this scheduler's cores. */
-static task *next_to_go_early(scheduler *s) {
+void dispatch_note_submitted(chip *c, const task *t, tr_task_id id) {
+    bool follows_marked = false;
+    for (uint32_t i = 0; i < t->predecessor_count; i++)
+        follows_marked |=
+            c->rt->ring.slots[id_slot(t->predecessors[i])].call->flags & CALL_EARLY_DISPATCH;
+    /* Without memory, it is just not dispatched early. */
+    if (follows_marked && t->call->fn && t->call->blocks == 1)
+        (void)vector_push(&c->early_candidates, id);
+}
+
+/* Puts the task on a core if it can go early. Returns whether it is still a candidate. */
+static bool try_early(scheduler *s, tr_task_id id) {
     chip *ch = s->chip;
-    task *oldest = NULL;
-    for (const core *c = ch->cores; c < ch->cores + ch->core_count; c++) {
-        if (!c->running.task || !is_running_and_marked(c->running.task))
-            continue;
-        for (task *t = task_watchers(ch->rt->ring.slots, c->running.task); t; t = t->next)
-            if ((!oldest || chip_task_id(ch, t) < chip_task_id(ch, oldest)) &&
-                idle_core(s->cores, s->cores + s->core_count, kind_of_block(t, 0)) &&
-                may_go_early(ch, t) && !core_holding(ch, t))
-                oldest = t;
-    }
-    return oldest;
+    task *t = &ch->rt->ring.slots[id_slot(id)];
+    if (!ledger_is_live(&ch->rt->tracker.ledger, id) || task_state_of(t) != PENDING)
+        return false;
+    /* Half of the chip stays free for tasks that are ready in fact. */
+    core *c = ch->held_early < ch->core_count / 2 && may_go_early(ch, t)
+                  ? idle_core(s->cores, s->cores + s->core_count, kind_of_block(t, 0))
+                  : NULL;
+    if (!c)
+        return true;
+    ch->held_early++;
+    ring_doorbell(s, c, t, 0, true);
+    return false;
 }
 
+/* Looks at the oldest candidates only, and not while any task that is ready waits for a core. */
 static void dispatch_early(scheduler *s) {
-    /* Half of the chip stays free for tasks that are ready in fact. */
-    for (task *t; s->chip->held_early < s->chip->core_count / 2 && (t = next_to_go_early(s));) {
-        s->chip->held_early++;
-        ring_doorbell(s, idle_core(s->cores, s->cores + s->core_count, kind_of_block(t, 0)), t, 0,
-                      true);
-    }
+    chip *ch = s->chip;
+    for (const core *c = ch->cores; c < ch->cores + ch->core_count; c++)
+        if (c->pending.id)
+            return;
+    tr_task_id *ids = ch->early_candidates.items;
+    size_t count = ch->early_candidates.count, kept = 0, seen = 0;
+    for (; seen < count && kept < EARLY_LOOKAHEAD; seen++)
+        if (try_early(s, ids[seen]))
+            ids[kept++] = ids[seen];
+    if (kept < seen)
+        memmove(ids + kept, ids + seen, (count - seen) * sizeof *ids);
+    ch->early_candidates.count -= seen - kept;
 }
 
 /* ---- A turn's dispatching ---- */
@@ -272,14 +292,14 @@ void dispatch_ready(scheduler *s) {
     if (queued_count(c) > 0 && (s->has_news || dispatched != c->dispatches.all))
         schedulers_wake(c, s->spent);
     s->has_news = false;
-    if (c->has_marked_tasks && queued_count(c) == 0 && c->lifted == LIFT_NOTHING)
+    if (c->early_candidates.count > 0 && queued_count(c) == 0 && c->lifted == LIFT_NOTHING)
         dispatch_early(s);
 }
 
 /* A dispatch behind a blocked kernel has not been latched, so it can move to an idle core. */
 static void move_pending(scheduler *s, core *from) {
     core *to = idle_core(s->chip->cores, s->chip->cores + s->chip->core_count, from->kind);
-    if (!from->pending.id || !to)
+    if (!from->pending.id || from->latched.id != from->running.id || !to)
         return;
     dispatch moved = from->pending;
     from->pending = (dispatch){0};
@@ -287,20 +307,44 @@ static void move_pending(scheduler *s, core *from) {
     ring_doorbell(s, to, moved.task, moved.block, false);
 }
 
+/* Moves the first task that has room now to the head of its queue. */
+static void bring_forward(chip *c, queue_kind kind) {
+    task_list *queue = &c->ready[kind], others = {0};
+    if (!queue->first || blocks_dispatched(queue->first) > 0)
+        return;
+    task *chosen = NULL;
+    for (task *t; (t = task_list_pop(queue));) {
+        int needed = kind == SYNC_QUEUE ? t->call->blocks / call_kernels_per_block(t->call) : 1;
+        if (!chosen && blocks_that_fit_now(c, t) >= needed)
+            chosen = t;
+        else
+            task_list_push(&others, t);
+    }
+    if (chosen)
+        task_list_push(queue, chosen);
+    for (task *t; (t = task_list_pop(&others));)
+        task_list_push(queue, t);
+}
+
 bool dispatch_unblock(chip *ch) {
     scheduler *s = ch->schedulers;
+    uint64_t dispatched = ch->dispatches.all;
+    int held_early = ch->held_early;
     s->spent = 0;
     for (core *c = ch->cores; c < ch->cores + ch->core_count; c++) {
         move_pending(s, c);
-        if (c->is_held && c->running.task != ch->gathering && queued_count(ch) > 0) {
+        if (c->is_held && c->running.task != ch->gathering && queued_count(ch) > 0)
             take_back_early(s, c);
-        }
     }
+    bool moved = dispatched != ch->dispatches.all || held_early != ch->held_early;
     /* No more than it takes, since each rule is there to prevent a deadlock of its own. */
-    for (ch->lifted = LIFT_DRAIN; ch->lifted <= LIFT_GANG_ORDER && ch->events.count == 0;
-         ch->lifted++)
+    for (ch->lifted = LIFT_DRAIN; ch->lifted <= LIFT_QUEUE_ORDER && !moved; ch->lifted++) {
+        for (queue_kind kind = 0; kind < QUEUE_KINDS && ch->lifted == LIFT_QUEUE_ORDER; kind++)
+            bring_forward(ch, kind);
         for (int i = 0; i < ch->scheduler_count; i++)
             dispatch_ready(&ch->schedulers[i]);
+        moved = dispatched != ch->dispatches.all;
+    }
     ch->lifted = LIFT_NOTHING;
-    return ch->events.count > 0;
+    return moved;
 }

@@ -24,6 +24,14 @@
 #define STALL_ODDS 128
 #define STALL_NS 8000
 
+/* Successors of marked tasks that a scheduler considers for early dispatch. */
+#define EARLY_LOOKAHEAD 64
+
+/* When kernels only poll, the run counts as stalled after this many looks, and hung after the more.
+ */
+#define LOOKS_UNTIL_STALLED 4096
+#define LOOKS_UNTIL_HUNG (1024 * LOOKS_UNTIL_STALLED)
+
 /* Faults to prove that seeds find them. Only a test build can choose one. */
 #ifdef TILERUN_PLANTED_BUGS
 extern int planted_bug;
@@ -100,10 +108,16 @@ struct chip {
     int64_t submit_ns; /* what the task being published costs the orchestrator */
 
     task_list ready[QUEUE_KINDS];
-    enum { LIFT_NOTHING, LIFT_DRAIN, LIFT_GANG_ORDER } lifted; /* by dispatch_unblock() */
-    task *gathering;       /* a sync_start task that is on its cores, which wait for the last ACK */
-    bool has_marked_tasks; /* for early dispatch */
+    enum {
+        LIFT_NOTHING,
+        LIFT_DRAIN,
+        LIFT_GANG_ORDER,
+        LIFT_QUEUE_ORDER
+    } lifted;        /* by dispatch_unblock() */
+    task *gathering; /* a sync_start task that is on its cores, which wait for the last ACK */
+    VECTOR(tr_task_id) early_candidates; /* successors of marked tasks, oldest first */
     int held_early;
+    uint64_t idle_looks; /* at signals, since a kernel last started, ended or sent one */
     int idle_cores[TR_CUBE + 1];
 
     int core_count, scheduler_count;
@@ -149,6 +163,8 @@ PRINTF_LIKE(2, 3) void chip_fault(chip *c, const char *format, ...);
 void core_step(actor *self);
 void core_signal_used(observer *o, tr_ctx *k, const int32_t *signal, signal_use use,
                       const char *site);
+/* Whether every core that has a turn coming is inside a kernel, at a signal. */
+bool cores_only_wait(const chip *c);
 void cores_resume(platform *p, executor *from, tr_ctx *blocked);
 void cores_collect_wakeups(chip *c);
 void cores_free_contexts(chip *c);
@@ -168,6 +184,7 @@ queue_kind dispatch_queue_of(const task *t);
 /* How many of the task's blocks the chip can hold at once. */
 int dispatch_most_resident(const chip *c, const task *t);
 
+void dispatch_note_submitted(chip *c, const task *t, tr_task_id id);
 void dispatch_ready(scheduler *s);
 
 /* If the ready task was put on a core early, starts it there and returns true. */

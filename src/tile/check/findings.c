@@ -79,9 +79,14 @@ void findings_summarise(const findings *f, message *m) {
                                    "plain pointers: ",
                         f->notes.items[i].text);
     message_add(m, "%s", unseen ? "\n" : "");
-    for (size_t i = 0; i < f->notes.count; i++)
-        if (f->notes.items[i].is_warning)
-            message_add(m, "warning: %s\n", f->notes.items[i].text);
-    if (f->dropped > 0)
-        message_add(m, "and %zu more notes\n", f->dropped);
+    size_t left_out = f->dropped, last_line = 64;
+    for (size_t i = 0; i < f->notes.count; i++) {
+        const note *n = &f->notes.items[i];
+        if (n->is_warning && m->length + strlen(n->text) + last_line > sizeof m->text)
+            left_out++;
+        else if (n->is_warning)
+            message_add(m, "warning: %s\n", n->text);
+    }
+    if (left_out > 0)
+        message_add(m, "and %zu more notes\n", left_out);
 }
