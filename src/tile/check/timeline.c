@@ -26,7 +26,6 @@ double timeline_run(timeline *t, const issued *instruction) {
 
 moment timeline_drained(const timeline *t, tr_pipe pipe) {
     moment m = t->gate[pipe];
-    join(&m, &t->gate[TR_PIPE_S]);
     m.cycles = MAX(m.cycles, t->idle_at[pipe]);
     m.done[pipe] = t->queued.done[pipe];
     return m;

@@ -52,7 +52,8 @@ static inline access_number timeline_number_access(timeline *t, tr_pipe pipe) {
     return t->queued.done[pipe] = ++t->accesses;
 }
 
-/* When everything queued on the pipe so far has finished. */
+/* When everything queued on the pipe so far has finished. The gate of S need not be part of it,
+ * since that holds for whichever pipe waits. */
 moment timeline_drained(const timeline *t, tr_pipe pipe);
 
 /* Holds back the pipe's later work until then. */
