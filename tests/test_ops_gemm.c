@@ -131,6 +131,28 @@ static void products_chain_without_a_wait(void **state) {
     check_product(c, ab, b_turned, false, 16);
 }
 
+/* With this many tiles, the parts of each share one intermediate. */
+static void check_many_tiles_in_parts(void) {
+    const int64_t batch = 8 * (int64_t)tr_get_stats(rt).threads + 1;
+    for (int accumulate = 0; accumulate < 2; accumulate++) {
+        const tr_tensor a = random_layout(TR_F32, TR_SHAPE(batch, 1, 11));
+        const tr_tensor b = random_layout(TR_F32, TR_SHAPE(batch, 11, 1));
+        const tr_tensor c = random_tensor(TR_F32, TR_SHAPE(batch, 1, 1));
+        memset(c.data, 0, (size_t)batch * sizeof(float));
+        tr_gemm(rt, &c, &a, &b, &(tr_gemm_options){accumulate, 1, 3});
+        expect_success();
+        for (int64_t i = 0; i < batch; i++)
+            check_product(matrix_of(c, i), matrix_of(a, i), matrix_of(b, i), accumulate, 4);
+        free_tensors();
+    }
+}
+
+static void many_tiles_in_parts_match_f64(void **state) {
+    (void)state;
+    check_many_tiles_in_parts();
+    on_each_chip(check_many_tiles_in_parts);
+}
+
 static void options_set_the_tasks(void **state) {
     (void)state;
     const tr_tensor a = random_tensor(TR_F32, TR_SHAPE(12, 8, 16));
@@ -180,6 +202,7 @@ int main(void) {
         cmocka_unit_test(any_shape_matches_f64),
         cmocka_unit_test(products_chain_without_a_wait),
         cmocka_unit_test(few_rows_times_a_transposed_matrix),
+        cmocka_unit_test(many_tiles_in_parts_match_f64),
         cmocka_unit_test(options_set_the_tasks),
         cmocka_unit_test(bad_arguments_are_named),
         cmocka_unit_test(consumers_of_a_refused_call_do_not_run),

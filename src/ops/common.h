@@ -7,7 +7,8 @@
 
 static inline int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
-static inline int64_t round_up(int64_t x, int64_t unit) { return (x + unit - 1) / unit * unit; }
+static inline int64_t count_of(int64_t x, int64_t unit) { return (x + unit - 1) / unit; }
+static inline int64_t round_up(int64_t x, int64_t unit) { return count_of(x, unit) * unit; }
 
 static inline tr_status first_error(tr_status a, tr_status b) { return a != TR_OK ? a : b; }
 

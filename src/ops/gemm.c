@@ -12,6 +12,15 @@ static cube_step step_for(const tr_tensor *a, const tr_tensor *b) {
     return SQUARE_STEP;
 }
 
+static void prefetch_matrix(tr_ctx *k, int argument, int64_t i) {
+    if (argument < tr_arg_count(k)) {
+        const tr_tensor matrix = matrix_of(tr_arg_tensor(k, argument), i);
+        tr_prefetch(k, &matrix);
+    }
+}
+
+/* c = a b. Any further arguments are what the tasks after it will want, and are only prefetched. */
+enum { SUM_ARG = 3, NEXT_B_ARG };
 static void multiply(tr_ctx *k) {
     const tr_tensor *c = tr_arg_tensor(k, 0), *a = tr_arg_tensor(k, 1), *b = tr_arg_tensor(k, 2);
     cube_stream cube;
@@ -20,14 +29,15 @@ static void multiply(tr_ctx *k) {
         const tr_tensor c_i = matrix_of(c, i), a_i = matrix_of(a, i);
         const tr_tensor b_i = matrix_of(b, i);
         cube_multiply(&cube, &c_i, &a_i, &b_i);
+        prefetch_matrix(k, SUM_ARG, i);
     }
+    prefetch_matrix(k, NEXT_B_ARG, 0);
     cube_end(&cube);
 }
 
 static void add(tr_ctx *k) {
     const tr_tensor *c = tr_arg_tensor(k, 0), *part = tr_arg_tensor(k, 1);
-    /* Half a tile at a time, so that the sum stays in a CPU's first cache. */
-    const tile_size size = {smaller(c->shape[1], CUBE_TILE / 2), round_up(c->shape[2], 16)};
+    const tile_size size = vector_tile_size(c->shape[1], c->shape[2]);
     tr_tile *sum = tr_tile_new(k, TR_UB, TR_F32, size.rows, size.cols);
     tr_tile *addend = tr_tile_new(k, TR_UB, TR_F32, size.rows, size.cols);
     tr_tile *staging = tr_tile_new(k, TR_UB, c->dtype, size.rows, size.cols);
@@ -66,50 +76,65 @@ static tr_tensor part_of(tr_tensor t, int dim, int64_t begin, int64_t most) {
     return tr_slice(t, dim, begin, begin + smaller(most, t.shape[dim] - begin));
 }
 
-static tr_status submit_product(const op_call *op, const tr_tensor *c, const tr_tensor *a,
-                                const tr_tensor *b) {
-    return submit_task(
-        op, &(tr_task){.kernel = &multiply_kernel, TR_ARGS(tr_out(c), tr_in(a), tr_in(b))});
-}
+/* The options with their defaults filled in, and what follows from them. */
+typedef struct gemm_plan {
+    tr_gemm_options options;
+    /* How much of k takes turns with one intermediate. Such a chain stays in one core's cache, but
+     * its products no longer run side by side, so long ones need many tiles. */
+    int64_t chain_depth;
+} gemm_plan;
 
-static tr_status submit_added_product(const op_call *op, const tr_tensor *c, const tr_tensor *a,
-                                      const tr_tensor *b) {
+/* c += a b, a part of k at a time. */
+static tr_status submit_chain(const op_call *op, const tr_tensor *c, tr_tensor a, tr_tensor b,
+                              int64_t step) {
     tr_status status = begin_scope(op);
     if (status != TR_OK)
         return status;
     const tr_tensor part = tr_new(op->rt, TR_F32, TR_SHAPE(c->shape[0], c->shape[1], c->shape[2]));
-    status = submit_product(op, &part, a, b);
-    if (status == TR_OK)
-        status =
-            submit_task(op, &(tr_task){.kernel = &add_kernel, TR_ARGS(tr_inout(c), tr_in(&part))});
+    for (int64_t depth = 0; depth < a.shape[2] && status == TR_OK; depth += step) {
+        const tr_tensor a_part = part_of(a, 2, depth, step), b_part = part_of(b, 1, depth, step);
+        const tr_tensor next_b = part_of(b, 1, depth + b_part.shape[1], smaller(step, CUBE_TILE));
+        tr_task product = {
+            .kernel = &multiply_kernel,
+            TR_ARGS(tr_out(&part), tr_in(&a_part), tr_in(&b_part), tr_nodep(c), tr_in(&next_b))};
+        product.arg_count -= next_b.shape[1] == 0;
+        status = submit_task(op, &product);
+        if (status == TR_OK)
+            status = submit_task(
+                op, &(tr_task){.kernel = &add_kernel, TR_ARGS(tr_inout(c), tr_in(&part))});
+    }
     return first_error(status, tr_scope_end(op->rt));
 }
 
 /* c is at most one tile in each matrix. */
 static tr_status submit_tile(const op_call *op, tr_tensor c, tr_tensor a, tr_tensor b,
-                             const tr_gemm_options *options) {
-    if (a.shape[2] == 0 && !options->accumulate)
-        return submit_task(op, &(tr_task){.kernel = &zero_kernel, TR_ARGS(tr_out(&c))});
+                             const gemm_plan *plan) {
+    const int64_t step = plan->options.k_per_task;
     tr_status status = TR_OK;
-    for (int64_t depth = 0; depth < a.shape[2] && status == TR_OK; depth += options->k_per_task) {
-        const tr_tensor a_part = part_of(a, 2, depth, options->k_per_task);
-        const tr_tensor b_part = part_of(b, 1, depth, options->k_per_task);
-        status = depth == 0 && !options->accumulate
-                     ? submit_product(op, &c, &a_part, &b_part)
-                     : submit_added_product(op, &c, &a_part, &b_part);
+    int64_t depth = 0;
+    if (!plan->options.accumulate) {
+        if (a.shape[2] == 0)
+            return submit_task(op, &(tr_task){.kernel = &zero_kernel, TR_ARGS(tr_out(&c))});
+        const tr_tensor a_part = part_of(a, 2, 0, step), b_part = part_of(b, 1, 0, step);
+        status = submit_task(op, &(tr_task){.kernel = &multiply_kernel,
+                                            TR_ARGS(tr_out(&c), tr_in(&a_part), tr_in(&b_part))});
+        depth = step;
     }
+    for (; depth < a.shape[2] && status == TR_OK; depth += plan->chain_depth)
+        status = submit_chain(op, &c, part_of(a, 2, depth, plan->chain_depth),
+                              part_of(b, 1, depth, plan->chain_depth), step);
     return status;
 }
 
 static tr_status submit_tiles(const op_call *op, tr_tensor c, tr_tensor a, tr_tensor b,
-                              const tr_gemm_options *options) {
+                              const gemm_plan *plan) {
     tr_status status = TR_OK;
     for (int64_t row = 0; row < c.shape[1]; row += CUBE_TILE) {
         const tr_tensor c_rows = part_of(c, 1, row, CUBE_TILE);
         const tr_tensor a_rows = part_of(a, 1, row, CUBE_TILE);
         for (int64_t col = 0; col < c.shape[2] && status == TR_OK; col += CUBE_TILE)
             status = submit_tile(op, part_of(c_rows, 2, col, CUBE_TILE), a_rows,
-                                 part_of(b, 2, col, CUBE_TILE), options);
+                                 part_of(b, 2, col, CUBE_TILE), plan);
     }
     return status;
 }
@@ -153,13 +178,18 @@ static tr_status check(const op_call *op, const tr_tensor *c, const tr_tensor *a
     return TR_OK;
 }
 
+/* So many independent tasks keep every thread busy to the end, or nearly. */
+static int64_t plenty_of_tasks(const op_call *op) {
+    enum { TASKS_PER_THREAD = 8 };
+    return TASKS_PER_THREAD * larger(tr_get_stats(op->rt).threads, 1);
+}
+
 /* A task's first operands arrive with nothing to overlap them, so it should have several steps. */
 static int default_matrices_per_task(const op_call *op, const tr_tensor *c, int64_t depth) {
-    enum { TASK_WORK = 8 * CUBE_TILE * CUBE_TILE * CUBE_TILE, TASKS_PER_THREAD = 8, MOST = 256 };
+    enum { TASK_WORK = 8 * CUBE_TILE * CUBE_TILE * CUBE_TILE, MOST = 256 };
     const int64_t work = smaller(c->shape[1], CUBE_TILE) * smaller(c->shape[2], CUBE_TILE) *
                          smaller(depth, TASK_WORK);
-    const int64_t fair_share =
-        c->shape[0] / TASKS_PER_THREAD / larger(tr_get_stats(op->rt).threads, 1);
+    const int64_t fair_share = c->shape[0] / plenty_of_tasks(op);
     return (int)larger(1, smaller(smaller(TASK_WORK / larger(work, 1), fair_share), MOST));
 }
 
@@ -179,9 +209,13 @@ static tr_status submit_gemm(const op_call *op, const tr_tensor *c, const tr_ten
         chosen.matrices_per_task = default_matrices_per_task(op, &all_c, chosen.k_per_task);
 
     const int64_t step = chosen.matrices_per_task;
+    const int64_t tiles = count_of(batch, step) * count_of(all_c.shape[1], CUBE_TILE) *
+                          count_of(all_c.shape[2], CUBE_TILE);
+    const gemm_plan plan = {chosen,
+                            tiles >= plenty_of_tasks(op) ? all_a.shape[2] : chosen.k_per_task};
     for (int64_t i = 0; i < batch && status == TR_OK; i += step)
         status = submit_tiles(op, part_of(all_c, 0, i, step), part_of(all_a, 0, i, step),
-                              part_of(all_b, 0, i, step), &chosen);
+                              part_of(all_b, 0, i, step), &plan);
     return status;
 }
 

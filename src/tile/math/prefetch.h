@@ -102,8 +102,10 @@ static inline void list_lines(uintptr_t *list, line_run run) {
 
 /* Queues a matrix with contiguous rows, if there is room and no hint sees to it. */
 static inline void prefetch_add(prefetch_queue *queue, matrix m) {
-    if (catch_up_with_hint(queue, (uintptr_t)m.data))
+    if (catch_up_with_hint(queue, (uintptr_t)m.data)) {
+        queue->cold &= queue->count > 0; /* a product waits only for its first operand */
         return;
+    }
     const int64_t size = tr_dtype_size(m.dtype);
     const int64_t rows = is_dense(&m) ? 1 : m.rows;
     const uintptr_t row_bytes = (uintptr_t)((is_dense(&m) ? m.rows : 1) * m.cols * size);
