@@ -23,6 +23,10 @@ static inline bool open_run(int run) {
     REQUIRE(!!strstr(tr_summary(rt), text) == (is_there), "%s: the summary is \"%s\"", TR_HERE,    \
             tr_summary(rt))
 #define assert_clean() (assert_ok(tr_wait(rt)), assert_summary("warning", false))
+#define assert_race_if(is_racy) ((is_racy) ? assert_reported("race in kernel") : assert_clean())
+
+/* Runs a block on each chip and seed, with `is_racy` as 0 and 1. */
+#define FOR_TWINS FOR_RUNS for (int is_racy = 0; is_racy < 2; is_racy++)
 
 enum { ROWS = 16, COLS = 32, MOST_STEPS = 10 };
 

@@ -4,11 +4,6 @@
 #include <malloc.h>
 #include <tilerun/fifo.h>
 
-#define assert_race_if(is_racy) ((is_racy) ? assert_reported("race in kernel") : assert_clean())
-
-/* Runs a block on each chip and seed, with `is_racy` as 0 and 1. */
-#define FOR_TWINS FOR_RUNS for (int is_racy = 0; is_racy < 2; is_racy++)
-
 /* ---- Blocks ---- */
 
 TEST(blocks_that_share_bytes_race) {

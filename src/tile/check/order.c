@@ -81,8 +81,9 @@ static void release_record(order *o, ordered_task *t) {
     if (--t->holders > 0)
         return;
     for (int block = t->blocks - 1; t->block_keys && block >= 0; block--)
-        if (t->block_keys[block])
-            o->spare_keys.items[o->spare_keys.count++] = t->block_keys[block];
+        for (int pipe = 0; pipe < CORE_PIPES; pipe++)
+            if (t->block_keys[block][pipe])
+                o->spare_keys.items[o->spare_keys.count++] = t->block_keys[block][pipe];
     free(t->block_keys);
     free(t->block_ended);
     t->block_keys = NULL;
@@ -178,9 +179,10 @@ void order_consume(order *o, ordered_task *t, size_t window) {
     o->is_out_of_memory |= !shared_clock_absorb(&o->submitter.settled, t->finish.told);
     /* The task's own key implies these, but only they let a signal be seen to know nothing more. */
     for (int block = 0; t->block_keys && block < t->blocks; block++)
-        if (t->block_keys[block])
-            o->is_out_of_memory |=
-                !shared_clock_raise(&o->submitter.settled, t->block_keys[block], o->tick);
+        for (int pipe = 0; pipe < CORE_PIPES; pipe++)
+            if (t->block_keys[block][pipe])
+                o->is_out_of_memory |=
+                    !shared_clock_raise(&o->submitter.settled, t->block_keys[block][pipe], o->tick);
     t->consumed = o->submitter.settled_at = o->submitter.serial = ++o->tick;
     enqueue(&o->consumed, dequeue(&o->live, t));
 
@@ -199,9 +201,9 @@ void order_begin_strand(order *o, strand *s, ordered_task *t, int block) {
     if (t->blocks > 1 && !t->block_ended)
         o->is_out_of_memory |= !(t->block_ended = calloc((size_t)t->blocks, sizeof(bool)));
     knowledge_clear(&s->knows);
+    *s = (strand){.began = ++o->tick};
     knowledge_add(o, &s->knows, &t->start);
-    s->began = ++o->tick;
-    s->now = (instant){t, s->began, block};
+    s->now = (instant){t, s->began, block, TR_PIPE_S};
 }
 
 void order_end_strand(strand *s) {
@@ -210,18 +212,33 @@ void order_end_strand(strand *s) {
     knowledge_clear(&s->knows);
 }
 
-void order_give_key(order *o, strand *s) {
+static uint32_t obtain_key(order *o, const strand *s, tr_pipe pipe) {
     ordered_task *t = s->now.task;
     if (!t->block_keys)
         t->block_keys = calloc((size_t)t->blocks, sizeof *t->block_keys);
-    if (t->block_keys && !t->block_keys[s->now.block])
-        t->block_keys[s->now.block] = take_key(o);
-    o->is_out_of_memory |= instant_key(s->now) == 0;
+    if (t->block_keys && !t->block_keys[s->now.block][pipe])
+        t->block_keys[s->now.block][pipe] = take_key(o);
+    const uint32_t key = t->block_keys ? t->block_keys[s->now.block][pipe] : 0;
+    o->is_out_of_memory |= key == 0;
+    return key;
+}
+
+void order_give_key(order *o, strand *s) { obtain_key(o, s, TR_PIPE_S); }
+
+instant order_queue(order *o, strand *s, tr_pipe pipe, access_number number) {
+    const instant queued = {s->now.task, s->began + number, s->now.block, pipe};
+    o->tick = MAX(o->tick, queued.tick);
+    s->queued[pipe] = number;
+    return queued;
 }
 
 void order_tell(order *o, strand *s, knowledge *to) {
     knowledge_add(o, to, &s->knows);
     knowledge_raise(o, to, instant_key(s->now), s->now.tick);
+    for (tr_pipe pipe = 0; pipe < TR_PIPE_ALL; pipe++)
+        if (s->queued[pipe])
+            knowledge_raise(o, to, obtain_key(o, s, pipe),
+                            s->began + MIN(s->queued[pipe], s->landed->done[pipe]));
     s->now.tick = ++o->tick;
 }
 

@@ -2,13 +2,15 @@
  * one did. Edges and the submitter's waits are here, and signals in signal_order.h.
  *
  * One counter dates all events. A task has a key in the vector clocks, whose entry says that it has
- * finished. A kernel that uses signals gets a key too, whose entry says how far it has come. Keys
- * are reused, which does no harm, since an old entry is older than all that the new owner does. */
+ * finished. A kernel that uses signals gets a key too, whose entry says how far it has come. With
+ * manual sync its transfers lag behind that, so each pipe that makes them gets another. Keys are
+ * reused, which does no harm, since an old entry is older than all that the new owner does. */
 #ifndef TILERUN_TILE_CHECK_ORDER_H
 #define TILERUN_TILE_CHECK_ORDER_H
 
 #include "graph/task.h"
 #include "tile/check/shared_clock.h"
+#include "tile/check/timeline.h"
 
 /* All that surely happened before some point. */
 typedef struct knowledge {
@@ -23,8 +25,9 @@ typedef struct ordered_task {
     size_t number; /* nor does this: its place in `all`, for tables beside this one */
     uint64_t submitted, consumed;
     int blocks;
-    uint32_t *block_keys; /* NULL until a kernel uses a signal; 0 for each that has not */
-    bool *block_ended;    /* NULL for a task of one block */
+    /* By block and pipe. NULL until a kernel uses a signal; 0 for each that needs none yet. */
+    uint32_t (*block_keys)[CORE_PIPES];
+    bool *block_ended; /* NULL for a task of one block */
 
     enum { ORDER_PENDING, ORDER_STARTED, ORDER_FINISHED } stage;
     VECTOR(struct ordered_task *) predecessors; /* those whose knowledge `start` still lacks */
@@ -46,7 +49,8 @@ typedef struct task_queue {
 typedef struct instant {
     ordered_task *task;
     uint64_t tick;
-    int block; /* as the call counts them */
+    int block;    /* as the call counts them */
+    tr_pipe pipe; /* S for all that takes effect in program order */
 } instant;
 
 /* A running kernel. */
@@ -54,6 +58,9 @@ typedef struct strand {
     instant now;
     uint64_t began; /* tells it from every other */
     knowledge knows;
+    /* With manual sync: its last transfer on each pipe, and what its latest signal comes after. */
+    access_number queued[CORE_PIPES];
+    const moment *landed;
 } strand;
 
 /* A zeroed one is empty. */
@@ -86,7 +93,10 @@ void order_end_strand(strand *s);
 /* Gives the strand a key if it has none. */
 void order_give_key(order *o, strand *s);
 
-/* Adds all that the strand has done and knows to `to`. */
+/* The instant of a transfer that a manual-sync kernel queues on a pipe. */
+instant order_queue(order *o, strand *s, tr_pipe pipe, access_number number);
+
+/* Adds all that the strand has finished and knows to `to`. */
 void order_tell(order *o, strand *s, knowledge *to);
 void order_hear(order *o, strand *s, const knowledge *from);
 
@@ -102,12 +112,16 @@ static inline bool instant_is_own(instant m, const strand *s) {
 }
 
 static inline uint32_t instant_key(instant m) {
-    return m.task->block_keys ? m.task->block_keys[m.block] : 0;
+    return m.task->block_keys ? m.task->block_keys[m.block][m.pipe] : 0;
+}
+
+static inline bool instant_has_signals(instant m) {
+    return m.task->block_keys && m.task->block_keys[m.block][TR_PIPE_S];
 }
 
 /* Whether its kernel has ended and never used a signal, so only its task's end can follow it. */
 static inline bool instant_is_sealed(instant m) {
-    return m.task->block_ended && m.task->block_ended[m.block] && instant_key(m) == 0;
+    return m.task->block_ended && m.task->block_ended[m.block] && !instant_has_signals(m);
 }
 
 /* For an instant that is not forgotten. */

@@ -13,6 +13,7 @@ typedef enum access_kind { ACCESS_WRITE, ACCESS_ADD, ACCESS_READ, ACCESS_KINDS }
 typedef struct past_access {
     instant when;
     access_kind kind;
+    bool is_unflushed;       /* a scalar store that was still cached at a signal */
     const char *name, *site; /* of the instruction */
 } past_access;
 

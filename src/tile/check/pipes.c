@@ -21,6 +21,9 @@ struct pipes {
     raised_flags flags;
     drains drains;
     moment mte3_barrier, fix_barrier; /* the last on each pipe, for a fence to wait for */
+    const char *push_site;            /* of the last tr_push, which stored on `push_pipe` */
+    tr_pipe push_pipe;
+    moment landed;
 };
 
 pipes *pipes_create(const chip_spec *chip, findings *f) {
@@ -63,6 +66,7 @@ void pipes_begin(pipes *p, tr_ctx *k) {
     p->flags.count = 0;
     drains_clear(&p->drains);
     p->mte3_barrier = p->fix_barrier = (moment){0};
+    p->push_site = NULL;
 }
 
 /* ---- Instructions ---- */
@@ -110,6 +114,10 @@ void pipes_issue(pipes *p, tr_ctx *k, const issued *instruction) {
     const double ends = timeline_run(&p->time, instruction);
     if (k->local.in_fifo)
         p->fifo_transfer_ends = ends;
+    if (k->local.in_fifo && instruction->pipe != TR_PIPE_MTE2) {
+        p->push_site = instruction->site;
+        p->push_pipe = instruction->pipe;
+    }
     for (int i = 0; i < count; i++) {
         accesses[i].number = timeline_number_access(&p->time, instruction->pipe);
         accesses[i].ends = ends;
@@ -167,11 +175,24 @@ void pipes_flush(pipes *p, tr_ctx *k, const void *address, size_t bytes) {
 
 /* ---- Leaving the core ---- */
 
+access_number pipes_next_access(const pipes *p) { return p->is_manual ? p->time.accesses + 1 : 0; }
+const moment *pipes_landed(const pipes *p) { return &p->landed; }
+const span_set *pipes_unflushed(const pipes *p) { return &p->drains.cached; }
+
+/* A FIFO's signal queues behind its slot's transfer: a push's store, or a pop's load. */
+static tr_pipe sending_pipe(const pipes *p, const tr_ctx *k, const char *site) {
+    if (!k->local.in_fifo)
+        return TR_PIPE_S;
+    return site == p->push_site ? p->push_pipe : TR_PIPE_MTE2;
+}
+
 double pipes_signal(pipes *p, tr_ctx *k, signal_use use, const char *site, double now) {
     if (use == SIGNAL_SEEN)
         timeline_delay(&p->time, TR_PIPE_S, now * p->chip->clock_ghz);
     if (use != SIGNAL_SENDING)
         return nanoseconds(p, timeline_now(&p->time));
+    if (checks_sync(p))
+        p->landed = timeline_drained(&p->time, sending_pipe(p, k, site));
     if (k->local.in_fifo)
         return nanoseconds(p, MAX(timeline_now(&p->time), p->fifo_transfer_ends));
     if (!p->is_manual)

@@ -7,6 +7,7 @@
 #include "tile/check/findings.h"
 #include "tile/check/flags.h"
 #include "tile/check/issued.h"
+#include "tile/check/spans.h"
 #include "tile/chip.h"
 
 typedef struct pipes pipes;
@@ -29,6 +30,14 @@ void pipes_flush(pipes *p, tr_ctx *k, const void *address, size_t bytes);
 
 /* Returns when that use of a signal happens. For SIGNAL_SEEN, `now` is when the wait ended. */
 double pipes_signal(pipes *p, tr_ctx *k, signal_use use, const char *site, double now);
+
+/* With manual sync, the number of the next instruction's first access; otherwise 0. */
+access_number pipes_next_access(const pipes *p);
+
+/* With manual sync, the transfers that come before the signal that is being sent, and the scalar
+ * stores that do not. */
+const moment *pipes_landed(const pipes *p);
+const span_set *pipes_unflushed(const pipes *p);
 
 /* Returns when every pipe has drained. */
 double pipes_end(pipes *p, tr_ctx *k);

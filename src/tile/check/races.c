@@ -41,6 +41,17 @@ static const char *mend_for(const races *r, const strand *s, instant earlier) {
     return "give each block its own bytes, or put tr_barrier or a signal between them";
 }
 
+static void add_landing_mend(past_access earlier, message *m) {
+    if (earlier.is_unflushed)
+        message_add(m, "\n  its kernel signals while that store is still cached: add "
+                       "tr_flush(k, address, bytes) before the signal");
+    else if (earlier.when.pipe != TR_PIPE_S && instant_has_signals(earlier.when))
+        message_add(m,
+                    "\n  with manual sync a signal can overtake pipe %s: if one is meant to order "
+                    "them, add tr_pipe_barrier(k, TR_PIPE_ALL) before it",
+                    pipe_label(earlier.when.pipe));
+}
+
 static void describe_conflict(const races *r, const strand *s, const call *c, past_access access,
                               conflict found, message *m) {
     if (access.site)
@@ -53,6 +64,7 @@ static void describe_conflict(const races *r, const strand *s, const call *c, pa
     if (!access.site || !found.earlier.site)
         message_add(m, "plain pointers are invisible; if both do use those bytes, ");
     message_add(m, "%s", mend_for(r, s, found.earlier.when));
+    add_landing_mend(found.earlier, m);
 }
 
 /* It is an error only if both accesses were seen. */
@@ -67,16 +79,16 @@ __attribute__((cold, noinline)) static void report_race(races *r, const strand *
 }
 
 __attribute__((noreturn, cold, noinline)) static void
-report_line(const races *r, tr_ctx *k, const transfer *t, past_access earlier) {
+report_line(const races *r, tr_ctx *k, byte_run bytes, past_access access, past_access earlier) {
     message m = {0};
-    message_add(&m, "%s  %s writes ", t->instruction->site, t->instruction->name);
-    describe_bytes(k->call, bounds_of(&t->bytes), &m);
+    message_add(&m, "%s  %s writes ", access.site, access.name);
+    describe_bytes(k->call, bytes, &m);
     message_add(&m, " through its core's cache, and nothing orders it against:\n  ");
     describe_earlier(r, earlier, "the same 64-byte line", &m);
-    findings_fail(k, "cache-line race",
-                  "%seach core writes the whole line back, so one store is lost: give each its own "
-                  "line, or store a tile",
-                  m.text);
+    message_add(&m, "each core writes the whole line back, so one store is lost: give each its own "
+                    "line, or store a tile");
+    add_landing_mend(earlier, &m);
+    findings_fail(k, "cache-line race", "%s", m.text);
 }
 
 /* ---- Tasks ---- */
@@ -160,27 +172,35 @@ static bool note_access(races *r, const strand *s, tr_ctx *k, const byte_set *by
 }
 
 /* Tasks that share a line but no byte get no edge, so every task answers to this. */
-static bool note_scalar_store(races *r, const strand *s, tr_ctx *k, const transfer *t,
+static bool note_scalar_store(races *r, const strand *s, tr_ctx *k, const byte_set *bytes,
                               past_access access) {
-    const byte_run bounds = bounds_of(&t->bytes);
+    const byte_run bounds = bounds_of(bytes);
     const byte_set lines = bytes_of_run(
         (byte_run){bounds.begin / CHIP_CACHE_LINE, (bounds.end - 1) / CHIP_CACHE_LINE + 1});
     conflict found;
     if (past_find(&r->lines, s, &lines, ACCESS_WRITE, &found))
-        report_line(r, k, t, found.earlier);
+        report_line(r, k, bounds, access, found.earlier);
     return past_add(&r->lines, s, &lines, access);
 }
 
-bool races_check(races *r, const strand *s, tr_ctx *k, declaration d, const transfer *t) {
+bool races_check(races *r, const strand *s, tr_ctx *k, declaration d, const transfer *t,
+                 instant when) {
     const access_kind kind = t->touch->is_atomic ? ACCESS_ADD
                              : t->touch->writes  ? ACCESS_WRITE
                                                  : ACCESS_READ;
-    const past_access access = {s->now, kind, t->instruction->name, t->instruction->site};
+    const past_access access = {when, kind, false, t->instruction->name, t->instruction->site};
     if (t->args & d.nodep && !r->has_seen_nodep && !stop_all_listing(r))
         return false;
     return note_access(r, s, k, &t->bytes, access) &&
            (kind != ACCESS_WRITE || t->instruction->pipe != TR_PIPE_S ||
-            note_scalar_store(r, s, k, t, access));
+            note_scalar_store(r, s, k, &t->bytes, access));
+}
+
+bool races_postpone(races *r, const strand *s, tr_ctx *k, const marked_span *store) {
+    const byte_set bytes =
+        bytes_of_run((byte_run){(uintptr_t)store->bytes.start, (uintptr_t)store->bytes.end});
+    const past_access access = {s->now, ACCESS_WRITE, true, store->name, store->site};
+    return note_access(r, s, k, &bytes, access) && note_scalar_store(r, s, k, &bytes, access);
 }
 
 bool races_presume(races *r, const strand *s, tr_ctx *k, arg_mask args) {
@@ -191,7 +211,7 @@ bool races_presume(races *r, const strand *s, tr_ctx *k, arg_mask args) {
         const byte_set bytes = bytes_of_arg(&k->call->args[i]);
         const int64_t runs = run_count(&bytes.shape);
         const past_access access = {s->now, kind_writes(declared) ? ACCESS_WRITE : ACCESS_READ,
-                                    kind_name(declared), NULL};
+                                    false, kind_name(declared), NULL};
         if (runs <= MOST_PRESUMED_RUNS && runs * bytes.shape.run <= MOST_PRESUMED_BYTES &&
             !note_access(r, s, k, &bytes, access))
             return false;

@@ -8,6 +8,7 @@
 #include "tile/check/declared.h"
 #include "tile/check/findings.h"
 #include "tile/check/past.h"
+#include "tile/check/spans.h"
 
 #define NAME_BYTES_KEPT 64
 
@@ -40,11 +41,15 @@ typedef struct races {
 void races_clear(races *r);
 void races_destroy(races *r);
 
-/* These three return false if memory runs out. */
+/* These return false if memory runs out. */
 bool races_add_task(races *r, const ordered_task *t, const call *c, bool lacks_edges);
 
 /* May fail the kernel's task. */
-bool races_check(races *r, const strand *s, tr_ctx *k, declaration d, const transfer *t);
+bool races_check(races *r, const strand *s, tr_ctx *k, declaration d, const transfer *t,
+                 instant when);
+
+/* Just after a signal, for a scalar store that is still cached, and so has yet to happen. */
+bool races_postpone(races *r, const strand *s, tr_ctx *k, const marked_span *store);
 
 /* At the end of a task's last kernel, for arguments that only plain pointers can have used. */
 bool races_presume(races *r, const strand *s, tr_ctx *k, arg_mask args);

@@ -3,6 +3,7 @@
 #include "tile/check/shadow.h"
 
 #include "graph/graph.h"
+#include "tile/check/pipes.h"
 #include "tile/check/races.h"
 #include "tile/check/signal_order.h"
 #include "tile/check/unwritten.h"
@@ -167,6 +168,7 @@ void shadow_kernel_begin(shadow *s, tr_ctx *k) {
     kernel->context = k;
     order_begin_strand(&s->order, &kernel->strand, order_task_in(&s->order, slot_of(s, k)),
                        k->block);
+    kernel->strand.landed = pipes_landed(k->local.pipes);
     watched_task *w = &s->tasks.items[slot_of(s, k)];
     require_memory(s, k, w->kernels_begun++ > 0 || begin_task(s, w, k));
 }
@@ -180,8 +182,12 @@ void shadow_instruction(shadow *s, tr_ctx *k, const issued *instruction) {
         const transfer t = declared_check(k, w->declared, instruction, &instruction->touches[i]);
         w->touched |= t.args;
         w->has_transfers = true;
-        require_memory(s, k,
-                       races_check(&s->races, &find_kernel(s, k)->strand, k, w->declared, &t));
+        strand *own = &find_kernel(s, k)->strand;
+        const access_number number = pipes_next_access(k->local.pipes);
+        const instant when = number && instruction->pipe != TR_PIPE_S
+                                 ? order_queue(&s->order, own, instruction->pipe, number)
+                                 : own->now;
+        require_memory(s, k, races_check(&s->races, own, k, w->declared, &t, when));
         unwritten_check(&s->unwritten, &w->contents, k, w->declared, &t);
     }
 }
@@ -208,6 +214,10 @@ void shadow_signal(shadow *s, tr_ctx *k, const int32_t *signal, signal_use use) 
         if (!w->has_transfers) /* a waiter may read them before this kernel ends */
             excuse_plain_outputs(s, w, k->call);
         signal_order_send(&s->signals, &s->order, &kernel->strand, k, signal);
+        const span_set *unflushed = pipes_unflushed(k->local.pipes);
+        for (size_t i = 0; i < unflushed->count; i++)
+            require_memory(s, k,
+                           races_postpone(&s->races, &kernel->strand, k, &unflushed->items[i]));
     } else if (use == SIGNAL_SEEN) {
         signal_order_note_raises(&s->signals, &s->order, s->rt);
         signal_order_seen(&s->signals, &s->order, &kernel->strand, k);
