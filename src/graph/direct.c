@@ -166,8 +166,10 @@ OFF_PATH static leave_reason run_timed(tr_runtime *rt) {
 OFF_PATH static void make_way(tr_runtime *rt) {
     set_on(&rt->direct, false);
     rt->direct.repeatable = NULL;
-    if (rt->direct.runs >= DIRECT_REVIEW_TASKS / 4)
-        schedule_review(rt, DIRECT_REVIEW_TASKS / 4);
+    if (rt->direct.runs >= DIRECT_REVIEW_TASKS) {
+        rt->direct.patience = 0;
+        schedule_review(rt, DIRECT_REVIEW_TASKS * 7 / 8);
+    }
 }
 
 bool direct_run(tr_runtime *rt, task *t) {

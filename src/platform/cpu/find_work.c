@@ -78,11 +78,9 @@ static bool admit(worker *w) {
  * One slow task lets it lapse. */
 static bool defers_to_soloist(worker *w, int64_t now) {
     pool *p = w->pool;
-    uint64_t calls = executor_calls(&w->executor);
-    int64_t ran = (int64_t)(calls - w->calls_before_batch);
+    int64_t ran = w->tasks_in_batch;
     bool raced = w->batch_began && ran >= SOLO_SAMPLE && now - w->batch_began < ran * SOLO_TASK_NS;
-    w->batch_began = 0;
-    w->calls_before_batch = calls;
+    w->batch_began = w->tasks_in_batch = 0;
 
     int64_t left = atomic_load_explicit(&p->solo_until, memory_order_relaxed) - now;
     if (left > 0 && atomic_load_explicit(&p->soloist, memory_order_relaxed) != w)

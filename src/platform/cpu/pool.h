@@ -36,7 +36,7 @@ typedef struct worker {
     const task *until;   /* for the seated submitter, the task that it waits for */
     uint32_t victim;     /* where the search for work starts */
     int64_t batch_began; /* when it last found work, or 0 if it has been idle since */
-    uint64_t calls_before_batch;
+    int64_t tasks_in_batch;
 
     /* Guarded by the pool's sleep_lock. */
     alignas(TR_CACHE_LINE) struct worker *next_sleeper;

@@ -60,6 +60,7 @@ static inline task *next_task(worker *w) {
 HOT_PATH static void run_tasks(void *context) {
     tr_ctx *k = context;
     for (task *t; (t = next_task(worker_of(k->executor)));) {
+        worker_of(k->executor)->tasks_in_batch++;
         if (t->call->blocks == 1) {
             context_run_task(k, t);
         } else {
