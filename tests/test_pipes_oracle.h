@@ -234,6 +234,14 @@ static inline bool conflict(const event *earlier, const event *later) {
     return false;
 }
 
+static inline bool add_to_same_bytes(const event *earlier, const event *later) {
+    for (const use *a = earlier->uses; a < earlier->uses + earlier->use_count; a++)
+        for (const use *b = later->uses; b < later->uses + later->use_count; b++)
+            if (a->adds && b->adds && overlap_of(a, b).shared > 0)
+                return true;
+    return false;
+}
+
 static bool conflicts[MAX_EVENTS][MAX_EVENTS]; /* [later][earlier] */
 
 static inline void find_conflicts(int count) {
@@ -316,7 +324,10 @@ static inline void blame(verdict *v, fault f, int at, int other) {
 static inline void judge_work(verdict *v, int chip, int j) {
     const tr_pipe pipe = trace[j].pipe;
     for (int i = 0; i < j; i++) {
-        if (!conflicts[j][i] || finishes_before[j][i])
+        if (finishes_before[j][i])
+            continue;
+        v->warns |= trace[i].pipe == pipe && add_to_same_bytes(&trace[i], &trace[j]);
+        if (!conflicts[j][i])
             continue;
         if (trace[i].pipe != pipe)
             blame(v, RACE, j, i);

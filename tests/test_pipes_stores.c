@@ -168,6 +168,25 @@ TEST(stores_need_a_barrier_only_if_they_share_a_byte) {
     }
 }
 
+static void add_twice(tr_ctx *k) {
+    tr_tile *x = ones(k, ROWS, COLS);
+    tr_store_add(k, out(k), 0, 0, x);
+    if (mended)
+        tr_pipe_barrier(k, TR_PIPE_MTE3);
+    tr_store_add(k, out(k), 0, 0, x);
+    tr_pipe_barrier(k, TR_PIPE_ALL);
+}
+
+TEST(adds_that_overlap_on_one_pipe_are_a_warning) {
+    FOR_CHIPS {
+        mended = true;
+        assert_clean(MANUAL(add_twice, 0));
+        mended = false;
+        assert_ok(MANUAL(add_twice, 0));
+        assert_summary("warning: barrier possibly missing");
+    }
+}
+
 static void reload(tr_ctx *k) {
     MARK(0, tr_store(k, out(k), 0, 0, ones(k, ROWS, COLS)));
     if (mended)
@@ -230,5 +249,6 @@ RUN_TESTS(CASE(a_store_is_drained_before_a_notify_and_at_exit),
           CASE(a_load_that_a_notify_may_release_is_a_warning),
           CASE(a_barrier_between_blocks_drains_nothing),
           CASE(stores_need_a_barrier_only_if_they_share_a_byte),
+          CASE(adds_that_overlap_on_one_pipe_are_a_warning),
           CASE(a_load_races_with_the_kernels_own_store),
           CASE(a_fifo_drains_its_slots_but_not_its_tiles))

@@ -89,10 +89,14 @@ void hazards_check(const history *h, const timeline *t, const raised_flags *flag
     /* The gravest need, and among equals the newest access, whose mend is likeliest to mend all. */
     const pipe_access *worst = NULL;
     order_need worst_need = NEEDS_NOTHING;
-    for (uint32_t lanes = conflicting_lanes(h, a); lanes; lanes &= lanes - 1) {
+    /* Adds commute, but a pipe is not known to keep two of its own apart. */
+    const uint32_t own_adds = h->lanes_in_use[a->place] & (uint32_t)(a->kind == ACCESS_ADD)
+                                                              << lane_of(ACCESS_ADD, a->pipe);
+    for (uint32_t lanes = conflicting_lanes(h, a) | own_adds; lanes; lanes &= lanes - 1) {
         const int lane = __builtin_ctz(lanes);
         const tr_pipe other = lane % CORE_PIPES;
-        const order_need need = need_between(k->local.chip, other, a->pipe);
+        const order_need need =
+            own_adds >> lane & 1 ? MAY_NEED_BARRIER : need_between(k->local.chip, other, a->pipe);
         if (need == NEEDS_NOTHING || need < worst_need)
             continue;
         history_query query = query_for(a, lane);
