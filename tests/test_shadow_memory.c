@@ -150,24 +150,55 @@ TEST(recordings_are_covered) {
 
 /* ---- Outputs ---- */
 
-TEST(a_read_of_an_output_is_reported) {
-    FOR_RUNS {
-        const tr_tensor outputs[] = {wrapped_matrix(0), box(wrapped_matrix(1), 1, 8, 4, 9),
-                                     new_matrix()};
-        for (const tr_tensor *c = outputs; c < outputs + LENGTH(outputs); c++) {
-            SUBMIT(act, TR_ARGS(tr_out(c),
-                                SCRIPT({BOX(STORE, 0, 0, 4, 0, 8)}, {BOX(LOAD, 0, 2, 3, 1, 2)})));
-            assert_reported("bytes 516..523 of argument 0, which the task declares with tr_out");
-            SUBMIT(act, TR_ARGS(tr_out(c), SCRIPT({BOX(ADD, 0, 0, 4, 0, 8)})));
-            assert_reported("declare the argument with tr_inout");
+/* Only tr_new memory is certain: elsewhere a plain pointer may have written what was there. */
+static void assert_unwritten(const tr_tensor *c, const char *text) {
+    if (c->scope) {
+        assert_reported(text);
+        return;
+    }
+    assert_ok(tr_wait(rt));
+    assert_summary("warning: possible read of unwritten memory", true);
+    assert_summary(text, true);
+}
 
-            SUBMIT(act, TR_ARGS(tr_out(c),
+static tr_tensor some_output(int which) {
+    return which == 0   ? wrapped_matrix(0)
+           : which == 1 ? box(wrapped_matrix(1), 1, 8, 4, 9)
+                        : new_matrix();
+}
+
+TEST(a_read_of_an_output_is_reported) {
+    for (int which = 0; which < 3; which++) {
+        FOR_RUNS {
+            tr_tensor c = some_output(which);
+            SUBMIT(act, TR_ARGS(tr_out(&c),
                                 SCRIPT({BOX(STORE, 0, 0, 4, 0, 8)}, {BOX(LOAD, 0, 2, 2, 1, 7)})));
-            SUBMIT(act, TR_ARGS(tr_inout(c), SCRIPT({BOX(LOAD, 0, 0, 4, 0, 8)})));
-            SUBMIT(act, TR_ARGS(tr_out(c), tr_in(c), SCRIPT({BOX(LOAD, 0, 0, 4, 0, 8)})));
-            SUBMIT(act, TR_ARGS(tr_out(c), SCRIPT({BOX(PLAIN_STORE, 0, 0, 4, 0, 8), .value = 7},
-                                                  {BOX(LOAD, 0, 0, 4, 0, 8)})));
+            SUBMIT(act, TR_ARGS(tr_inout(&c), SCRIPT({BOX(LOAD, 0, 0, 4, 0, 8)})));
+            SUBMIT(act, TR_ARGS(tr_out(&c), tr_in(&c), SCRIPT({BOX(LOAD, 0, 0, 4, 0, 8)})));
+            SUBMIT(act, TR_ARGS(tr_out(&c), SCRIPT({BOX(PLAIN_STORE, 0, 0, 4, 0, 8), .value = 7},
+                                                   {BOX(LOAD, 0, 0, 4, 0, 8)})));
             assert_clean();
+
+            c = some_output(which);
+            SUBMIT(act, TR_ARGS(tr_out(&c),
+                                SCRIPT({BOX(STORE, 0, 0, 4, 0, 8)}, {BOX(LOAD, 0, 2, 3, 1, 2)})));
+            assert_unwritten(&c,
+                             "bytes 516..523 of argument 0, which the task declares with tr_out");
+            c = some_output(which);
+            SUBMIT(act, TR_ARGS(tr_out(&c), SCRIPT({BOX(ADD, 0, 0, 4, 0, 8)})));
+            assert_unwritten(&c, "tr_store_add reads");
+        }
+    }
+}
+
+TEST(a_plain_fill_that_changes_nothing_passes) {
+    open_run(0);
+    for (int which = 0; which < 3; which++) {
+        const tr_tensor c = some_output(which);
+        for (int round = 0; round < 2; round++) {
+            SUBMIT(act, TR_ARGS(tr_out(&c), SCRIPT({BOX(PLAIN_STORE, 0, 0, 4, 0, 8)},
+                                                   {BOX(LOAD, 0, 0, 4, 0, 8)})));
+            assert_ok(tr_wait(rt));
         }
     }
 }
@@ -208,5 +239,6 @@ RUN_TESTS(CASE(an_access_outside_the_arguments_is_reported), CASE(a_store_to_an_
           CASE(a_read_of_a_new_tensor_is_reported), CASE(reused_memory_is_unwritten_again),
           CASE(large_tensors_and_every_width_are_covered), CASE(invisible_writers_count),
           CASE(bytes_that_equal_part_of_a_mark_pass), CASE(recordings_are_covered),
-          CASE(a_read_of_an_output_is_reported), CASE(a_read_of_a_huge_output_is_a_warning),
+          CASE(a_read_of_an_output_is_reported), CASE(a_plain_fill_that_changes_nothing_passes),
+          CASE(a_read_of_a_huge_output_is_a_warning),
           CASE(the_summary_names_kernels_with_untouched_arguments))

@@ -209,6 +209,44 @@ TEST(a_raise_passes_on_what_the_submitter_has_waited_for) {
     }
 }
 
+TEST(a_plain_write_to_a_signal_passes_it_on_too) {
+    FOR_TWINS {
+        const tr_tensor x = wrapped_matrix(0);
+        int32_t go = 0;
+        tr_task_id sender = 0;
+        SUBMIT(act, TR_ARGS(SCRIPT({SEND(&go)})), .id = &sender);
+        SUBMIT(act, TR_ARGS(tr_nodep(&x), SCRIPT({WAIT(&go, 2)}, {ALL(LOAD, 0)})));
+        const tr_task_id writer = submit_store(tr_nodep(&x));
+        if (is_racy) /* a kernel that knows nothing of the writer sends it instead */
+            SUBMIT(act, TR_AFTER(submit_chain(0, 100)), TR_ARGS(SCRIPT({SEND(&go)})));
+        assert_ok(tr_wait_task(rt, sender));
+        (void)tr_wait_task(rt, writer); /* its error would stick */
+        go += !is_racy;
+        assert_race_if(is_racy);
+    }
+}
+
+TEST(a_wait_for_room_in_a_manual_scope_is_noted) {
+    enum { WINDOW_FILLS, HEAP_FILLS, HOST_WAITS, WAYS };
+    for (int way = 0; way < WAYS; way++) {
+        OPEN(.platform = "a2a3sim", .task_window = way == WINDOW_FILLS ? 64 : 1024,
+             .heap_bytes = way == HEAP_FILLS);
+        assert_ok(tr_scope_begin_manual(rt));
+        for (int i = 0; i < 300; i++) {
+            assert_ok(tr_scope_begin_manual(rt));
+            const tr_tensor x = new_matrix();
+            const tr_task_id writer = submit_store(tr_out(&x));
+            if (way == HOST_WAITS)
+                assert_ok(tr_wait_task(rt, writer));
+            submit_load(tr_in(&x), writer);
+            assert_ok(tr_scope_end(rt));
+        }
+        assert_ok(tr_scope_end(rt));
+        assert_ok(tr_wait(rt));
+        assert_summary("filled up in its manual scope", way != HOST_WAITS);
+    }
+}
+
 TEST(a_consumed_task_still_races_with_an_older_one) {
     FOR_RUNS {
         const tr_tensor x = wrapped_matrix(0);
@@ -246,23 +284,61 @@ TEST(a_signal_that_was_swept_still_orders) {
 
 /* ---- Cache lines ---- */
 
+/* Wrapped memory lies at another offset in the host's lines on each run. */
 TEST(scalar_stores_into_one_line_are_reported) {
     FOR_RUNS {
-        static _Alignas(64) int32_t words[16][16];
-        const tr_tensor x = tr_wrap(words, TR_I32, TR_SHAPE(16, 16));
+        static _Alignas(64) int32_t words[17 * 16];
+        const tr_tensor x = tr_wrap(words + 4 * (run / 2), TR_I32, TR_SHAPE(16, 16));
         const step one = {BOX(SCALAR_STORE, 0, 0, 1, 0, 1)};
-        SUBMIT(act, .blocks = 16,
-               TR_ARGS(tr_out(&x), SCRIPT({BOX(SCALAR_STORE, 0, 0, 1, 0, 1), .row_per_block = 1},
-                                          {BOX(SCALAR_STORE, 0, 0, 1, 1, 1), .row_per_block = 1})));
+        SUBMIT(
+            act, .blocks = 16,
+            TR_ARGS(tr_out(&x), SCRIPT({BOX(SCALAR_STORE, 0, 0, 1, 0, 1), .row_per_block = 1},
+                                       {BOX(SCALAR_STORE, 0, 0, 1, 15, 1), .row_per_block = 1})));
         SUBMIT(act, TR_ARGS(tr_out(&x), SCRIPT(one)));
         assert_clean();
         SUBMIT(act, .blocks = 16,
                TR_ARGS(tr_out(&x), SCRIPT({BOX(SCALAR_STORE, 0, 0, 1, 0, 1), .col_per_block = 1})));
         assert_reported("the same 64-byte line");
-        for (int i = 0; i < 2; i++)
-            SUBMIT(act, TR_ARGS(tr_out(REF(box(x, 0, 1, i, 1))), SCRIPT(one)));
-        assert_reported("cache-line race");
     }
+}
+
+static void store_two_scalars(tr_tensor x, int first, int second) {
+    const step one = {BOX(SCALAR_STORE, 0, 0, 1, 0, 1)};
+    SUBMIT(act, TR_ARGS(tr_out(REF(box(x, 0, 1, first, 1))), SCRIPT(one)));
+    SUBMIT(act, TR_ARGS(tr_out(REF(box(x, 0, 1, second, 1))), SCRIPT(one)));
+}
+
+TEST(separate_views_surely_share_a_line_only_in_a_new_tensor) {
+    FOR_RUNS {
+        store_two_scalars(new_matrix(), 15, 16);
+        for (int first = 0; first < 16; first += 4) { /* wherever a stack may put them */
+            store_two_scalars(wrapped_matrix(0), first, first + 8);
+            assert_clean();
+        }
+        store_two_scalars(new_matrix(), 1, 15);
+        assert_reported("cache-line race");
+        store_two_scalars(wrapped_matrix(0), 0, 1);
+        assert_ok(tr_wait(rt));
+        assert_summary("warning: possible cache-line race", true);
+    }
+}
+
+/* ---- Polling ---- */
+
+/* Goes round the first so many elements, for far longer than a poll may last. */
+static void load_scalars(tr_ctx *k) {
+    for (int64_t i = 0; i < 5000000; i++)
+        (void)tr_load_scalar(k, tr_arg_tensor(k, 0), i % tr_arg_i64(k, 1) / COLS,
+                             i % tr_arg_i64(k, 1) % COLS);
+}
+
+TEST(a_poll_with_scalar_loads_is_stopped) {
+    OPEN(.platform = "a2a3sim", .unchecked = true);
+    const tr_tensor x = wrapped_matrix(0);
+    SUBMIT(load_scalars, TR_ARGS(tr_in(&x), tr_i64((int64_t)ROWS * COLS)));
+    assert_clean();
+    SUBMIT(load_scalars, TR_ARGS(tr_in(&x), tr_i64(3)));
+    assert_reported("wait with tr_await");
 }
 
 /* ---- Plain pointers ---- */
@@ -344,7 +420,8 @@ TEST(memory_does_not_grow_behind_a_parked_task) {
     REQUIRE(SANITIZED || bytes_allocated() < early + early / 4, "%zu bytes grew to %zu", early,
             bytes_allocated());
     tr_raise(rt, &gate, TR_SET, 1);
-    assert_clean();
+    assert_ok(tr_wait(rt));
+    assert_summary("possible race", false);
     free(signals);
 }
 
@@ -359,5 +436,9 @@ RUN_TESTS(CASE(blocks_that_share_bytes_race), CASE(each_barrier_orders_only_its_
           CASE(a_consumed_task_still_races_with_an_older_one),
           CASE(a_signal_that_was_swept_still_orders),
           CASE(scalar_stores_into_one_line_are_reported),
+          CASE(separate_views_surely_share_a_line_only_in_a_new_tensor),
+          CASE(a_poll_with_scalar_loads_is_stopped),
+          CASE(a_plain_write_to_a_signal_passes_it_on_too),
+          CASE(a_wait_for_room_in_a_manual_scope_is_noted),
           CASE(plain_tasks_get_a_warning_and_plain_blocks_none), CASE(many_blocks),
           CASE(many_stores), CASE(memory_does_not_grow_behind_a_parked_task))

@@ -10,7 +10,7 @@ declaration declaration_of(const call *c) {
         if (kind_is_tensor(arg_kind(&c->args[i])) && arg_layout(&c->args[i])->footprint.span > 0)
             by_kind[arg_kind(&c->args[i])] |= arg_bit(i);
     return (declaration){by_kind[TR_ARG_IN], by_kind[TR_ARG_OUT], by_kind[TR_ARG_INOUT],
-                         by_kind[TR_ARG_NODEP]};
+                         by_kind[TR_ARG_NODEP], .from_new = 0};
 }
 
 arg_mask declared_sharing(const call *c, arg_mask candidates, const byte_set *bytes) {

@@ -22,6 +22,7 @@ static inline int first_arg(arg_mask mask) { return __builtin_ctzll(mask); }
 /* A call's tensor arguments by kind, leaving out the empty ones. */
 typedef struct declaration {
     arg_mask in, out, inout, nodep;
+    arg_mask from_new; /* those in tr_new memory; declaration_of() cannot tell */
 } declaration;
 
 declaration declaration_of(const call *c);

@@ -2,6 +2,8 @@
 
 #include "tile/check/drains.h"
 #include "tile/check/hazards.h"
+#include "tile/check/polls.h"
+#include "tile/check/shadow.h"
 #include "tile/check/written.h"
 
 #include <stdlib.h>
@@ -16,6 +18,7 @@ struct pipes {
     double transfers_end, fifo_transfer_ends; /* the last with global memory, in cycles */
     history accesses;
     span_set written[PLACE_GLOBAL];
+    polls polls;
 
     /* Only with manual sync. */
     raised_flags flags;
@@ -63,6 +66,7 @@ void pipes_begin(pipes *p, tr_ctx *k) {
     history_clear(&p->accesses);
     for (int buffer = 0; buffer < PLACE_GLOBAL; buffer++)
         p->written[buffer].count = 0;
+    p->polls.loads = 0;
     p->flags.count = 0;
     drains_clear(&p->drains);
     p->mte3_barrier = p->fix_barrier = (moment){0};
@@ -107,6 +111,7 @@ static void after_access(pipes *p, tr_ctx *k, const pipe_access *a) {
 }
 
 void pipes_issue(pipes *p, tr_ctx *k, const issued *instruction) {
+    polls_check(&p->polls, k, instruction);
     pipe_access accesses[MAX_TOUCHES];
     const int count = accesses_of(instruction, !k->local.in_fifo, accesses);
     for (int i = 0; i < count; i++)
@@ -187,6 +192,9 @@ static tr_pipe sending_pipe(const pipes *p, const tr_ctx *k, const char *site) {
 }
 
 double pipes_signal(pipes *p, tr_ctx *k, signal_use use, const char *site, double now) {
+    p->polls.loads = 0;
+    if (k->local.shadow)
+        shadow_kernel_pause(k->local.shadow, k);
     if (use == SIGNAL_SEEN)
         timeline_delay(&p->time, TR_PIPE_S, now * p->chip->clock_ghz);
     if (use != SIGNAL_SENDING)

@@ -122,14 +122,17 @@ static bool still_exists(const poisoned_tensor *tensor, const tr_runtime *rt, co
     return graph && (uintptr_t)c - (uintptr_t)graph->calls.items < graph->calls.count;
 }
 
-arg_mask poison_marked_args(const poison *p, const tr_runtime *rt, const call *c, arg_mask args) {
-    arg_mask marked = 0;
+new_args poison_new_args(const poison *p, const tr_runtime *rt, const call *c, arg_mask args) {
+    new_args found = {0};
     FOR_ARGS(i, args) {
         const poisoned_tensor *tensor = tensor_around(p, bounds_of_arg(&c->args[i]));
-        if (tensor && !tensor->is_excused && still_exists(tensor, rt, c))
-            marked |= arg_bit((int)i);
+        if (!tensor || !still_exists(tensor, rt, c))
+            continue;
+        found.all |= arg_bit((int)i);
+        if (!tensor->is_excused)
+            found.marked |= arg_bit((int)i);
     }
-    return marked;
+    return found;
 }
 
 void poison_excuse(poison *p, const call *c, arg_mask args) {

@@ -22,8 +22,12 @@ void poison_destroy(poison *p);
 /* Returns false if memory runs out. */
 bool poison_tensor(poison *p, const tr_runtime *rt, const tr_tensor *t);
 
-/* Those of `args` that lie in a marked tensor: one of an open scope, or of the call's graph. */
-arg_mask poison_marked_args(const poison *p, const tr_runtime *rt, const call *c, arg_mask args);
+typedef struct new_args {
+    arg_mask all, marked;
+} new_args;
+
+/* Those of `args` that lie in a tr_new tensor: one of an open scope, or of the call's graph. */
+new_args poison_new_args(const poison *p, const tr_runtime *rt, const call *c, arg_mask args);
 
 /* From now on, all of the tensors that these arguments lie in count as written. */
 void poison_excuse(poison *p, const call *c, arg_mask args);

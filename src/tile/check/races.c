@@ -5,6 +5,7 @@
 
 #define MOST_LISTED 32
 #define CHIP_CACHE_LINE 64
+#define STEADY_ALIGNMENT 16 /* from run to run, the stack moves by multiples of this */
 /* A presumed access is worth only a warning, and may be far larger than the work that is done. */
 #define MOST_PRESUMED_RUNS 256
 #define MOST_PRESUMED_BYTES ((int64_t)1 << 20)
@@ -78,17 +79,22 @@ __attribute__((cold, noinline)) static void report_race(races *r, const strand *
                   m.text);
 }
 
-__attribute__((noreturn, cold, noinline)) static void
-report_line(const races *r, tr_ctx *k, byte_run bytes, past_access access, past_access earlier) {
+__attribute__((cold, noinline)) static void report_line(const races *r, tr_ctx *k, byte_run bytes,
+                                                        past_access access, past_access earlier,
+                                                        bool is_certain) {
     message m = {0};
     message_add(&m, "%s  %s writes ", access.site, access.name);
     describe_bytes(k->call, bytes, &m);
     message_add(&m, " through its core's cache, and nothing orders it against:\n  ");
-    describe_earlier(r, earlier, "the same 64-byte line", &m);
-    message_add(&m, "each core writes the whole line back, so one store is lost: give each its own "
-                    "line, or store a tile");
+    describe_earlier(r, earlier, is_certain ? "the same 64-byte line" : "bytes beside them", &m);
+    message_add(&m,
+                "%seach core writes the whole line back, so one store is lost: give each its own "
+                "line, or store a tile",
+                is_certain ? "" : "if a device has both in one line, ");
     add_landing_mend(earlier, &m);
-    findings_fail(k, "cache-line race", "%s", m.text);
+    if (is_certain)
+        findings_fail(k, "cache-line race", "%s", m.text);
+    findings_warn(r->findings, k, access.site, "possible cache-line race", "%s", m.text);
 }
 
 /* ---- Tasks ---- */
@@ -97,6 +103,7 @@ void races_clear(races *r) {
     past_clear(&r->seen);
     past_clear(&r->presumed);
     past_clear(&r->lines);
+    past_clear(&r->granules);
     r->has_seen_nodep = false;
 }
 
@@ -171,16 +178,29 @@ static bool note_access(races *r, const strand *s, tr_ctx *k, const byte_set *by
     return past_add(past_for(r, access), s, bytes, access);
 }
 
-/* Tasks that share a line but no byte get no edge, so every task answers to this. */
-static bool note_scalar_store(races *r, const strand *s, tr_ctx *k, const byte_set *bytes,
-                              past_access access) {
-    const byte_run bounds = bounds_of(bytes);
-    const byte_set lines = bytes_of_run(
-        (byte_run){bounds.begin / CHIP_CACHE_LINE, (bounds.end - 1) / CHIP_CACHE_LINE + 1});
+/* The units that the bytes lie in, where one starts at `origin`. Units that start elsewhere get
+ * other numbers, by way of the top byte, which no address uses. */
+static byte_set units_of(byte_run bytes, uintptr_t unit, uintptr_t origin) {
+    const uintptr_t skew = origin % unit, first = skew << 56;
+    return bytes_of_run(
+        (byte_run){first + (bytes.begin - skew) / unit, first + (bytes.end - 1 - skew) / unit + 1});
+}
+
+/* Tasks that share a line but no byte get no edge, so every task answers to this. The host's lines
+ * say nothing of wrapped memory: a device would align its copy, for all we know at the argument. */
+static bool note_scalar_store(races *r, const strand *s, tr_ctx *k, declaration d, arg_mask args,
+                              byte_run bytes, past_access access) {
+    const bool is_wrapped = !(args & d.from_new);
+    const uintptr_t origin = is_wrapped ? bounds_of_arg(&k->call->args[first_arg(args)]).begin : 0;
+    const byte_set lines = units_of(bytes, CHIP_CACHE_LINE, origin);
+    const byte_set granules = units_of(bytes, STEADY_ALIGNMENT, 0);
     conflict found;
     if (past_find(&r->lines, s, &lines, ACCESS_WRITE, &found))
-        report_line(r, k, bounds, access, found.earlier);
-    return past_add(&r->lines, s, &lines, access);
+        report_line(r, k, bytes, access, found.earlier, true);
+    if (is_wrapped && past_find(&r->granules, s, &granules, ACCESS_WRITE, &found))
+        report_line(r, k, bytes, access, found.earlier, false);
+    return past_add(&r->lines, s, &lines, access) &&
+           (!is_wrapped || past_add(&r->granules, s, &granules, access));
 }
 
 bool races_check(races *r, const strand *s, tr_ctx *k, declaration d, const transfer *t,
@@ -193,14 +213,16 @@ bool races_check(races *r, const strand *s, tr_ctx *k, declaration d, const tran
         return false;
     return note_access(r, s, k, &t->bytes, access) &&
            (kind != ACCESS_WRITE || t->instruction->pipe != TR_PIPE_S ||
-            note_scalar_store(r, s, k, &t->bytes, access));
+            note_scalar_store(r, s, k, d, t->args, bounds_of(&t->bytes), access));
 }
 
-bool races_postpone(races *r, const strand *s, tr_ctx *k, const marked_span *store) {
+bool races_postpone(races *r, const strand *s, tr_ctx *k, declaration d, const marked_span *store) {
     const byte_set bytes =
         bytes_of_run((byte_run){(uintptr_t)store->bytes.start, (uintptr_t)store->bytes.end});
     const past_access access = {s->now, ACCESS_WRITE, true, store->name, store->site};
-    return note_access(r, s, k, &bytes, access) && note_scalar_store(r, s, k, &bytes, access);
+    const arg_mask args = declared_sharing(k->call, declared_tensors(d), &bytes);
+    return note_access(r, s, k, &bytes, access) &&
+           note_scalar_store(r, s, k, d, args, bounds_of(&bytes), access);
 }
 
 bool races_presume(races *r, const strand *s, tr_ctx *k, arg_mask args) {

@@ -35,6 +35,7 @@ typedef struct races {
     past seen;     /* by instructions */
     past presumed; /* of plain pointers */
     past lines;    /* scalar stores, with a cache line for a byte */
+    past granules; /* likewise by 16 bytes, for those to wrapped memory */
 } races;
 
 /* When no task is left. */
@@ -49,7 +50,7 @@ bool races_check(races *r, const strand *s, tr_ctx *k, declaration d, const tran
                  instant when);
 
 /* Just after a signal, for a scalar store that is still cached, and so has yet to happen. */
-bool races_postpone(races *r, const strand *s, tr_ctx *k, const marked_span *store);
+bool races_postpone(races *r, const strand *s, tr_ctx *k, declaration d, const marked_span *store);
 
 /* At the end of a task's last kernel, for arguments that only plain pointers can have used. */
 bool races_presume(races *r, const strand *s, tr_ctx *k, arg_mask args);

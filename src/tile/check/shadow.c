@@ -15,6 +15,7 @@ typedef struct watched_task {
     declaration declared;
     arg_mask touched; /* by an instruction, or as a signal */
     bool has_transfers;
+    bool follows_wait_for_room; /* in its manual scope */
     int kernels_begun, kernels_ended;
     task_contents contents;
 } watched_task;
@@ -22,6 +23,7 @@ typedef struct watched_task {
 typedef struct watched_kernel {
     const tr_ctx *context; /* NULL once it has ended */
     strand strand;
+    const int32_t *notified; /* since it last paused, or NULL */
 } watched_kernel;
 
 struct shadow {
@@ -31,6 +33,9 @@ struct shadow {
     VECTOR(watched_task) tasks; /* by slot */
     VECTOR(watched_kernel) kernels;
     size_t last_kernel;
+    /* Manual scopes, by their first task: the last in which the submitter waited for room, and
+     * that in which it did if it is now in tr_new. */
+    tr_task_id cramped_scope, cramped_if_allocating;
 
     order order;
     signal_order signals;
@@ -43,6 +48,7 @@ shadow *shadow_create(tr_runtime *rt, findings *f) {
     if (!s)
         return NULL;
     s->rt = rt;
+    s->cramped_scope = s->cramped_if_allocating = NO_TASK;
     s->findings = s->races.findings = s->unwritten.findings = f;
     s->races.order = &s->order;
     return s;
@@ -81,6 +87,13 @@ static void note_memory(shadow *s, bool has_memory) { s->order.is_out_of_memory 
 
 static bool is_in_manual_scope(const tr_runtime *rt) { return rt->tracker.manual_from != NO_TASK; }
 
+static void find_new_args(const shadow *s, watched_task *w, const call *c) {
+    const new_args found =
+        poison_new_args(&s->unwritten.poison, s->rt, c, declared_tensors(w->declared));
+    w->declared.from_new = found.all;
+    w->contents.marked = found.marked;
+}
+
 static bool watch_task(shadow *s, const task *t, tr_task_id id) {
     while (s->tasks.count <= id_slot(id))
         if (!vector_push(&s->tasks, (watched_task){0}))
@@ -92,21 +105,35 @@ static bool watch_task(shadow *s, const task *t, tr_task_id id) {
     const declaration d = declaration_of(t->call);
     watched_task *w = &s->tasks.items[id_slot(id)];
     *w = (watched_task){.declared = d};
+    w->follows_wait_for_room =
+        is_in_manual_scope(s->rt) && s->rt->tracker.manual_from == s->cramped_scope;
     w->contents.may_have_company = lacks_edges || d.nodep || t->call->blocks > 1;
     if (!is_replayed)
-        w->contents.marked =
-            poison_marked_args(&s->unwritten.poison, s->rt, t->call, declared_tensors(d));
+        find_new_args(s, w, t->call);
     const ordered_task *ordered = order_submit(&s->order, t, id);
     return ordered && races_add_task(&s->races, ordered, t->call, lacks_edges);
 }
 
 void shadow_task_submitted(shadow *s, const task *t, tr_task_id id) {
     s->live_tasks++;
+    s->cramped_if_allocating = NO_TASK;
     if (!s->order.is_out_of_memory)
         note_memory(s, watch_task(s, t, id));
 }
 
+/* A wait for room orders tasks that a larger window or heap would let race. */
+static void notice_wait_for_room(shadow *s, tr_task_id consumed) {
+    const tr_runtime *rt = s->rt;
+    if (!is_in_manual_scope(rt) || consumed < rt->tracker.manual_from)
+        return;
+    if (rt->tracker.ledger.entries[id_slot(rt->ring.head)].id != NO_TASK)
+        s->cramped_scope = rt->tracker.manual_from;
+    else if (heap_closed_count(&rt->heap) > 0)
+        s->cramped_if_allocating = rt->tracker.manual_from;
+}
+
 void shadow_task_consumed(shadow *s, tr_task_id id) {
+    notice_wait_for_room(s, id);
     if (id_slot(id) < s->tasks.count)
         unwritten_end_task(&s->tasks.items[id_slot(id)].contents);
     signal_order_note_raises(&s->signals, &s->order, s->rt);
@@ -117,6 +144,8 @@ void shadow_task_consumed(shadow *s, tr_task_id id) {
 }
 
 void shadow_tensor_allocated(shadow *s, const tr_tensor *t) {
+    if (s->cramped_if_allocating != NO_TASK)
+        s->cramped_scope = s->cramped_if_allocating;
     note_memory(s, poison_tensor(&s->unwritten.poison, s->rt, t));
 }
 
@@ -149,12 +178,17 @@ static bool is_replay_opening(const call *c) {
     return c->name && strcmp(c->name, "tr_replay") == 0;
 }
 
-static bool begin_task(shadow *s, watched_task *w, const tr_ctx *k) {
+static bool begin_task(shadow *s, watched_task *w, tr_ctx *k) {
+    if (w->follows_wait_for_room)
+        findings_warn(
+            s->findings, k, "a manual scope", "partial check",
+            "the task window or the heap filled up in its manual scope, so races with the "
+            "tasks that had to finish are not seen\n  raise task_window or heap_bytes to check the "
+            "whole scope");
     if (is_replay_opening(k->call))
         w->declared = (declaration){0};
     if (task_borrows_call(k->task))
-        w->contents.marked =
-            poison_marked_args(&s->unwritten.poison, s->rt, k->call, declared_tensors(w->declared));
+        find_new_args(s, w, k->call);
     return unwritten_begin_task(&s->unwritten, &w->contents, k->call, w->declared);
 }
 
@@ -166,6 +200,7 @@ void shadow_kernel_begin(shadow *s, tr_ctx *k) {
         *kernel = (watched_kernel){0};
     }
     kernel->context = k;
+    kernel->notified = NULL;
     order_begin_strand(&s->order, &kernel->strand, order_task_in(&s->order, slot_of(s, k)),
                        k->block);
     kernel->strand.landed = pipes_landed(k->local.pipes);
@@ -208,21 +243,30 @@ void shadow_signal(shadow *s, tr_ctx *k, const int32_t *signal, signal_use use) 
     const byte_set bytes = bytes_of_run((byte_run){(uintptr_t)signal, (uintptr_t)(signal + 1)});
     w->touched |= declared_sharing(k->call, w->declared.nodep & ~w->touched, &bytes);
     order_give_key(&s->order, &kernel->strand);
+    signal_order_note_raises(&s->signals, &s->order, s->rt);
     require_memory(s, k, true);
 
     if (use == SIGNAL_SENDING) {
         if (!w->has_transfers) /* a waiter may read them before this kernel ends */
             excuse_plain_outputs(s, w, k->call);
         signal_order_send(&s->signals, &s->order, &kernel->strand, k, signal);
+        kernel->notified = signal_is_users(k, signal) ? signal : NULL;
         const span_set *unflushed = pipes_unflushed(k->local.pipes);
         for (size_t i = 0; i < unflushed->count; i++)
-            require_memory(s, k,
-                           races_postpone(&s->races, &kernel->strand, k, &unflushed->items[i]));
+            require_memory(
+                s, k,
+                races_postpone(&s->races, &kernel->strand, k, w->declared, &unflushed->items[i]));
     } else if (use == SIGNAL_SEEN) {
-        signal_order_note_raises(&s->signals, &s->order, s->rt);
         signal_order_seen(&s->signals, &s->order, &kernel->strand, k);
     }
     require_memory(s, k, true);
+}
+
+void shadow_kernel_pause(shadow *s, tr_ctx *k) {
+    watched_kernel *kernel = find_kernel(s, k);
+    if (kernel->notified)
+        signal_order_sent(&s->signals, kernel->notified);
+    kernel->notified = NULL;
 }
 
 static bool takes_bare_pointer(const call *c) {
@@ -250,6 +294,7 @@ static bool end_task(shadow *s, watched_task *w, const strand *last, tr_ctx *k) 
 
 void shadow_kernel_end(shadow *s, tr_ctx *k) {
     require_memory(s, k, true);
+    shadow_kernel_pause(s, k);
     watched_task *w = &s->tasks.items[slot_of(s, k)];
     watched_kernel *kernel = find_kernel(s, k);
     require_memory(s, k,

@@ -23,6 +23,7 @@ void shadow_tensor_allocated(shadow *s, const tr_tensor *t);
 void shadow_kernel_begin(shadow *s, tr_ctx *k);
 void shadow_instruction(shadow *s, tr_ctx *k, const issued *instruction);
 void shadow_signal(shadow *s, tr_ctx *k, const int32_t *signal, signal_use use);
+void shadow_kernel_pause(shadow *s, tr_ctx *k); /* before others run, ahead of shadow_signal() */
 void shadow_kernel_end(shadow *s, tr_ctx *k);
 
 #endif

@@ -18,6 +18,9 @@ typedef struct signal_state {
 typedef struct known_signal {
     map_entry entry;
     knowledge told;
+    bool has_value;
+    int32_t value;                /* as the last notify left it */
+    uint64_t raises;              /* by then */
     VECTOR(signal_state) earlier; /* oldest first */
 } known_signal;
 
@@ -69,6 +72,28 @@ static void remember_state(order *o, known_signal *signal, int32_t value) {
         o->is_out_of_memory = true;
 }
 
+/* A value that no notify or tr_raise left is the host's, which may have passed on all it knows. */
+static void notice_plain_write(const signal_order *so, order *o, known_signal *known,
+                               const int32_t *signal) {
+    const int32_t value = __atomic_load_n(signal, __ATOMIC_RELAXED);
+    if (known->has_value && known->value != value && known->raises == so->raises)
+        knowledge_add(o, &known->told, &o->submitter);
+    known->value = value;
+}
+
+void signal_order_sent(signal_order *so, const int32_t *signal) {
+    known_signal *known = (known_signal *)address_map_find(&so->signals, (uintptr_t)signal);
+    if (known) {
+        known->has_value = true;
+        known->raises = so->raises;
+        known->value = __atomic_load_n(signal, __ATOMIC_RELAXED);
+    }
+}
+
+bool signal_is_users(const tr_ctx *k, const int32_t *signal) {
+    return !k->local.in_fifo && signal != &k->task->gang.barriers_passed;
+}
+
 void signal_order_send(signal_order *so, order *o, strand *s, const tr_ctx *k,
                        const int32_t *signal) {
     if (so->signals.count >= so->sweep_at + FIRST_SWEEP) {
@@ -84,18 +109,20 @@ void signal_order_send(signal_order *so, order *o, strand *s, const tr_ctx *k,
     }
     if (known->earlier.count == 0) /* it may have had senders before */
         knowledge_add(o, &known->told, &so->swept);
-    remember_state(o, known, __atomic_load_n(signal, __ATOMIC_RELAXED));
+    notice_plain_write(so, o, known, signal);
+    known->has_value = false;
+    remember_state(o, known, known->value);
     order_tell(o, s, &known->told);
 }
 
 void signal_order_seen(signal_order *so, order *o, strand *s, const tr_ctx *k) {
     const signal_wait wait = k->wait;
-    const known_signal *known =
-        (const known_signal *)address_map_find(&so->signals, key_of(s, k, wait.signal));
+    known_signal *known = (known_signal *)address_map_find(&so->signals, key_of(s, k, wait.signal));
     if (!known) { /* the host has written it, or its senders were swept as known to the host */
         order_hear(o, s, &o->submitter);
         return;
     }
+    notice_plain_write(so, o, known, wait.signal);
     const knowledge *needed = &known->told;
     for (size_t i = known->earlier.count; i > 0; i--) {
         const signal_state *state = &known->earlier.items[i - 1];
@@ -104,7 +131,6 @@ void signal_order_seen(signal_order *so, order *o, strand *s, const tr_ctx *k) {
         needed = &state->told;
     }
     order_hear(o, s, needed);
-    if (so->at_raise.settled_at > s->knows.settled_at && !k->local.in_fifo &&
-        wait.signal != &k->task->gang.barriers_passed)
+    if (so->at_raise.settled_at > s->knows.settled_at && signal_is_users(k, wait.signal))
         order_hear(o, s, &so->at_raise);
 }

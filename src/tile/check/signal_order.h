@@ -18,11 +18,17 @@ typedef struct signal_order {
 
 void signal_order_clear(signal_order *so);
 
-/* Call it before the submitter learns anything, and before signal_order_seen(). */
+/* Call it before the submitter learns anything, and before each use of a signal. */
 void signal_order_note_raises(signal_order *so, order *o, const tr_runtime *rt);
 
 void signal_order_send(signal_order *so, order *o, strand *s, const tr_ctx *k,
                        const int32_t *signal);
+
+/* Whether the host could write it: it is no barrier's and no FIFO's. */
+bool signal_is_users(const tr_ctx *k, const int32_t *signal);
+
+/* For such a signal, after the notify has written it and before anything else can. */
+void signal_order_sent(signal_order *so, const int32_t *signal);
 
 /* The kernel's `wait` is over. */
 void signal_order_seen(signal_order *so, order *o, strand *s, const tr_ctx *k);

@@ -5,7 +5,7 @@
 
 struct snapshot {
     byte_set argument;
-    bool has_plain_writer;
+    bool is_settled;   /* a plain pointer has shown, or a read has been found unwritten */
     char *before;      /* the argument's runs, side by side */
     uint64_t stored[]; /* a bit for each of those bytes */
 };
@@ -27,7 +27,7 @@ snapshot *snapshot_take(const byte_set *argument) {
     if (!s)
         return NULL;
     s->argument = *argument;
-    s->has_plain_writer = false;
+    s->is_settled = false;
     memset(s->stored, 0, words * sizeof *s->stored);
     char *to = s->before = (char *)(s->stored + words);
     FOR_RUNS(w, argument) {
@@ -81,7 +81,7 @@ static void examine_piece(snapshot *s, uintptr_t at, piece p, byte_run *first) {
         for (; unstored; unstored &= unstored - 1) {
             const size_t place = i / 64 * 64 + (size_t)__builtin_ctzll(unstored);
             const uintptr_t address = at + place - p.place;
-            s->has_plain_writer |= *(const char *)address != s->before[place];
+            s->is_settled |= *(const char *)address != s->before[place];
             if (!first->end)
                 *first = (byte_run){address, address};
             first->end += first->end == address;
@@ -91,7 +91,7 @@ static void examine_piece(snapshot *s, uintptr_t at, piece p, byte_run *first) {
 
 static void examine(snapshot *s, const byte_set *bytes, byte_run *first) {
     FOR_RUNS(w, bytes) {
-        for (uintptr_t at = w.run.begin; at < w.run.end && !s->has_plain_writer;) {
+        for (uintptr_t at = w.run.begin; at < w.run.end && !s->is_settled;) {
             const piece p = piece_at(s, at, w.run.end);
             if (p.is_inside)
                 examine_piece(s, at, p, first);
@@ -105,5 +105,8 @@ byte_run snapshot_find_unwritten(snapshot *s, const byte_set *read) {
     examine(s, read, &first);
     if (first.end) /* a plain pointer may show elsewhere in the argument */
         examine(s, &s->argument, &ignored);
-    return s->has_plain_writer ? (byte_run){0} : first;
+    if (s->is_settled)
+        return (byte_run){0};
+    s->is_settled = first.end != 0;
+    return first;
 }

@@ -16,7 +16,8 @@ snapshot *snapshot_take(const byte_set *argument);
 void snapshot_note_store(snapshot *s, const byte_set *stored);
 
 /* The first of the bytes read that the task has not written, or an empty run. Once a plain pointer
- * is seen to have changed any, it may have written the rest with what they held, and all pass. */
+ * is seen to have changed any, it may have written the rest with what they held, and all pass.
+ * So do all after the first find, since each find costs a look at the whole argument. */
 byte_run snapshot_find_unwritten(snapshot *s, const byte_set *read);
 
 #endif

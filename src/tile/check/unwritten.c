@@ -66,6 +66,16 @@ __attribute__((noreturn, cold, noinline)) static void report_read(const task_con
     findings_fail(k, "read of unwritten memory", "%s", m.text);
 }
 
+/* A plain pointer may have written the bytes with what they already held. */
+__attribute__((cold, noinline)) static void warn_of_read(unwritten *u,
+                                                         const task_contents *contents, tr_ctx *k,
+                                                         const transfer *t, byte_run bytes) {
+    message m = {0};
+    describe_read(contents, k->call, t, bytes, true, &m);
+    findings_warn(u->findings, k, t->instruction->site, "possible read of unwritten memory",
+                  "%s\n  if a plain pointer did write them, all is well", m.text);
+}
+
 static snapshot *snapshot_of(const task_contents *contents, arg_mask index) {
     return contents->snapshots ? contents->snapshots[index] : NULL;
 }
@@ -74,17 +84,18 @@ static void check_read(unwritten *u, task_contents *contents, tr_ctx *k, declara
                        const transfer *t) {
     const bool is_output = (t->args & ~d.out) == 0;
     byte_run bytes = contents->marked & t->args ? poison_find(&u->poison, t) : (byte_run){0};
-    FOR_ARGS(i, is_output ? t->args : 0) {
+    if (bytes.end)
+        report_read(contents, k, t, bytes, is_output);
+    if (!is_output)
+        return;
+    FOR_ARGS(i, t->args) {
         if (!bytes.end && snapshot_of(contents, i))
             bytes = snapshot_find_unwritten(snapshot_of(contents, i), &t->bytes);
     }
+    if ((t->args & ~contents->unwatched) == 0)
+        bytes = (byte_run){t->bytes.low, t->bytes.low + (uintptr_t)t->bytes.shape.run};
     if (bytes.end)
-        report_read(contents, k, t, bytes, is_output);
-    if (is_output && (t->args & ~contents->unwatched) == 0)
-        findings_warn(u->findings, k, t->instruction->site, "possible read of unwritten memory",
-                      "%s  %s reads argument %d, which the task declares with tr_out and has not "
-                      "stored to\n  unless a plain pointer wrote it, declare it with tr_inout",
-                      t->instruction->site, t->instruction->name, first_arg(t->args));
+        warn_of_read(u, contents, k, t, bytes);
 }
 
 void unwritten_check(unwritten *u, task_contents *contents, tr_ctx *k, declaration d,

@@ -1,5 +1,5 @@
 /* Reports reads of memory that nothing wrote: of a new tensor, or of an output that its own task
- * has yet to write. */
+ * has yet to write. Only the first is certain, so the second is a warning. */
 #ifndef TILERUN_TILE_CHECK_UNWRITTEN_H
 #define TILERUN_TILE_CHECK_UNWRITTEN_H
 
