@@ -13,7 +13,7 @@ typedef struct runner {
     tr_runtime *rt;
     tr_tensor whole;
     tr_tensor *kept_views; /* NULL if views are made at each submit */
-    tr_task_id *id; /* a task whose id is asked for is never run inside tr_submit */
+    tr_task_id *id;        /* a task whose id is asked for is never run inside tr_submit */
 } runner;
 
 /* What the kernels read besides their arguments; the peers' closures capture the same. */
@@ -63,7 +63,8 @@ static tr_tensor *make_all_views(const runner *r) {
     return views;
 }
 
-__attribute__((always_inline)) static inline const tr_tensor *view_of(const runner *r, cell c, tr_tensor *room) {
+__attribute__((always_inline)) static inline const tr_tensor *view_of(const runner *r, cell c,
+                                                                      tr_tensor *room) {
     if (r->kept_views)
         return &r->kept_views[graph_cell_index(&r->trial->graph, c)];
     *room = make_view(r, c);
@@ -101,7 +102,8 @@ static tr_graph *record_graph(const runner *r) {
 }
 
 int main(int argc, char **argv) {
-    trial *t = trial_open(argc, argv, (const char *const[]){"replay", "fresh-views", "queued", NULL});
+    trial *t =
+        trial_open(argc, argv, (const char *const[]){"replay", "fresh-views", "queued", NULL});
     cells = &t->cells;
     tr_task_id id;
     runner r = {.trial = t, .whole = whole_tensor(t), .id = trial_with(t, "queued") ? &id : NULL};

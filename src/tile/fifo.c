@@ -169,6 +169,7 @@ void tr_push_at(tr_ctx *k, const tr_fifo *fifo, tr_tile *tile, const char *site)
         tr_fail(k, "tr_push at %s: this kernel call did not make the tile", site);
     check_holds(k, tile, &part, f->split != TR_UNSPLIT, "tr_push", site);
     k->local.in_fifo = true;
+    k->local.frees_slot = false;
     for (int lane = e.first; lane < e.end && count >= f->depth; lane++)
         tr_await_at(k, &e.ring->lanes[lane].freed, TR_GT, count - f->depth, site);
     tr_execute_transfer(k, TR_TSTORE, tile, &part, 0, 0, site);
@@ -202,7 +203,7 @@ void tr_free_at(tr_ctx *k, const tr_fifo *fifo, const char *site) {
     fifo_end e = open_end(k, fifo, true, "tr_free", site);
     if (e.ring->lanes[e.first].freed == e.ring->lanes[e.first].popped)
         tr_fail(k, "tr_free at %s: FIFO %d has no popped slot to free", site, fifo->id);
-    k->local.in_fifo = true;
+    k->local.in_fifo = k->local.frees_slot = true;
     for (int lane = e.first; lane < e.end; lane++)
         tr_notify_at(k, &e.ring->lanes[lane].freed, TR_ADD, 1, site);
     k->local.in_fifo = false;

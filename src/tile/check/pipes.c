@@ -24,8 +24,7 @@ struct pipes {
     raised_flags flags;
     drains drains;
     moment mte3_barrier, fix_barrier; /* the last on each pipe, for a fence to wait for */
-    const char *push_site;            /* of the last tr_push, which stored on `push_pipe` */
-    tr_pipe push_pipe;
+    tr_pipe push_pipe;                /* that the last tr_push stored on */
     moment landed;
 };
 
@@ -70,7 +69,6 @@ void pipes_begin(pipes *p, tr_ctx *k) {
     p->flags.count = 0;
     drains_clear(&p->drains);
     p->mte3_barrier = p->fix_barrier = (moment){0};
-    p->push_site = NULL;
 }
 
 /* ---- Instructions ---- */
@@ -119,10 +117,8 @@ void pipes_issue(pipes *p, tr_ctx *k, const issued *instruction) {
     const double ends = timeline_run(&p->time, instruction);
     if (k->local.in_fifo)
         p->fifo_transfer_ends = ends;
-    if (k->local.in_fifo && instruction->pipe != TR_PIPE_MTE2) {
-        p->push_site = instruction->site;
+    if (k->local.in_fifo && instruction->pipe != TR_PIPE_MTE2)
         p->push_pipe = instruction->pipe;
-    }
     for (int i = 0; i < count; i++) {
         accesses[i].number = timeline_number_access(&p->time, instruction->pipe);
         accesses[i].ends = ends;
@@ -185,10 +181,10 @@ const moment *pipes_landed(const pipes *p) { return &p->landed; }
 const span_set *pipes_unflushed(const pipes *p) { return &p->drains.cached; }
 
 /* A FIFO's signal queues behind its slot's transfer: a push's store, or a pop's load. */
-static tr_pipe sending_pipe(const pipes *p, const tr_ctx *k, const char *site) {
+static tr_pipe sending_pipe(const pipes *p, const tr_ctx *k) {
     if (!k->local.in_fifo)
         return TR_PIPE_S;
-    return site == p->push_site ? p->push_pipe : TR_PIPE_MTE2;
+    return k->local.frees_slot ? TR_PIPE_MTE2 : p->push_pipe;
 }
 
 double pipes_signal(pipes *p, tr_ctx *k, signal_use use, const char *site, double now) {
@@ -200,7 +196,7 @@ double pipes_signal(pipes *p, tr_ctx *k, signal_use use, const char *site, doubl
     if (use != SIGNAL_SENDING)
         return nanoseconds(p, timeline_now(&p->time));
     if (checks_sync(p))
-        p->landed = timeline_drained(&p->time, sending_pipe(p, k, site));
+        p->landed = timeline_drained(&p->time, sending_pipe(p, k));
     if (k->local.in_fifo)
         return nanoseconds(p, MAX(timeline_now(&p->time), p->fifo_transfer_ends));
     if (!p->is_manual)

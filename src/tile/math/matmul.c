@@ -222,7 +222,7 @@ INLINE void block_by_columns(const product *p, int64_t row, int64_t col, const c
  * are first stacked: a group's worth of each, then the next of each. */
 INLINE int64_t stack_rows(const product *p, char *stacked, tr_dtype dtype) {
     const int64_t bytes = p->k * a_size(dtype);
-    if (GROUPS == 1 || a_size(dtype) != float_size(dtype) || bytes % GROUP_BYTES)
+    if (bytes % GROUP_BYTES || GROUPS == 1 || a_size(dtype) != float_size(dtype))
         return 0;
     int64_t row = 0;
     for (; row + STACKED_ROWS <= p->m; row += STACKED_ROWS) {
