@@ -24,7 +24,7 @@
 #endif
 
 /* In stack_switch.S. When `fn` returns, stack_call() goes on with whatever is at *saved by then. */
-void stack_call(void **saved, void *stack_top, void (*fn)(void *), void *argument);
+void stack_call(void **saved, void *stack_top, void (*fn)(tr_ctx *), tr_ctx *argument);
 void stack_switch(void **saved, void *to);
 
 bool fiber_create(fiber *f, size_t stack_bytes) {
@@ -54,8 +54,8 @@ void fiber_destroy(fiber *f) {
 }
 
 #ifdef HAS_ASAN
-static void call_announced(void *fiber_pointer) {
-    fiber *f = fiber_pointer;
+static void call_announced(tr_ctx *fiber_in_disguise) {
+    fiber *f = (fiber *)fiber_in_disguise;
     __sanitizer_finish_switch_fiber(NULL, &f->outside_stack, &f->outside_stack_bytes);
     f->fn(f->argument);
     __sanitizer_start_switch_fiber(NULL, f->outside_stack, f->outside_stack_bytes);
@@ -63,11 +63,11 @@ static void call_announced(void *fiber_pointer) {
 #endif
 
 /* With no function, resumes. */
-static inline void enter(fiber *f, void (*fn)(void *), void *argument) {
+static inline void enter(fiber *f, void (*fn)(tr_ctx *), tr_ctx *argument) {
     WITH_ASAN(void *saved; __sanitizer_start_switch_fiber(&saved, f->stack, f->stack_bytes));
     WITH_TSAN(void *outside = __tsan_get_current_fiber(); __tsan_switch_to_fiber(f->tsan_fiber, 0));
     if (fn) {
-        WITH_ASAN(f->fn = fn; f->argument = argument; fn = call_announced; argument = f);
+        WITH_ASAN(f->fn = fn; f->argument = argument; fn = call_announced; argument = (tr_ctx *)f);
         stack_call(&f->outside, f->stack + f->stack_bytes, fn, argument);
     } else {
         stack_switch(&f->outside, f->inside);
@@ -76,7 +76,7 @@ static inline void enter(fiber *f, void (*fn)(void *), void *argument) {
     WITH_ASAN(__sanitizer_finish_switch_fiber(saved, NULL, NULL));
 }
 
-void fiber_call(fiber *f, void (*fn)(void *), void *argument) { enter(f, fn, argument); }
+void fiber_call(fiber *f, void (*fn)(tr_ctx *), tr_ctx *argument) { enter(f, fn, argument); }
 void fiber_resume(fiber *f) { enter(f, NULL, NULL); }
 
 void fiber_suspend(fiber *f) {

@@ -4,14 +4,16 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <tilerun/kernel.h>
 
 typedef struct fiber {
     void *inside, *outside; /* stack pointers, saved */
     char *stack;            /* its lowest byte, just above the guard */
     size_t stack_bytes;
     /* What the sanitizers need to follow a switch. */
-    void (*fn)(void *);
-    void *argument, *tsan_fiber;
+    void (*fn)(tr_ctx *);
+    tr_ctx *argument;
+    void *tsan_fiber;
     const void *outside_stack;
     size_t outside_stack_bytes;
 } fiber;
@@ -22,7 +24,7 @@ void fiber_destroy(fiber *f);
 
 /* The first calls fn(argument) on the fiber; the second makes its fiber_suspend() return. Both
  * come back when that function returns or suspends. */
-void fiber_call(fiber *f, void (*fn)(void *), void *argument);
+void fiber_call(fiber *f, void (*fn)(tr_ctx *), tr_ctx *argument);
 void fiber_resume(fiber *f);
 void fiber_suspend(fiber *f);
 

@@ -62,7 +62,7 @@
  * lasts DIRECT_PROVEN_TASKS has succeeded. */
 #define DIRECT_MOST_LOST_NS 100000
 #define DIRECT_TASK_NS 120
-#define DIRECT_CHECK_TASKS 97 /* a prime, so as not to fall in step with a graph's pattern */
+#define DIRECT_CHECK_TASKS 251 /* a prime, so as not to fall in step with a graph's pattern */
 #define DIRECT_PROVEN_TASKS 8192
 
 /* How long work may lie about before the stand-in takes the absent submitter's seat, and how many

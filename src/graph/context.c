@@ -44,13 +44,7 @@ static inline void call_kernel(tr_ctx *k, void (*fn)(tr_ctx *), tr_core core) {
     k->local.in_use = false;
     k->local.core = core;
     fn(k);
-    atomic_store_explicit(&k->executor->calls, executor_calls(k->executor) + 1,
-                          memory_order_relaxed);
-}
-
-void context_run_kernel(tr_ctx *k, const call *c) {
-    k->call = c;
-    call_kernel(k, c->fn, (tr_core)(c->flags & CALL_ON_CUBE));
+    executor_count_call(k->executor);
 }
 
 void context_run_task(tr_ctx *k, task *t) {
@@ -58,8 +52,9 @@ void context_run_task(tr_ctx *k, task *t) {
     k->block = 0;
     task_set_state(t, RUNNING);
     for (const call *c = t->call; !task_has_failed(t); c = call_after(c)) {
+        k->call = c;
         if (should_run(c))
-            context_run_kernel(k, c);
+            call_kernel(k, c->fn, (tr_core)(c->flags & CALL_ON_CUBE));
         if (!(c->flags & CALL_CHAINED))
             break;
     }

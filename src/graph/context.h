@@ -36,6 +36,10 @@ static inline uint64_t executor_calls(const executor *e) {
     return atomic_load_explicit(&e->calls, memory_order_relaxed);
 }
 
+static inline void executor_count_call(executor *e) {
+    atomic_store_explicit(&e->calls, executor_calls(e) + 1, memory_order_relaxed);
+}
+
 /* Set while this thread runs kernels. */
 extern _Thread_local executor *current_executor __attribute__((tls_model("initial-exec")));
 
@@ -48,9 +52,10 @@ struct tr_ctx {
 
     leave_reason left;
     signal_wait wait;
-    bool cancelled;   /* resumed only to be abandoned */
-    tr_ctx *next;     /* in whichever list holds it */
-    tr_ctx *below[2]; /* see signal_table.h */
+    bool began_directly; /* on the submitter, so no loop of the platform's lies below the kernel */
+    bool cancelled;      /* resumed only to be abandoned */
+    tr_ctx *next;        /* in whichever list holds it */
+    tr_ctx *below[2];    /* see signal_table.h */
 
     fiber fiber;
     struct {
@@ -64,7 +69,7 @@ tr_ctx *context_create(size_t stack_bytes);
 void context_destroy(tr_ctx *k);
 
 /* Calls fn(k) on the context's fiber; or with NULL, resumes its blocked kernel. */
-static inline leave_reason executor_enter(executor *e, tr_ctx *k, void (*fn)(void *)) {
+static inline leave_reason executor_enter(executor *e, tr_ctx *k, void (*fn)(tr_ctx *)) {
     k->executor = e;
     k->left = LEFT_IDLE;
     e->running = k;
@@ -82,9 +87,6 @@ static inline leave_reason executor_enter(executor *e, tr_ctx *k, void (*fn)(voi
 
 /* On the context's fiber: runs the kernels of a task of one block. */
 void context_run_task(tr_ctx *k, task *t);
-
-/* The step within that, for a call that has a kernel and no predicate. */
-void context_run_kernel(tr_ctx *k, const call *c);
 
 /* Whoever takes a task of many blocks has joined its gang: it offers the task to one more worker
  * if gang_invite() says so, runs blocks until none is left, and leaves. */

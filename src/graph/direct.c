@@ -97,7 +97,7 @@ void direct_review(tr_runtime *rt) {
     direct_mode *d = &rt->direct;
     platform *p = rt->platform;
     set_on(d, false);
-    if (p->complete && pace_is_promising(rt)) {
+    if (p->allows_direct && pace_is_promising(rt)) {
         /* Every trial costs a drain, so they grow rarer unless one pays off. */
         d->patience = MIN(4 * d->patience + 1, DIRECT_MOST_PATIENCE);
         if (learn_kernels(rt) && drain(rt) &&
@@ -113,27 +113,9 @@ void direct_review(tr_runtime *rt) {
     schedule_review(rt, (uint64_t)(d->patience + 1) * DIRECT_REVIEW_TASKS);
 }
 
-/* A kernel that blocked comes back on one of the platform's executors, in a published task. */
-static inline void complete_if_moved(tr_ctx *k, const executor *began_on) {
-    if (k->executor != began_on)
-        k->executor->rt->platform->complete(k->executor, k->task);
-}
+HOT_PATH static void run_on_fiber(tr_ctx *k) { context_run_task(k, k->task); }
 
-HOT_PATH static void run_on_fiber(void *context) {
-    tr_ctx *k = context;
-    const executor *submitter = k->executor;
-    context_run_task(k, k->task);
-    complete_if_moved(k, submitter);
-}
-
-HOT_PATH static void run_again_on_fiber(void *context) {
-    tr_ctx *k = context;
-    const executor *submitter = k->executor;
-    context_run_kernel(k, (const call *)k->task->payload);
-    complete_if_moved(k, submitter);
-}
-
-static inline leave_reason run_here(direct_mode *d, void (*fn)(void *)) {
+static inline leave_reason run_here(direct_mode *d, void (*fn)(tr_ctx *)) {
     leave_reason left = executor_enter(&d->executor, d->context, fn);
     return left == LEFT_IDLE && task_has_failed(d->context->task) ? LEFT_FAILED : left;
 }
@@ -198,8 +180,14 @@ bool direct_run(tr_runtime *rt, task *t) {
 bool direct_repeat(tr_runtime *rt) {
     direct_mode *d = &rt->direct;
     d->until_check--;
-    if ((d->interrupted = run_here(d, run_again_on_fiber)) == LEFT_IDLE)
+    /* The context is still set up for this call, so the kernel itself is the fiber's function. */
+    d->context->local.in_use = false;
+    leave_reason left = run_here(d, d->context->call->fn);
+    if (left != LEFT_FAILED)
+        executor_count_call(&d->executor);
+    if (left == LEFT_IDLE)
         return true;
+    d->interrupted = left;
     make_way(rt);
     return false;
 }
@@ -212,6 +200,7 @@ OFF_PATH void direct_publish(tr_runtime *rt, task *t) {
     if (!is_blocked)
         return;
     tr_ctx *k = rt->direct.context;
+    k->began_directly = true;
     rt->direct.context = k->next = NULL; /* it is the platform's from now on */
     if (!signal_table_park(&rt->signals, k))
         rt->platform->resume(rt->platform, NULL, k);

@@ -208,8 +208,8 @@ static inline size_t encode_plain(tr_runtime *rt, layout_table *layouts, const t
 bool encode_again(tr_runtime *rt, const tr_task *spec, const char *site, call *c) {
     const tr_kernel *kernel = spec->kernel;
     if (!kernel || kernel->fn != c->fn || kernel->core != (c->flags & CALL_ON_CUBE) ||
-        spec->arg_count != c->arg_count || !spec->args || spec->blocks || spec->after_count ||
-        spec->when || spec->mix || spec->id)
+        spec->arg_count != c->arg_count || !spec->args || (spec->blocks | spec->after_count) ||
+        ((uintptr_t)spec->when | (uintptr_t)spec->mix | (uintptr_t)spec->id))
         return false;
     c->name = kernel->name;
     c->site = site;

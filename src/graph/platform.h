@@ -35,9 +35,9 @@ struct platform {
     void (*summarise)(platform *p, message *m);
     int64_t (*modelled_ns)(platform *p);
 
-    /* For direct.h; NULL on a platform whose submitter runs no kernels. Completes a task whose
-     * kernel began on the submitter, blocked, and has now returned on one of the executors. */
-    void (*complete)(executor *e, task *t);
+    /* Whether the submitter may run kernels itself; see direct.h. If one of those blocks, the
+     * platform is given its context to resume, and must complete its task when it returns. */
+    bool allows_direct;
 };
 
 #endif

@@ -42,8 +42,7 @@ void cores_free_contexts(chip *c) {
     }
 }
 
-static void run_kernel(void *context) {
-    tr_ctx *k = context;
+static void run_kernel(tr_ctx *k) {
     core *c = core_of(k->executor);
     k->local.in_fifo = false;
     pipes_begin(k->local.pipes, k);
@@ -63,7 +62,7 @@ static void drain(core *c) {
 }
 
 /* Starts the kernel, or with NULL goes on with it. */
-static void enter_kernel(core *c, void (*fn)(void *)) {
+static void enter_kernel(core *c, void (*fn)(tr_ctx *)) {
     chip *ch = c->chip;
     tr_ctx *k = c->context;
     if (ch->record)

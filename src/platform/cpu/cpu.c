@@ -29,8 +29,6 @@ static uint64_t worker_calls(platform *self, int index) {
     return executor_calls(&((pool *)self)->workers[index].executor);
 }
 
-static void complete(executor *e, task *t) { worker_leave_task(worker_of(e), t); }
-
 static void close_pool(platform *self) {
     pool *p = (pool *)self;
     /* Relaxed: the bells order it. */
@@ -97,7 +95,7 @@ tr_status cpu_open(tr_runtime *rt) {
                              .resume = resume,
                              .worker_calls = worker_calls,
                              .close = close_pool,
-                             .complete = complete};
+                             .allows_direct = true};
     p->rt = rt;
     p->sleep_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     rt->platform = &p->platform;

@@ -98,9 +98,6 @@ static inline task *take_invitation(worker *from) {
 
 /* ---- worker.c: running tasks ---- */
 
-/* Ends the worker's part in a task; if that was the last part, completes it. */
-void worker_leave_task(worker *w, task *t);
-
 /* Runs what the worker holds, and what it finds without waiting, until it must stop or has none. */
 void worker_run(worker *w);
 

@@ -13,7 +13,7 @@ bool worker_must_stop(const worker *w) {
            atomic_load_explicit(&w->pool->seat_request, memory_order_relaxed) == SEAT_GIVE_BACK;
 }
 
-void worker_leave_task(worker *w, task *t) {
+static inline void leave_task(worker *w, task *t) {
     if (!task_leave(t))
         return;
     task_list ready = {0};
@@ -57,8 +57,7 @@ static inline task *next_task(worker *w) {
     }
 }
 
-HOT_PATH static void run_tasks(void *context) {
-    tr_ctx *k = context;
+HOT_PATH static void run_tasks(tr_ctx *k) {
     for (task *t; (t = next_task(worker_of(k->executor)));) {
         worker_of(k->executor)->tasks_in_batch++;
         if (t->call->blocks == 1) {
@@ -68,11 +67,12 @@ HOT_PATH static void run_tasks(void *context) {
                 invite(worker_of(k->executor), t);
             context_run_blocks(k, t);
         }
-        worker_leave_task(worker_of(k->executor), t);
+        leave_task(worker_of(k->executor), t);
     }
 }
 
 static void keep_spare(worker *w, tr_ctx *k) {
+    k->began_directly = false;
     if (w->spare_count == SPARE_CONTEXTS) {
         context_destroy(k);
         return;
@@ -90,7 +90,7 @@ static tr_ctx *take_spare(worker *w) {
 }
 
 static void abandon_kernel(worker *w, tr_ctx *k) {
-    worker_leave_task(w, k->task);
+    leave_task(w, k->task);
     keep_spare(w, k);
 }
 
@@ -123,6 +123,8 @@ void worker_run(worker *w) {
         } else if (left == LEFT_FAILED) {
             abandon_kernel(w, k);
         } else {
+            if (k->began_directly)
+                leave_task(w, k->task);
             keep_spare(w, k);
             if (!resumes && !w->to_resume)
                 break;
