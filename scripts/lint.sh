@@ -24,7 +24,7 @@ clang-format --dry-run --Werror "${c_and_cpp[@]}" || failed+=(clang-format)
 "$VENV/bin/ruff" check --quiet || failed+=("ruff check")
 find_files py | xargs "$VENV/bin/mypy" || failed+=(mypy)
 find_files 'c|cpp' | tidy || failed+=(clang-tidy)
-find_files c | xargs grep -l TILERUN_MINIMAL | tidy --extra-arg=-DTILERUN_MINIMAL ||
+echo src/tile/math/elementwise.c | tidy --extra-arg=-DTILERUN_MINIMAL ||
     failed+=("clang-tidy (minimal build)")
 
 if ((${#failed[@]})); then

@@ -11,10 +11,6 @@ file(GLOB sources CONFIGURE_DEPENDS
   base/*.c base/*.S tensor/*.c graph/*.c platform/cpu/*.c platform/chip/*.c runtime/*.c ops/*.c)
 target_sources(tilerun_objects PRIVATE ${sources})
 
-if(TILERUN_MINIMAL)
-  target_compile_definitions(tilerun_objects PUBLIC TILERUN_MINIMAL)
-endif()
-
 include(tile/Tile.cmake)
 
 add_library(tilerun SHARED)

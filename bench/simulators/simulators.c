@@ -1,6 +1,5 @@
 /* Times the simulators with the checker on, from tr_open to tr_close, and checks each result bit
- * for bit against `cpu`. simpler is not built here, so its times are recorded ones.
- */
+ * for bit against `cpu`. simpler is not built here, so its times are recorded ones. */
 #include "examples/example.h"
 
 #include <string.h>
