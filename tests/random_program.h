@@ -65,6 +65,7 @@ static struct program {
     int era;                     /* counts calls of tr_wait */
     bool troubled;               /* a task has failed in this era */
     int32_t stamp, opened, gate; /* a gated task waits for the gate to reach its stamp */
+    int gated_jobs;              /* since the gate was last opened */
 } program;
 
 /* ---- What a task does, for the kernel and the model alike ---- */
@@ -247,13 +248,19 @@ static inline bool conflict(const job *a, const job *b) {
     return false;
 }
 
+/* On a chip a blocked kernel keeps its core, so only a few may wait at once. */
+static inline bool may_gate(void) {
+    bool on_chip = *tr_summary(rt) != '\0';
+    return !on_chip || (!program.recording && program.gated_jobs++ < 4);
+}
+
 static inline job *new_job(int count) {
     job *j = program.next_job++;
     *j = (job){.operands = calloc((size_t)count + 1, sizeof(operand)),
                .count = count,
                .blocks = 1,
                .has_kernel = true,
-               .gated = one_in(program.recipe.gate_odds),
+               .gated = one_in(program.recipe.gate_odds) && may_gate(),
                .delay_us = one_in(program.recipe.slow_odds) ? between(1, 60) : 0};
     REQUIRE(j->operands, "out of memory");
     return j;
@@ -385,6 +392,7 @@ static inline void raise_gate(tr_ctx *k) {
 static inline void open_gate(void) {
     int32_t rise = program.stamp - program.opened;
     program.opened = program.stamp;
+    program.gated_jobs = 0;
     if (one_in(4))
         tr_raise(rt, &program.gate, TR_ADD, rise);
     else
