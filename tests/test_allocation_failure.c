@@ -4,6 +4,7 @@
  * The scenarios check no status until the end, as a hurried user would not. */
 #include "harness.h"
 
+#include <tilerun/fifo.h>
 #include <tilerun/sync.h>
 #include <tilerun/tile.h>
 
@@ -181,6 +182,25 @@ static void tile_buffers(void) {
     step(matrix, true, 0);
 }
 
+static const tr_fifo to_cube = {.to = TR_CUBE, .dtype = TR_F32, .rows = 16, .cols = 16};
+
+static void push_tile(tr_ctx *k) {
+    tr_tile *tile = tr_tile_new(k, TR_UB, TR_F32, 16, 16);
+    tr_fill(k, tile, 1);
+    tr_push(k, &to_cube, tile);
+}
+
+static void pop_tile(tr_ctx *k) {
+    tr_pop(k, &to_cube, tr_tile_new(k, TR_L1, TR_F32, 16, 16));
+    tr_free(k, &to_cube);
+}
+
+static void mix_with_a_fifo(void) {
+    static const tr_kernel cube = {.fn = pop_tile, .core = TR_CUBE}, vector = {.fn = push_tile};
+    tr_submit(rt, &(tr_task){TR_MIX(&cube, &vector), .blocks = 3, TR_ARGS(tr_out(&matrix))});
+    step(matrix, true, 0);
+}
+
 /* Enough flags, regions and cached stores for each of the checker's lists to grow. */
 static void use_pipes(tr_ctx *k) {
     const tr_tensor *scratch = tr_arg_tensor(k, 0);
@@ -327,6 +347,7 @@ TEST(among_tiles) { refuse_each(tiles_and_a_stranger, TR_OK, 512); }
 TEST(among_layouts) { refuse_each(many_layouts, TR_OK, 16); }
 TEST(in_nested_scopes) { refuse_each(nested_scopes, TR_OK, 4); }
 TEST(while_kernels_block) { refuse_each(blocked_kernels, TR_OK, 4); }
+TEST(in_a_mix_task) { refuse_each(mix_with_a_fifo, TR_OK, 4); }
 TEST(while_kernels_make_tiles) { refuse_each(tile_buffers, TR_OK, 4); }
 TEST(while_reading_and_writing) { refuse_each(reads_and_writes, TR_OK, 4); }
 TEST(while_tasks_fail) { refuse_each(failures, TR_ERR_KERNEL, 4); }
@@ -334,6 +355,6 @@ TEST(while_recording_and_replaying) { refuse_each(record_and_replay, TR_OK, 64);
 
 RUN_TESTS(CASE(in_the_checker_of_pipes), CASE(while_opening), CASE(in_a_crowded_window),
           CASE(while_adding_segments), CASE(among_tiles), CASE(among_layouts),
-          CASE(in_nested_scopes), CASE(while_kernels_block), CASE(while_kernels_make_tiles),
-          CASE(while_reading_and_writing), CASE(while_tasks_fail),
+          CASE(in_nested_scopes), CASE(while_kernels_block), CASE(in_a_mix_task),
+          CASE(while_kernels_make_tiles), CASE(while_reading_and_writing), CASE(while_tasks_fail),
           CASE(while_recording_and_replaying))
