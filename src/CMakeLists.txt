@@ -8,7 +8,8 @@ target_compile_options(tilerun_objects PRIVATE -fno-plt -fno-semantic-interposit
 target_link_libraries(tilerun_objects PUBLIC Threads::Threads m)
 
 file(GLOB sources CONFIGURE_DEPENDS
-  base/*.c base/*.S tensor/*.c graph/*.c platform/cpu/*.c platform/chip/*.c runtime/*.c ops/*.c)
+  base/*.c base/*.S tensor/*.c profile/*.c graph/*.c comm/*.c comm/collectives/*.c
+  platform/cpu/*.c platform/chip/*.c runtime/*.c ops/*.c)
 target_sources(tilerun_objects PRIVATE ${sources})
 
 include(tile/Tile.cmake)
@@ -23,8 +24,11 @@ set_target_properties(tilerun PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 # A task's path crosses many small files, which only link-time optimisation can inline.
 include(CheckIPOSupported)
 check_ipo_supported(RESULT can_inline_across_files)
-if(can_inline_across_files AND NOT TILERUN_SANITIZE)
+if(can_inline_across_files AND TILERUN_LTO AND NOT TILERUN_SANITIZE)
   set_target_properties(tilerun_objects tilerun PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
 endif()
 
 add_subdirectory(cli)
+include(comm/mpi/Mpi.cmake OPTIONAL)
+include(pto/Pto.cmake OPTIONAL)
+include(report/Report.cmake OPTIONAL)

@@ -56,3 +56,9 @@ endif()
 # It compares the manual with the instruction table itself.
 target_include_directories(test_tile_manual PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(test_tile_manual PRIVATE TILE_MANUAL="${PROJECT_SOURCE_DIR}/docs/tiles.md")
+
+# What each area's tests need beyond that.
+file(GLOB area_settings CONFIGURE_DEPENDS *.cmake)
+foreach(settings ${area_settings})
+  include(${settings})
+endforeach()

@@ -32,9 +32,21 @@ typedef enum tr_status {
     TR_ERR_TIMEOUT,  /* no task finished within timeout_ms */
     TR_ERR_PLATFORM, /* no such platform in this build */
     TR_ERR_CHECK,    /* a simulator found a race, or something else that a device would get wrong */
+    TR_ERR_PEER,     /* another rank failed or died */
+    TR_ERR_FILE,     /* a profile could not be written */
 } tr_status;
 
 typedef struct tr_runtime tr_runtime;
+
+/* What to record. All is off by default. docs/profiling.md is the manual. */
+typedef struct tr_profile_options {
+    int swimlane;       /* TILERUN_SWIMLANE; the level, from 1 to 4 */
+    int counters;       /* TILERUN_PMU; the group */
+    const char *dump;   /* TILERUN_DUMP; "*", or the kernels' names with commas between them */
+    const char *output; /* TILERUN_OUTPUT; a folder, made if missing; "tilerun-profile" */
+    int buffer_records; /* TILERUN_PROFILE_BUFFER; records in each buffer */
+    bool may_drop;      /* TILERUN_PROFILE_DROP=1; lose records rather than wait for a buffer */
+} tr_profile_options;
 
 /* Zero means the default, or the environment variable where one is named and set. */
 typedef struct tr_options {
@@ -50,6 +62,12 @@ typedef struct tr_options {
     uint64_t seed;  /* TILERUN_SEED; decides every tie and delay */
     int clusters;   /* TILERUN_CLUSTERS; all that the chip has */
     bool unchecked; /* TILERUN_CHECK=0; turns the checker off */
+
+    /* For tr_run_ranks (ranks.h). */
+    int ranks;                /* TILERUN_DEVICES, as many as it lists; 1, or all of mpirun's */
+    const void *communicator; /* points at the MPI_Comm to run on; MPI_COMM_WORLD */
+
+    tr_profile_options profile;
 } tr_options;
 
 /* Options may be NULL. On failure *rt is NULL and tr_error(NULL) gives the cause. */
@@ -253,6 +271,10 @@ TR_API tr_status tr_replay_at(tr_runtime *rt, tr_graph *graph, const tr_arg *par
 TR_API void tr_graph_free(tr_runtime *rt, tr_graph *graph);
 
 /* ---- Figures ---- */
+
+/* Waits for all tasks, stops recording, and writes the profile's files. tr_close does it too, but
+ * cannot return an error. With nothing being recorded, it does nothing. */
+TR_API tr_status tr_profile_finish(tr_runtime *rt);
 
 typedef struct tr_stats {
     int threads;         /* kernels that can run at once: workers, or a chip's cores */
