@@ -77,6 +77,11 @@ TR_API void tr_await_at(tr_ctx *k, const int32_t *signal, tr_compare compare, in
                         const char *site);
 #define tr_await(...) tr_await_at(__VA_ARGS__, TR_HERE)
 
+/* Blocks as tr_await does until `*signal >= count`, and subtracts `count` in the same atomic step.
+ * Against tr_notify with TR_ADD, one signal then serves round after round with no reset. */
+TR_API void tr_take_at(tr_ctx *k, int32_t *signal, int32_t count, const char *site);
+#define tr_take(...) tr_take_at(__VA_ARGS__, TR_HERE)
+
 /* Looks once. A loop around it keeps its worker and hides a hang, so wait with tr_await. */
 TR_API bool tr_test_at(tr_ctx *k, const int32_t *signal, tr_compare compare, int32_t value,
                        const char *site);

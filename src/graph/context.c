@@ -142,7 +142,7 @@ void context_fail(tr_ctx *k, tr_status status, const message *m) {
     task_fail(k->task);
     /* The task's other kernels may be waiting for this one, at a barrier, a FIFO or a signal. */
     tr_ctx *others =
-        is_first && k->call->blocks > 1 ? signal_table_cancel(&rt->signals, k->task) : NULL;
+        is_first && k->call->blocks > 1 ? signal_table_cancel(&rt->world->signals, k->task) : NULL;
     if (others)
         rt->platform->resume(rt->platform, k->executor, others);
 }

@@ -202,7 +202,7 @@ OFF_PATH void direct_publish(tr_runtime *rt, task *t) {
     tr_ctx *k = rt->direct.context;
     k->began_directly = true;
     rt->direct.context = k->next = NULL; /* it is the platform's from now on */
-    if (!signal_table_park(&rt->signals, k))
+    if (!signal_table_park(&rt->world->signals, k))
         rt->platform->resume(rt->platform, NULL, k);
 }
 

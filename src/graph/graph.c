@@ -8,7 +8,7 @@
 /* A runtime numbers its scopes below these bits, so that another runtime's tensors stand out. */
 #define RUNTIME_NUMBER_SHIFT 44
 
-tr_runtime *graph_create(const tr_options *options) {
+tr_runtime *graph_create(const tr_options *options, world *w, int rank) {
     static _Atomic uint64_t runtimes_made; /* relaxed: it only hands out numbers */
     tr_runtime *rt = zeroed_lines(sizeof *rt);
     if (!rt)
@@ -20,7 +20,8 @@ tr_runtime *graph_create(const tr_options *options) {
     rt->heap.budget = &rt->budget;
     rt->heap.ring_bytes = options->heap_bytes;
     rt->error.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    signal_table_init(&rt->signals);
+    rt->world = w;
+    rt->rank = rank;
     uint32_t window = (uint32_t)options->task_window;
     /* Tensors need the address space too, where that is what limits memory. */
     uint32_t most = (uint32_t)MIN(window + options->memory_limit / 4 / sizeof(task), MAX_SLOTS - 1);
@@ -43,6 +44,7 @@ void graph_destroy(tr_runtime *rt) {
         while ((status = tr_wait(rt)) == TR_ERR_TIMEOUT) {
         }
         rt->closed_on_error = status != TR_OK;
+        attachments_close(rt->attached);
         rt->platform->close(rt->platform);
     }
     if (rt->direct.context)

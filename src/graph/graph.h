@@ -6,7 +6,7 @@
 #include "graph/heap.h"
 #include "graph/infer.h"
 #include "graph/platform.h"
-#include "graph/signal_table.h"
+#include "graph/world.h"
 
 typedef struct scope {
     uint64_t serial; /* what its tensors carry; unique in the process, and larger further in */
@@ -22,6 +22,9 @@ struct tr_runtime {
     /* Fixed once open; any thread reads them. */
     platform *platform;
     tr_options options; /* with every default filled in */
+    world *world;
+    int rank;
+    attachment *attached[ATTACHMENT_SLOTS]; /* each slot's user keeps its own threads in order */
 
     /* The submitter's own. */
     alignas(TR_CACHE_LINE) recorder *recorder; /* set between tr_record_begin and tr_record_end */
@@ -41,14 +44,14 @@ struct tr_runtime {
     message summary;
 
     alignas(TR_CACHE_LINE) first_error error;
-    signal_table signals;
+    _Atomic uint64_t raises; /* by the host, for the checker. Relaxed: the signal orders it */
     task_ring ring;
 };
 
 /* ---- graph.c ---- */
 
 /* The options are complete and valid. Returns NULL if there is no memory. */
-tr_runtime *graph_create(const tr_options *options);
+tr_runtime *graph_create(const tr_options *options, world *w, int rank);
 void graph_destroy(tr_runtime *rt);
 
 /* Makes an error of the submitter's stick, and returns its status. */

@@ -174,13 +174,13 @@ static void update_signal(tr_runtime *rt, executor *from, int32_t *signal, tr_up
     else
         __atomic_store_n(signal, value, __ATOMIC_SEQ_CST);
     tr_ctx *woken =
-        take_waiters(bucket_of(&rt->signals, signal), (selection){.signal = signal}, NULL);
+        take_waiters(bucket_of(&rt->world->signals, signal), (selection){.signal = signal}, NULL);
     if (woken)
         rt->platform->resume(rt->platform, from, woken);
 }
 
 void tr_raise(tr_runtime *rt, int32_t *signal, tr_update update, int32_t value) {
-    atomic_fetch_add_explicit(&rt->signals.raises, 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&rt->raises, 1, memory_order_relaxed);
     if (!signal_is_usable(signal) || (unsigned)update > TR_ADD)
         error_report(&rt->error, TR_ERR_ARGUMENT,
                      "tr_raise needs an aligned int32_t, and TR_SET or TR_ADD");

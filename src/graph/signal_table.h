@@ -19,7 +19,6 @@ typedef struct signal_bucket {
 
 typedef struct signal_table {
     signal_bucket buckets[1 << SIGNAL_BUCKET_BITS];
-    _Atomic uint64_t raises; /* by the host, for the checker. Relaxed: the signal orders it */
 } signal_table;
 
 void signal_table_init(signal_table *table);

@@ -29,7 +29,7 @@ wait_result graph_wait(tr_runtime *rt, task *t, wait_purpose purpose) {
         wait_result result = rt->platform->wait(rt->platform, t, purpose);
         if (result == WAIT_TIMED_OUT)
             explain_timeout(rt);
-        tr_ctx *woken = result == WAIT_STALLED ? signal_table_poll(&rt->signals) : NULL;
+        tr_ctx *woken = result == WAIT_STALLED ? signal_table_poll(&rt->world->signals) : NULL;
         if (!woken)
             return result;
         rt->platform->resume(rt->platform, NULL, woken);
@@ -59,7 +59,7 @@ static const tr_ctx *oldest_after(const tr_ctx *list, const tr_ctx *after) {
 
 /* Fails every blocked kernel, and so every task behind them. */
 static void end_hang(tr_runtime *rt) {
-    tr_ctx *blocked = signal_table_cancel(&rt->signals, NULL);
+    tr_ctx *blocked = signal_table_cancel(&rt->world->signals, NULL);
     if (!blocked) /* another thread's tr_raise took them just now */
         return;
     message m = {0};

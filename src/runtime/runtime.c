@@ -20,17 +20,21 @@ static tr_status open_runtime(const tr_options *options, tr_runtime **rt, messag
     tr_status status = options_complete(&complete, &chip, why);
     if (status != TR_OK)
         return status;
-    tr_runtime *opened = graph_create(&complete);
+    world *w = world_create(1, NULL);
+    tr_runtime *opened = w ? graph_create(&complete, w, 0) : NULL;
     if (!opened) {
+        if (w)
+            world_destroy(w);
         message_add(why, "out of memory for a window of %d tasks", complete.task_window);
         return TR_ERR_MEMORY;
     }
     if ((chip ? chip_open(opened, chip) : cpu_open(opened)) != TR_OK) {
         status = error_take(&opened->error, why);
         graph_destroy(opened);
+        world_destroy(w);
         return status;
     }
-    *rt = opened;
+    *rt = w->runtimes[0] = opened;
     return TR_OK;
 }
 
@@ -42,8 +46,11 @@ tr_status tr_open(const tr_options *options, tr_runtime **rt) {
 }
 
 void tr_close(tr_runtime *rt) {
-    if (rt && !called_from_kernel(rt, "tr_close"))
-        graph_destroy(rt);
+    if (!rt || called_from_kernel(rt, "tr_close"))
+        return;
+    world *w = rt->world;
+    graph_destroy(rt);
+    world_destroy(w);
 }
 
 const char *tr_error(tr_runtime *rt) { return rt ? graph_message(rt) : open_failure; }

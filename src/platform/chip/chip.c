@@ -177,7 +177,10 @@ tr_status chip_open(tr_runtime *rt, const chip_spec *spec) {
                              .explain_stall = explain_stall,
                              .summarise = summarise,
                              .modelled_ns = modelled_ns};
-    c->observer = (observer){task_submitted, task_consumed, tensor_allocated, core_signal_used};
+    c->observer = (observer){.task_submitted = task_submitted,
+                             .task_consumed = task_consumed,
+                             .tensor_allocated = tensor_allocated,
+                             .signal_used = core_signal_used};
     c->rt = rt;
     c->spec = spec;
     c->events.random_state = hash_word(rt->options.seed);

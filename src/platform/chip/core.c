@@ -72,7 +72,7 @@ static void enter_kernel(core *c, void (*fn)(tr_ctx *)) {
     if (ch->record)
         ch->record->in_kernel = false;
     if (left == LEFT_BLOCKED) {
-        if (!(c->is_blocked = signal_table_park(&ch->rt->signals, k)))
+        if (!(c->is_blocked = signal_table_park(&ch->rt->world->signals, k)))
             events_wake(&ch->events, &c->actor, 0);
     } else if (left != LEFT_YIELDED) {
         k->next = ch->spare_contexts;

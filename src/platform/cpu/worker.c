@@ -108,7 +108,7 @@ static void park_kernel(worker *w, tr_ctx *k) {
         }
         keep_spare(w, spare);
     }
-    if (!signal_table_park(&rt->signals, k))
+    if (!signal_table_park(&rt->world->signals, k))
         w->to_resume = k;
 }
 

@@ -52,7 +52,7 @@ void signal_order_clear(signal_order *so) {
 }
 
 void signal_order_note_raises(signal_order *so, order *o, const tr_runtime *rt) {
-    const uint64_t raises = atomic_load_explicit(&rt->signals.raises, memory_order_relaxed);
+    const uint64_t raises = atomic_load_explicit(&rt->raises, memory_order_relaxed);
     if (raises != so->raises)
         knowledge_add(o, &so->at_raise, &o->submitter);
     so->raises = raises;
