@@ -34,6 +34,7 @@ typedef enum tr_status {
     TR_ERR_CHECK,    /* a simulator found a race, or something else that a device would get wrong */
     TR_ERR_PEER,     /* another rank failed or died */
     TR_ERR_FILE,     /* a profile could not be written */
+    TR_ERR_INTERRUPTED, /* on_wait ended a wait, or tr_cancel ended tasks */
 } tr_status;
 
 typedef struct tr_runtime tr_runtime;
@@ -58,6 +59,11 @@ typedef struct tr_options {
     size_t stack_bytes;   /* each kernel's stack; 1 MiB */
     int timeout_ms;       /* a wait gives up when no task finishes for this long; never */
 
+    /* For bindings. The submitter calls it as it begins to wait, and every 20 ms or so after that.
+     * True ends the wait as a timeout does, with TR_ERR_INTERRUPTED. With it set, the submitter
+     * runs no kernels on `cpu`. */
+    bool (*on_wait)(void);
+
     /* For the simulators, which take no notice of `threads` and `timeout_ms`. */
     uint64_t seed;  /* TILERUN_SEED; decides every tie and delay */
     int clusters;   /* TILERUN_CLUSTERS; all that the chip has */
@@ -79,6 +85,10 @@ TR_API void tr_close(tr_runtime *rt);
 /* Waits for all tasks. Returns the first error since the last tr_wait, and clears it. After
  * TR_ERR_TIMEOUT tasks may still be running: keep their memory, and wait again or close. */
 TR_API tr_status tr_wait(tr_runtime *rt);
+
+/* Until the next tr_wait, which returns TR_ERR_INTERRUPTED unless an error came before, no task
+ * starts and every kernel that blocks fails. Kernels that are running go on. It does not wait. */
+TR_API void tr_cancel(tr_runtime *rt);
 
 /* The message of the error that sticks, or that tr_wait last returned; "" if there is none. It is
  * valid until the next call on rt. With NULL, why this thread's last tr_open failed. */
@@ -212,6 +222,12 @@ TR_API tr_status tr_wait_for(tr_runtime *rt, tr_arg access);
 TR_API tr_status tr_read(tr_runtime *rt, const tr_tensor *t, void *to);
 TR_API tr_status tr_write(tr_runtime *rt, const tr_tensor *t, const void *from);
 
+/* For bindings that free memory behind tasks. Earlier tasks have lower ids than tr_next_task, and
+ * later ones do not. tr_tasks_finished says whether those from `first` up to `end` have finished.
+ * With `wait`, it waits as a full window does, and gives up with no error where that would grow. */
+TR_API tr_task_id tr_next_task(tr_runtime *rt);
+TR_API bool tr_tasks_finished(tr_runtime *rt, tr_task_id first, tr_task_id end, bool wait);
+
 /* tr_notify for the host. Raise a signal before the submitter waits for tasks that await it:
  * with the submitter waiting and every kernel blocked, the run fails with TR_ERR_HANG. */
 TR_API void tr_raise(tr_runtime *rt, int32_t *signal, tr_update update, int32_t value);
@@ -277,11 +293,12 @@ TR_API void tr_graph_free(tr_runtime *rt, tr_graph *graph);
 TR_API tr_status tr_profile_finish(tr_runtime *rt);
 
 typedef struct tr_stats {
-    int threads;         /* kernels that can run at once: workers, or a chip's cores */
-    int task_window;     /* as it has grown */
-    uint64_t tasks;      /* accepted so far, replayed ones included */
-    size_t heap_bytes;   /* held for runtime tensors, in use or ready for reuse */
-    int64_t modelled_ns; /* a simulator's virtual time so far; 0 on `cpu` */
+    int threads;          /* kernels that can run at once: workers, or a chip's cores */
+    int task_window;      /* as it has grown */
+    uint64_t tasks;       /* accepted so far, replayed ones included */
+    size_t heap_bytes;    /* held for runtime tensors, in use or ready for reuse */
+    int64_t modelled_ns;  /* a simulator's virtual time so far; 0 on `cpu` */
+    const char *platform; /* its name */
 } tr_stats;
 
 TR_API tr_stats tr_get_stats(tr_runtime *rt);

@@ -18,6 +18,11 @@ typedef struct scope {
 
 typedef struct recorder recorder;
 
+/* Sees a user's signal before it is read, or with `writes` updated. Returns true if it has dealt
+ * with the update, or refused it. It may fail the kernel; for tr_raise, `k` is NULL. */
+typedef bool signal_route(tr_runtime *rt, tr_ctx *k, int32_t *signal, bool writes, tr_update update,
+                          int32_t value);
+
 struct tr_runtime {
     /* Fixed once open; any thread reads them. */
     platform *platform;
@@ -25,6 +30,10 @@ struct tr_runtime {
     world *world;
     int rank;
     attachment *attached[ATTACHMENT_SLOTS]; /* each slot's user keeps its own threads in order */
+
+    /* Stored with release by the submitter as domains open and close; read with acquire. */
+    _Atomic(struct tr_domain *) domains;
+    _Atomic(signal_route *) route_signal;
 
     /* The submitter's own. */
     alignas(TR_CACHE_LINE) recorder *recorder; /* set between tr_record_begin and tr_record_end */

@@ -19,6 +19,9 @@ typedef struct signal_bucket {
 
 typedef struct signal_table {
     signal_bucket buckets[1 << SIGNAL_BUCKET_BITS];
+    /* NULL, or set before any task runs: counts the waiters, for other processes to see. It rises,
+     * sequentially consistent, before a waiter reads its signal. */
+    _Atomic int32_t *waiters;
 } signal_table;
 
 void signal_table_init(signal_table *table);

@@ -33,3 +33,11 @@ void world_destroy(world *w) {
 void world_fail(world *w, tr_status status, const char *text) {
     error_report(&w->failure, status, "%s", text);
 }
+
+void world_note_alone(world *w) { atomic_store_explicit(&w->is_alone, true, memory_order_relaxed); }
+
+void world_poll(world *w) {
+    tr_ctx *woken = signal_table_poll(&w->signals);
+    if (woken)
+        w->runtimes[0]->platform->resume(w->runtimes[0]->platform, NULL, woken);
+}

@@ -26,19 +26,15 @@ typedef enum attachment_slot {
 
 void attachments_close(attachment **attached);
 
-/* The ranks in other processes. With these, this process holds exactly one rank. */
+/* The ranks in other processes. With these, this process holds exactly one rank, and a stall is no
+ * hang: it lasts until world_poll() or world_fail() ends it, or world_note_alone() is called. */
 typedef struct outside outside;
 struct outside {
     int rank, size;
     int cpu_sharers; /* ranks that run on the CPUs that this process may use, itself included */
-    world *world;    /* set before the rank starts */
 
-    /* Sees every notify first. Returns true if the signal is not in this process's memory, having
-     * sent the update. `k` is NULL for tr_raise; otherwise it may fail the kernel. */
-    bool (*notify)(outside *o, tr_ctx *k, int32_t *signal, tr_update update, int32_t value);
-    /* Called often while something waits for a signal, by any thread and by several at once. It
-     * must not block. This is the place to call world_fail() for a peer that has failed or died. */
-    void (*progress)(outside *o);
+    /* The runtime is open, and the rank is about to start. Not called if opening failed. */
+    void (*begin)(outside *o, world *w);
     /* This rank has failed, and others may be waiting for it. Called once at most. */
     void (*failed)(outside *o, tr_status status, const char *text);
     /* The runtime has closed, with this status and message. Returns the whole run's, and frees. */
@@ -56,7 +52,8 @@ struct world {
     pthread_mutex_t lock; /* guards `attached` and what hangs there; never held across a wait */
     attachment *attached[ATTACHMENT_SLOTS];
 
-    first_error failure; /* of the first rank to fail for good */
+    _Atomic bool is_alone; /* relaxed: the submitters' bells order it */
+    first_error failure;   /* of the first rank to fail for good */
     signal_table signals;
 };
 
@@ -67,5 +64,12 @@ void world_destroy(world *w);
 /* A rank has failed for good, and the text says which and why. From now on, a wait that might be
  * for another process ends with TR_ERR_PEER. Any thread may call it, and the first call counts. */
 void world_fail(world *w, tr_status status, const char *text);
+
+/* Every other process has ended and its signals have arrived, so a stall is a hang again. */
+void world_note_alone(world *w);
+
+/* Wakes whatever waits for a signal that another process has written. Any thread may call it, from
+ * the rank's start until its runtime's attachments have closed. */
+void world_poll(world *w);
 
 #endif
