@@ -17,6 +17,8 @@ typedef struct tr_window_buffer {
     tr_shape shape;
 } tr_window_buffer;
 
+#define TR_MAX_WINDOW_BUFFERS 1024
+
 typedef struct tr_domain_options {
     const tr_window_buffer *buffers; /* TR_BUFFERS sets these two */
     int buffer_count;

@@ -36,8 +36,8 @@ typedef enum far_access { FAR_PUT, FAR_ADD, FAR_GET } far_access;
 tr_status window_move_far(const window_place *place, far_access access, const tr_tensor *far,
                           const tr_tensor *local, message *why);
 
-/* tr_notify, for a signal whose owner is another process, on this node or not. */
-tr_status window_notify_process(const window_place *place, int32_t *signal, tr_update update,
-                                int32_t value, message *why);
+/* A runtime's signal_route, once it has a domain. */
+bool window_route_signal(tr_runtime *rt, tr_ctx *k, int32_t *signal, bool writes, tr_update update,
+                         int32_t value);
 
 #endif

@@ -24,6 +24,7 @@ static const char *const fault_messages[FAULT_COUNT] = {
                               " of the reshape; copy it to a dense tensor first",
     [FAULT_NO_MEMORY] = "tr_new found no memory for its " N " bytes",
     [FAULT_REFUSED] = "tr_new was refused",
+    [FAULT_NO_BUFFER] = "tr_domain_buffer found no such buffer",
 };
 
 __attribute__((cold)) static bool invalidate(tr_tensor *t, view_fault fault, int64_t a, int64_t b) {

@@ -26,6 +26,7 @@ typedef enum view_fault {
     FAULT_RESHAPE_STRIDES,
     FAULT_NO_MEMORY,
     FAULT_REFUSED,
+    FAULT_NO_BUFFER,
     FAULT_COUNT
 } view_fault;
 

@@ -1,0 +1,147 @@
+#include "comm/thread_windows.h"
+
+#include "graph/graph.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+/* From this size a window asks for huge pages, with which large copies run faster. */
+#define LARGE_WINDOW_BYTES ((size_t)4 << 20)
+
+typedef enum member_state { NO_MEMBER, EXPECTED, HAS_OPENED } member_state;
+
+typedef struct thread_windows {
+    struct thread_windows *next; /* a younger one */
+    uint64_t serial, parent_serial;
+    domain_terms terms;
+    int first_rank; /* to open it */
+    char *memory;
+    size_t bytes;
+    int unclosed;     /* members, whether or not they have opened it yet */
+    uint8_t states[]; /* a member_state for each rank of the run */
+} thread_windows;
+
+/* A world's, under its lock. */
+typedef struct registry {
+    attachment attachment;
+    thread_windows *oldest;
+    uint64_t last_serial;
+} registry;
+
+static void unlink_and_free(thread_windows **link) {
+    thread_windows *w = *link;
+    *link = w->next;
+    munmap(w->memory, w->bytes);
+    free(w);
+}
+
+/* Those remain that some member never opened. */
+static void close_registry(attachment *a) {
+    registry *r = (registry *)a;
+    while (r->oldest)
+        unlink_and_free(&r->oldest);
+    free(r);
+}
+
+static registry *registry_of(world *w) {
+    attachment **slot = &w->attached[ATTACHED_WINDOWS];
+    if (!*slot && (*slot = calloc(1, sizeof(registry))))
+        (*slot)->close = close_registry;
+    return (registry *)*slot;
+}
+
+static uint64_t parent_serial(const tr_domain *d) { return d->parent ? d->parent->serial : 0; }
+
+static bool has_same_members(const thread_windows *w, const tr_domain *d) {
+    for (int rank = 0; rank < d->rt->world->size; rank++)
+        if ((w->states[rank] != NO_MEMBER) != (d->member_of_rank[rank] >= 0))
+            return false;
+    return true;
+}
+
+/* A member of `d` that has opened `w`, or -1. */
+static int common_opener(const thread_windows *w, const tr_domain *d) {
+    for (int i = 0; i < d->member_count; i++)
+        if (w->states[d->members[i].rank] == HAS_OPENED)
+            return d->members[i].rank;
+    return -1;
+}
+
+/* Finds what the other members of `d` have opened in its place, and one that did. Failing a domain
+ * of the same members, that is any which one of them has opened ahead of this rank. */
+static thread_windows *counterpart(const registry *r, const tr_domain *d, int *opener) {
+    thread_windows *found = NULL;
+    for (thread_windows *w = r->oldest; w; w = w->next) {
+        if (w->states[d->rt->rank] != EXPECTED || w->parent_serial != parent_serial(d))
+            continue;
+        if (has_same_members(w, d)) {
+            *opener = w->first_rank;
+            return w;
+        }
+        if (!found && (*opener = common_opener(w, d)) >= 0)
+            found = w;
+    }
+    return found;
+}
+
+static thread_windows *create(registry *r, const tr_domain *d) {
+    const size_t bytes = domain_span_bytes(d, d->member_count);
+    thread_windows *w = calloc(1, sizeof *w + (size_t)d->rt->world->size);
+    if (!w)
+        return NULL;
+    w->memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (w->memory == MAP_FAILED) {
+        free(w);
+        return NULL;
+    }
+    if (d->window_bytes >= LARGE_WINDOW_BYTES) /* advice only, so its result does not matter */
+        madvise(w->memory, bytes, MADV_HUGEPAGE);
+    w->bytes = bytes;
+    w->serial = ++r->last_serial;
+    w->parent_serial = parent_serial(d);
+    w->terms = d->terms;
+    w->first_rank = d->rt->rank;
+    w->unclosed = d->member_count;
+    for (int i = 0; i < d->member_count; i++)
+        w->states[d->members[i].rank] = EXPECTED;
+    thread_windows **end = &r->oldest;
+    while (*end)
+        end = &(*end)->next;
+    return *end = w;
+}
+
+static tr_status open_locked(tr_domain *d, message *why) {
+    registry *r = registry_of(d->rt->world);
+    int opener = -1;
+    thread_windows *w = r ? counterpart(r, d, &opener) : NULL;
+    if (w && w->terms.digest != d->terms.digest)
+        return domain_refuse_terms(d, opener, &w->terms, why);
+    if (!w && (!r || !(w = create(r, d)))) {
+        message_add(why, "out of memory for %d windows of %zu bytes", d->member_count,
+                    d->window_bytes);
+        return TR_ERR_MEMORY;
+    }
+    w->states[d->rt->rank] = HAS_OPENED;
+    d->in_process = w;
+    d->serial = w->serial;
+    domain_place_span(d, false, w->memory);
+    return TR_OK;
+}
+
+tr_status thread_windows_open(tr_domain *d, message *why) {
+    pthread_mutex_lock(&d->rt->world->lock);
+    tr_status status = open_locked(d, why);
+    pthread_mutex_unlock(&d->rt->world->lock);
+    return status;
+}
+
+void thread_windows_close(tr_domain *d) {
+    pthread_mutex_lock(&d->rt->world->lock);
+    if (--d->in_process->unclosed == 0) {
+        thread_windows **link = &((registry *)d->rt->world->attached[ATTACHED_WINDOWS])->oldest;
+        while (*link != d->in_process)
+            link = &(*link)->next;
+        unlink_and_free(link);
+    }
+    pthread_mutex_unlock(&d->rt->world->lock);
+}
