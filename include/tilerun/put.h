@@ -11,7 +11,14 @@ extern "C" {
 typedef enum tr_transfer_kind { TR_PUT, TR_PUT_ADD, TR_FETCH } tr_transfer_kind;
 
 /* `to` and `from` have one dtype and shape, and any strides. A put's `to` and a fetch's `from` lie
- * in a window. `staging` is a TR_UB tile. With `second` too, the chunks take turns in the two. */
+ * in a window, and the other view is this rank's own memory. Misuse fails the task with nothing
+ * written. docs/put.md is the manual.
+ *
+ * `staging` is a TR_UB tile of that dtype, whose valid region is the size of a chunk. With `second`
+ * too, the chunks take turns in the two. Both are left unwritten, since `cpu` goes round them.
+ *
+ * With manual sync, it uses flag 0 (with two tiles, also 1) from MTE2 to MTE3 and back, and its
+ * last store is still in flight when it returns. */
 TR_API void tr_transfer_at(tr_ctx *k, tr_transfer_kind kind, const tr_tensor *to,
                            const tr_tensor *from, tr_tile *staging, tr_tile *second,
                            const char *site);

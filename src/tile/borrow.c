@@ -1,32 +1,7 @@
 #include "tile/borrow.h"
 
 #include "tile/buffers.h"
-
-/* Widens a range that holds one element to hold `count` of them, `stride` bytes apart. */
-static void extend(byte_range *range, int64_t count, int64_t stride) {
-    const int64_t reach = (count - 1) * stride;
-    range->begin += (uintptr_t)(reach < 0 ? reach : 0);
-    range->end += (uintptr_t)(reach < 0 ? 0 : reach);
-}
-
-static byte_range tensor_bytes(const tr_tensor *t) {
-    const int64_t size = tr_dtype_size(t->dtype);
-    byte_range range = {(uintptr_t)t->data, (uintptr_t)t->data + (uintptr_t)size};
-    for (int d = 0; d < t->rank; d++) {
-        if (t->shape[d] == 0)
-            return (byte_range){0, 0};
-        extend(&range, t->shape[d], t->stride[d] * size);
-    }
-    return range;
-}
-
-static byte_range matrix_bytes(const matrix *m) {
-    const int64_t size = tr_dtype_size(m->dtype);
-    byte_range range = {(uintptr_t)m->data, (uintptr_t)m->data + (uintptr_t)size};
-    extend(&range, m->rows, m->row_stride * size);
-    extend(&range, m->cols, m->col_stride * size);
-    return range;
-}
+#include "tile/remote.h"
 
 static bool intersect(byte_range a, byte_range b) { return a.begin < b.end && b.begin < a.end; }
 
@@ -50,7 +25,7 @@ static void end_loans(tr_ctx *k) {
         borrow_end(core, tile);
 }
 
-void borrow_begin(tr_ctx *k, lenders *found) {
+void borrow_begin(tr_ctx *k, lenders *found, bool has_windows) {
     byte_range writable[TR_MAX_ARGS];
     int writable_count = 0, input_count = 0;
     for (int i = 0, count = tr_arg_count(k); i < count; i++) {
@@ -65,7 +40,9 @@ void borrow_begin(tr_ctx *k, lenders *found) {
     /* Bounding ranges are cheap to compare, and a false alarm costs only a copy. */
     found->count = 0;
     for (int i = 0; i < input_count; i++) {
-        bool constant = true;
+        window_part part;
+        bool constant = !has_windows || !found->inputs[i].bytes.end ||
+                        !remote.find(runtime_of(k), found->inputs[i].bytes, &part);
         for (int w = 0; w < writable_count; w++)
             constant &= !intersect(found->inputs[i].bytes, writable[w]);
         if (constant)
@@ -85,14 +62,20 @@ bool borrow_allowed(const lenders *from, const matrix *source) {
 int borrow_written_input(tr_ctx *k, const lenders *from, const matrix *target) {
     const byte_range written = matrix_bytes(target);
     for (int i = 0; i < from->count; i++) {
-        if (!intersect(from->inputs[i].bytes, written))
-            continue;
-        const tr_tensor view =
-            tr_wrap_strided(target->data, target->dtype, TR_SHAPE(target->rows, target->cols),
-                            TR_SHAPE(target->row_stride, target->col_stride));
-        if (tr_overlap(&view, tr_arg_tensor(k, from->inputs[i].argument)))
-            return from->inputs[i].argument;
+        if (intersect(from->inputs[i].bytes, written)) {
+            const tr_tensor view = matrix_view(target);
+            return borrow_viewed_input(k, from, &view);
+        }
     }
+    return -1;
+}
+
+int borrow_viewed_input(tr_ctx *k, const lenders *from, const tr_tensor *target) {
+    const byte_range written = tensor_bytes(target);
+    for (int i = 0; i < from->count; i++)
+        if (intersect(from->inputs[i].bytes, written) &&
+            tr_overlap(target, tr_arg_tensor(k, from->inputs[i].argument)))
+            return from->inputs[i].argument;
     return -1;
 }
 

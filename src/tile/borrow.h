@@ -2,6 +2,7 @@
  *
  * - The memory is a tr_in argument that overlaps none of the task's writable arguments. So neither
  *   a store nor a raw pointer of this task writes it, and no task that the graph orders does.
+ * - It is in no window, since any instruction may write those, whatever the task declares.
  * - Loans end, by copying, before the kernel signals or blocks, since that is how it would tell a
  *   task outside the graph's order to go ahead and write.
  * - An instruction writes to a tile's own storage, never through a loan.
@@ -9,11 +10,8 @@
 #ifndef TILERUN_TILE_BORROW_H
 #define TILERUN_TILE_BORROW_H
 
+#include "tile/extent.h"
 #include "tile/math/math.h"
-
-typedef struct byte_range {
-    uintptr_t begin, end;
-} byte_range;
 
 /* The arguments of the running task that tiles may borrow from. */
 typedef struct lenders {
@@ -24,7 +22,7 @@ typedef struct lenders {
     } inputs[TR_MAX_ARGS];
 } lenders;
 
-void borrow_begin(tr_ctx *k, lenders *found);
+void borrow_begin(tr_ctx *k, lenders *found, bool has_windows);
 
 bool borrow_allowed(const lenders *from, const matrix *source);
 
@@ -37,5 +35,6 @@ bool matrices_may_overlap(const matrix *a, const matrix *b);
 
 /* The lending argument that a store to `target` would write, or -1. */
 int borrow_written_input(tr_ctx *k, const lenders *from, const matrix *target);
+int borrow_viewed_input(tr_ctx *k, const lenders *from, const tr_tensor *target);
 
 #endif

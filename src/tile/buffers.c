@@ -1,6 +1,7 @@
 #include "tile/buffers.h"
 
 #include "tile/chip.h"
+#include "tile/remote.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -43,7 +44,9 @@ core_state *core_state_begin(tr_ctx *k) {
     core->tile_count = 0;
     core->has_aliases = false;
     prefetch_reset(&core->workspace.prefetch);
-    borrow_begin(k, &core->lenders);
+    core->has_windows = remote.has_windows(runtime_of(k));
+    core->chunk.count = 0;
+    borrow_begin(k, &core->lenders, core->has_windows);
     local->in_use = true;
     return core;
 }
@@ -76,6 +79,13 @@ static const char *column_major_fault(tr_buffer buffer, int64_t size, int64_t ro
     return NULL;
 }
 
+const char *tile_shape_fault(tr_buffer buffer, tr_dtype dtype, int64_t rows, int64_t cols,
+                             bool column_major) {
+    const int64_t size = tr_dtype_size(dtype);
+    return column_major ? column_major_fault(buffer, size, rows, cols)
+                        : shape_fault(buffer, size, rows, cols);
+}
+
 /* A call that makes or places a tile, for messages. */
 typedef struct caller {
     tr_ctx *k;
@@ -92,8 +102,7 @@ INLINE void check_shape(caller c, tr_buffer buffer, tr_dtype dtype, int64_t rows
     if (core_with(buffer) != local_memory_of(c.k)->core)
         tr_fail(c.k, "%s at %s: only a kernel that declares .core = %s can use %s", c.name, c.site,
                 core_with(buffer) == TR_CUBE ? "TR_CUBE" : "TR_VECTOR", buffer_name(buffer));
-    const char *fault = column_major ? column_major_fault(buffer, size, rows, cols)
-                                     : shape_fault(buffer, size, rows, cols);
+    const char *fault = tile_shape_fault(buffer, dtype, rows, cols, column_major);
     if (fault)
         tr_fail(c.k, "%s at %s: %" PRId64 "x%" PRId64 " %s is no tile for %s: %s", c.name, c.site,
                 rows, cols, tr_dtype_name(dtype), buffer_name(buffer), fault);

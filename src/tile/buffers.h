@@ -4,6 +4,7 @@
 
 #include "graph/local_memory.h"
 #include "tile/borrow.h"
+#include "tile/check/issued.h"
 #include "tile/math/math.h"
 
 enum {
@@ -31,6 +32,8 @@ typedef struct core_state {
     int64_t used[BUFFER_COUNT];
     int tile_count;
     bool has_aliases; /* a tile has been placed, so every byte must be where the chip has it */
+    bool has_windows; /* its rank has a domain open */
+    chunk chunk;      /* that is being issued */
     lenders lenders;
     math_workspace workspace;
     tr_tile tiles[MAX_TILES];
@@ -70,6 +73,10 @@ void allow_aliases(core_state *core);
 
 /* Moves a tile, without its data, to bytes of its buffer. Aliases must be allowed. */
 void tile_relocate(core_state *core, tr_tile *tile, char *storage);
+
+/* The rule of the chip that a tile of a valid buffer and dtype would break, or NULL. */
+const char *tile_shape_fault(tr_buffer buffer, tr_dtype dtype, int64_t rows, int64_t cols,
+                             bool column_major);
 
 const char *buffer_name(tr_buffer buffer);
 

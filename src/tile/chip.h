@@ -19,4 +19,7 @@ typedef struct chip_spec {
 enum { CHIP_COUNT = 2 };
 extern const chip_spec chips[CHIP_COUNT];
 
+/* Whether its tr_convert goes from one valid dtype to the other. */
+bool chip_converts(const chip_spec *chip, tr_dtype from, tr_dtype to);
+
 #endif

@@ -20,6 +20,10 @@ static const unsigned conversions[CHIP_COUNT][TR_U64 + 1] = {
      [TR_U8] = BIT(TR_F16)},
 };
 
+bool chip_converts(const chip_spec *chip, tr_dtype from, tr_dtype to) {
+    return conversions[chip - chips][from] & BIT(to);
+}
+
 static void check_a2a3(tr_ctx *k, const tr_instruction *in, const decoded *d) {
     const operand_rule *operands = rule_of(in->opcode)->operands;
     for (int i = 0; i < TR_MAX_OPERANDS; i++)
@@ -38,7 +42,7 @@ void check_chip_limits(tr_ctx *k, const tr_instruction *in, const decoded *d) {
     if (in->opcode != TR_TCVT)
         return;
     const tr_dtype to = d->operands[0].dtype, from = d->operands[1].dtype;
-    if (!(conversions[chip - chips][from] & BIT(to)))
+    if (!chip_converts(chip, from, to))
         refuse(k, in, "%s lacks a conversion from %s to %s", chip->name, tr_dtype_name(from),
                tr_dtype_name(to));
 }

@@ -2,6 +2,7 @@
  * table, and perform() does the work. */
 #include "tile/decode.h"
 #include "tile/operands.h"
+#include "tile/remote.h"
 
 static const instruction_rule rules[TR_OPCODE_COUNT] = {
 #define INSTRUCTION(opcode, name, math, pipe, cost, fit, operands)                                 \
@@ -86,6 +87,11 @@ INLINE double perform(tr_ctx *k, const tr_instruction *in, tr_opcode opcode, dec
     const operand_rule *result = &rules[opcode].operands[0];
     /* A scalar access to a tensor may come before the kernel has made a tile. */
     core_state *core = core_state_of(k) ? core_state_of(k) : core_state_begin(k);
+    UNROLL for (int i = 0; i < 2; i++) {
+        if (rules[opcode].operands[i].places == BIT(GLOBAL_MEMORY) &&
+            __builtin_expect(core->has_windows, 0) && remote_reach(k, in, d, i))
+            return 0;
+    }
     if (local_memory_of(k)->pipes)
         simulate(k, in, d);
     if (opcode == TR_TGATHER)

@@ -106,7 +106,9 @@ static double cycles_of(tr_ctx *k, const instruction_rule *rule, const decoded *
 void issue(tr_ctx *k, const tr_instruction *in, const decoded *d) {
     const instruction_rule *rule = rule_of(in->opcode);
     issued out; /* not cleared as a whole, since most touches stay unused */
-    out.name = rule->name;
+    const chunk *part = &core_state_of(k)->chunk;
+    out.chunk = part->count ? part : NULL;
+    out.name = out.chunk ? part->name : rule->name;
     out.site = in->site ? in->site : "?";
     out.pipe = pipe_of(rule, d);
     out.touch_count = 0;

@@ -166,7 +166,8 @@ void core_signal_used(observer *o, tr_ctx *k, const int32_t *signal, signal_use 
                        site, LOOKS_UNTIL_HUNG);
         context_abandon(k);
     }
-    double happens = pipes_signal(k->local.pipes, k, use, site, (double)(events->now - c->began));
+    double happens =
+        pipes_signal(k->local.pipes, k, signal, use, site, (double)(events->now - c->began));
     if (use != SIGNAL_SEEN) { /* other cores must get this far before they meet the signal */
         int64_t ahead = MAX(c->began + llround(happens) - events->now, 0);
         events_wake(events, &c->actor,

@@ -1,6 +1,7 @@
 #include "tile/check/access.h"
 
 #include "tile/buffers.h"
+#include "tile/remote.h"
 
 #include <inttypes.h>
 
@@ -21,6 +22,11 @@ int accesses_of(const issued *instruction, bool with_global, pipe_access accesse
                                               .place = (uint8_t)t->place,
                                               .pipe = (uint8_t)instruction->pipe,
                                               .kind = ACCESS_READ};
+        if (instruction->chunk) {
+            a->chunk = instruction->chunk->number;
+            a->chunks = instruction->chunk->count;
+            a->is_put = instruction->chunk->is_put;
+        }
         a->reads |= t->reads;
         if (t->writes)
             a->kind = t->is_atomic ? ACCESS_ADD : ACCESS_WRITE;
@@ -46,6 +52,8 @@ int argument_holding(const tr_ctx *k, int64_t address, unsigned kinds) {
 void access_describe_bytes(message *m, const tr_ctx *k, int place, address_range bytes) {
     int64_t origin = 0;
     if (place == PLACE_GLOBAL) {
+        if (remote.describe(runtime_of(k), (byte_range){bytes.start, bytes.end}, m))
+            return;
         const int index = argument_holding(k, bytes.start, ~0U);
         if (index < 0) {
             message_add(m, "%" PRId64 " bytes of global memory", bytes.end - bytes.start);
@@ -61,8 +69,12 @@ void access_describe_bytes(message *m, const tr_ctx *k, int place, address_range
 
 void access_describe(message *m, const tr_ctx *k, const pipe_access *a) {
     static const char *const verbs[] = {"reads", "writes", "adds to"};
-    message_add(m, "%s  %s, pipe %s, %s ", a->site, a->name, pipe_label(a->pipe),
-                a->kind == ACCESS_WRITE && a->reads ? "updates" : verbs[a->kind]);
+    message_add(m, "%s  %s, ", a->site, a->name);
+    if (a->chunks)
+        message_add(m, "chunk %" PRIu32 " of %" PRIu32 ", ", a->chunk, a->chunks);
+    message_add(m, "pipe %s, ", pipe_label(a->pipe));
+    if (!a->is_put || a->place != PLACE_GLOBAL || a->kind == ACCESS_READ) /* or its name says it */
+        message_add(m, "%s ", a->kind == ACCESS_WRITE && a->reads ? "updates" : verbs[a->kind]);
     access_describe_bytes(m, k, a->place, (address_range){a->bytes.start, a->bytes.end});
     if (!patch_is_contiguous(&a->bytes))
         message_add(m, " (%" PRId64 " runs of %" PRId64 ")", patch_run_count(&a->bytes),

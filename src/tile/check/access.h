@@ -14,8 +14,10 @@ typedef struct pipe_access {
     const char *name, *site;
     access_number number;
     double ends;
+    uint32_t chunk, chunks;    /* of a put or fetch; otherwise 0 */
     uint8_t place, pipe, kind; /* as in a touch; a tr_pipe; an access_kind */
     bool reads;                /* a write may also read, as in x = exp(x) */
+    bool is_put;
 } pipe_access;
 
 /* Makes one access of each distinct patch, without number or end. Returns how many there are. */
@@ -25,7 +27,7 @@ int accesses_of(const issued *instruction, bool with_global, pipe_access accesse
  * address, or -1. */
 int argument_holding(const tr_ctx *k, int64_t address, unsigned kinds);
 
-/* Appends `UB bytes 0..255` or `argument 2 bytes 0..255`, never a host address. */
+/* Appends `UB bytes 0..255`, or the same of an argument or a window; never a host address. */
 void access_describe_bytes(message *m, const tr_ctx *k, int place, address_range bytes);
 
 /* Appends `file:line  tr_load, pipe MTE2, writes UB bytes 0..255`. */

@@ -3,25 +3,14 @@
 #define TILERUN_TILE_CHECK_BYTE_SET_H
 
 #include "graph/call.h"
-#include "tile/math/matrix.h"
+#include "tile/extent.h"
 
-/* Bytes begin..end-1, by host address. */
-typedef struct byte_run {
-    uintptr_t begin, end;
-} byte_run;
+typedef byte_range byte_run; /* every byte of it */
 
 typedef struct byte_set {
     uintptr_t low;
     footprint shape;
 } byte_set;
-
-static inline tr_tensor matrix_view(const matrix *m) {
-    return (tr_tensor){.data = m->data,
-                       .shape = {m->rows, m->cols},
-                       .stride = {m->row_stride, m->col_stride},
-                       .dtype = m->dtype,
-                       .rank = 2};
-}
 
 static inline byte_set bytes_of_view(const tr_tensor *view) {
     int64_t low_offset;

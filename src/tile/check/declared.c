@@ -24,6 +24,16 @@ arg_mask declared_sharing(const call *c, arg_mask candidates, const byte_set *by
     return sharing;
 }
 
+arg_mask declared_in_window(const tr_ctx *k, arg_mask candidates) {
+    arg_mask found = 0;
+    FOR_ARGS(i, remote.has_windows(runtime_of(k)) ? candidates : 0) {
+        window_part part;
+        if (remote.find(runtime_of(k), bounds_of_arg(&k->call->args[i]), &part) && !part.is_stray)
+            found |= arg_bit((int)i);
+    }
+    return found;
+}
+
 /* How far a run of the shape's finest `levels` repeats goes on from `offset`; 0 in a gap. They
  * span `span` bytes. Only where a view's rows mingle is there more than one place to look. */
 static int64_t run_from(const footprint *shape, int64_t levels, int64_t span, int64_t offset) {
@@ -91,7 +101,10 @@ void describe_arg_bytes(const call *c, int index, byte_run run, message *m) {
                 (int64_t)(run.end - 1 - first), index);
 }
 
-void describe_bytes(const call *c, byte_run run, message *m) {
+void describe_bytes(const tr_ctx *k, byte_run run, message *m) {
+    if (remote.describe(runtime_of(k), run, m))
+        return;
+    const call *c = k->call;
     const int holder = holder_of(c, declared_tensors(declaration_of(c)), run.begin);
     run.end = MIN(run.end, run.begin + arg_run_from(&c->args[holder], run.begin));
     describe_arg_bytes(c, holder, run, m);
@@ -118,7 +131,7 @@ report_stray(tr_ctx *k, declaration d, const transfer *t, byte_run stray) {
                 t->touch->writes ? "writes" : "reads");
     const int input = holder_of(c, d.in, stray.begin);
     if (input >= 0) {
-        describe_bytes(c, stray, &m);
+        describe_bytes(k, stray, &m);
         findings_fail(k, "store to an input",
                       "%s, which the task declares with tr_in\n  declare it with tr_inout", m.text);
     }
@@ -135,8 +148,11 @@ report_stray(tr_ctx *k, declaration d, const transfer *t, byte_run stray) {
 
 transfer declared_check(tr_ctx *k, declaration d, const issued *instruction, const touch *t) {
     const tr_tensor view = matrix_view(&t->elements);
-    transfer found = {instruction, t, bytes_of_view(&view), 0};
+    transfer found = {.instruction = instruction, .touch = t, .bytes = bytes_of_view(&view)};
     found.args = declared_sharing(k->call, declared_tensors(d), &found.bytes);
+    found.is_in_window = remote.find(runtime_of(k), bounds_of(&found.bytes), &found.window);
+    if (found.is_in_window)
+        return found;
     const byte_run stray = first_stray(k->call, found.args & ~(t->writes ? d.in : 0), &found);
     if (stray.begin < stray.end)
         report_stray(k, d, &found, stray);

@@ -5,6 +5,7 @@
 #include "graph/context.h"
 #include "tile/check/byte_set.h"
 #include "tile/check/issued.h"
+#include "tile/remote.h"
 
 /* A bit for each argument of a call. */
 typedef uint64_t arg_mask;
@@ -22,7 +23,8 @@ static inline int first_arg(arg_mask mask) { return __builtin_ctzll(mask); }
 /* A call's tensor arguments by kind, leaving out the empty ones. */
 typedef struct declaration {
     arg_mask in, out, inout, nodep;
-    arg_mask from_new; /* those in tr_new memory; declaration_of() cannot tell */
+    /* declaration_of() cannot tell these: those in tr_new memory, and those in a window. */
+    arg_mask from_new, in_window;
 } declaration;
 
 declaration declaration_of(const call *c);
@@ -35,18 +37,23 @@ typedef struct transfer {
     const touch *touch;
     byte_set bytes;
     arg_mask args; /* those that it shares a byte with */
+    bool is_in_window;
+    window_part window;
 } transfer;
 
 /* Those of `candidates` that share a byte with the set. */
 arg_mask declared_sharing(const call *c, arg_mask candidates, const byte_set *bytes);
 
-/* Fails the task unless its arguments allow the touch. */
+/* Fails the task unless its arguments allow the touch, or it is to a window. */
 transfer declared_check(tr_ctx *k, declaration d, const issued *instruction, const touch *t);
+
+/* Those of `candidates` that lie in a window. */
+arg_mask declared_in_window(const tr_ctx *k, arg_mask candidates);
 
 /* Appends "bytes 64..127 of argument 1". Offsets are from the argument's first element. */
 void describe_arg_bytes(const call *c, int index, byte_run run, message *m);
 
-/* The same for whichever argument holds the run's first byte. */
-void describe_bytes(const call *c, byte_run run, message *m);
+/* The same for whichever window or argument holds the run's first byte. */
+void describe_bytes(const tr_ctx *k, byte_run run, message *m);
 
 #endif

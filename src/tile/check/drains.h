@@ -10,7 +10,8 @@
 typedef struct drains {
     /* Pipes finish in order, so only the last of each matters. Number 0 means none. */
     pipe_access last_store[CORE_PIPES];
-    pipe_access last_load; /* of memory that someone may write */
+    pipe_access last_single_shot; /* the store of a put of one chunk, which is not among those */
+    pipe_access last_load;        /* of memory that someone may write */
     span_set cached;
 } drains;
 
@@ -21,9 +22,13 @@ void drains_clear(drains *d);
 bool drains_note(drains *d, tr_ctx *k, const pipe_access *a);
 bool drains_flush(drains *d, address_range bytes);
 
-/* Both fail the task if another core could miss a store. */
-void drains_check_signal(const drains *d, const timeline *t, findings *f, tr_ctx *k,
-                         const char *site);
+/* That test alone, for an access that no pipe makes. */
+void drains_check_bypass(const drains *d, tr_ctx *k, const pipe_access *a);
+
+/* Both fail the task if another core could miss a store. A single-shot put before a signal gets a
+ * warning instead, and counts as drained from then on. */
+void drains_check_signal(const drains *d, timeline *t, findings *f, tr_ctx *k,
+                         const int32_t *signal, const char *site);
 void drains_check_exit(const drains *d, const timeline *t, tr_ctx *k);
 
 static inline bool is_in_flight(const timeline *t, const pipe_access *a) {

@@ -62,6 +62,18 @@ void flags_wait(raised_flags *flags, timeline *t, findings *f, tr_ctx *k, flag_n
     memmove(flag, flag + 1, (size_t)(flags->items + flags->count - flag) * sizeof *flag);
 }
 
+void flags_claim(const raised_flags *flags, tr_ctx *k, flag_name name, const char *user,
+                 const char *site) {
+    const raised_flag *flag = find(flags, name);
+    if (flag)
+        findings_fail(k, "flag collision",
+                      "%s  %s uses flag %d from %s to %s for its chunks, but that is still set by\n"
+                      "  %s  tr_set_flag" FLAG_ARGUMENTS "\n"
+                      "  wait for that flag first, or give it an id of 2 or more",
+                      site, user, name.id, pipe_label(name.from), pipe_label(name.to), flag->site,
+                      FLAG_VALUES(name));
+}
+
 void flags_check_clear(const raised_flags *flags, tr_ctx *k) {
     if (flags->count == 0)
         return;

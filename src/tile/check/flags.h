@@ -25,6 +25,10 @@ bool flags_set(raised_flags *flags, timeline *t, findings *f, tr_ctx *k, flag_na
 void flags_wait(raised_flags *flags, timeline *t, findings *f, tr_ctx *k, flag_name name,
                 const char *site);
 
+/* Fails the task if the flag is raised, since the call `user` is about to use it. */
+void flags_claim(const raised_flags *flags, tr_ctx *k, flag_name name, const char *user,
+                 const char *site);
+
 /* Fails the task if a flag is still raised. */
 void flags_check_clear(const raised_flags *flags, tr_ctx *k);
 

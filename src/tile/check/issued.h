@@ -17,11 +17,19 @@ typedef struct touch {
     int64_t address; /* of the first element within its buffer; 0 for global memory */
 } touch;
 
+/* The part of a put or fetch that a load or store is for. With a count of 0, it is for none. */
+typedef struct chunk {
+    const char *name; /* "tr_put" */
+    uint32_t number, count;
+    bool is_put;
+} chunk;
+
 typedef struct issued {
     const char *name, *site; /* "tr_load", "file:line" */
     tr_pipe pipe;            /* a global write on TR_PIPE_S is a cached scalar store */
     double startup_cycles;   /* paid only on an empty pipe */
     double cycles;
+    const chunk *chunk; /* or NULL */
     int touch_count;
     touch touches[MAX_TOUCHES];
 } issued;

@@ -6,24 +6,43 @@
  * window's worth of memory, unless one task stays parked while others stream past it. */
 #define CONSUMED_TASKS_KEPT(window) (2 * (window) + 4096)
 
+/* A rank takes this many keys at once. Its parts of the clocks are then its own, and a rank that
+ * hears from it shares them instead of merging them. */
+#define KEY_BATCH 64
+
 /* ---- Knowledge ---- */
 
 void knowledge_add(order *o, knowledge *to, const knowledge *from) {
     if (from->serial == to->serial)
         return;
-    o->is_out_of_memory |= !shared_clock_join(&to->told, from->told);
+    o->run->is_out_of_memory |= !shared_clock_join(&to->told, from->told);
     if (from->settled_at > to->settled_at) {
         shared_clock_drop(to->settled);
         to->settled = shared_clock_hold(from->settled);
         to->settled_at = from->settled_at;
     }
     const bool is_same = to->told == from->told && to->settled_at == from->settled_at;
-    to->serial = is_same ? from->serial : ++o->tick;
+    to->serial = is_same ? from->serial : ++o->run->tick;
+}
+
+/* The same between any two orders. One submitter's waits do not supersede another's. */
+static void knowledge_pass(order *to_order, knowledge *to, const order *from_order,
+                           const knowledge *from) {
+    if (to_order == from_order) {
+        knowledge_add(to_order, to, from);
+        return;
+    }
+    shared_clock *before = shared_clock_hold(to->told); /* so that its address stays its own */
+    to_order->run->is_out_of_memory |=
+        !shared_clock_join(&to->told, from->told) || !shared_clock_join(&to->told, from->settled);
+    if (to->told != before)
+        to->serial = ++to_order->run->tick;
+    shared_clock_drop(before);
 }
 
 static void knowledge_raise(order *o, knowledge *k, uint32_t key, uint64_t tick) {
-    o->is_out_of_memory |= !shared_clock_raise(&k->told, key, tick);
-    k->serial = ++o->tick;
+    o->run->is_out_of_memory |= !shared_clock_raise(&k->told, key, tick);
+    k->serial = ++o->run->tick;
 }
 
 void knowledge_clear(knowledge *k) {
@@ -60,9 +79,16 @@ static ordered_task *dequeue(task_queue *q, ordered_task *t) {
 
 /* Returns 0 if memory runs out. */
 static uint32_t take_key(order *o) {
-    if (o->spare_keys.count > 0)
-        return o->spare_keys.items[--o->spare_keys.count];
-    return vector_reserve(&o->spare_keys, (size_t)o->key_count + 1) ? ++o->key_count : 0;
+    if (o->spare_keys.count == 0) {
+        if (!vector_reserve(&o->spare_keys, (size_t)o->key_count + KEY_BATCH))
+            return 0;
+        const uint32_t first = o->run->key_count;
+        o->key_count += KEY_BATCH;
+        o->run->key_count += KEY_BATCH;
+        for (uint32_t key = first + KEY_BATCH - 1; key >= MAX(first, 1); key--)
+            o->spare_keys.items[o->spare_keys.count++] = key;
+    }
+    return o->spare_keys.items[--o->spare_keys.count];
 }
 
 static ordered_task *take_record(order *o) {
@@ -70,6 +96,7 @@ static ordered_task *take_record(order *o) {
         return dequeue(&o->spare, o->spare.oldest);
     ordered_task *t = calloc(1, sizeof *t);
     if (t && (t->key = take_key(o)) && vector_push(&o->all, t)) {
+        t->order = o;
         t->number = o->all.count - 1;
         return t;
     }
@@ -81,7 +108,7 @@ static void release_record(order *o, ordered_task *t) {
     if (--t->holders > 0)
         return;
     for (int block = t->blocks - 1; t->block_keys && block >= 0; block--)
-        for (int pipe = 0; pipe < CORE_PIPES; pipe++)
+        for (int pipe = 0; pipe < KEYED_PIPES; pipe++)
             if (t->block_keys[block][pipe])
                 o->spare_keys.items[o->spare_keys.count++] = t->block_keys[block][pipe];
     free(t->block_keys);
@@ -106,7 +133,7 @@ void order_destroy(order *o) {
     free(o->all.items);
     free(o->by_slot.items);
     free(o->spare_keys.items);
-    *o = (order){0};
+    *o = (order){.run = o->run, .rank = o->rank};
 }
 
 /* ---- The life of a task ---- */
@@ -119,7 +146,7 @@ ordered_task *order_submit(order *o, const task *t, tr_task_id id) {
     ordered_task *record = take_record(o);
     if (!record || !vector_reserve(&o->by_slot, (size_t)id_slot(id) + 1) ||
         !vector_reserve(&record->predecessors, t->predecessor_count)) {
-        o->is_out_of_memory = true;
+        o->run->is_out_of_memory = true;
         return NULL;
     }
     for (uint32_t i = 0; i < t->predecessor_count; i++) {
@@ -131,10 +158,10 @@ ordered_task *order_submit(order *o, const task *t, tr_task_id id) {
     if (t->predecessor_count > 1)
         qsort(record->predecessors.items, t->predecessor_count, sizeof(ordered_task *),
               by_submission);
-    record->submitted = ++o->tick;
+    record->submitted = ++o->run->tick;
     record->blocks = t->call->blocks;
     record->stage = ORDER_PENDING;
-    record->is_retired = false;
+    record->is_retired = record->meets_ranks = false;
     record->holders = 1;
     knowledge_add(o, &record->start, &o->submitter);
     enqueue(&o->live, record);
@@ -173,24 +200,41 @@ static void mark_started(order *o, ordered_task *t) {
     }
 }
 
+static void retire(order *o, ordered_task *t) {
+    t->is_retired = true;
+    release_record(o, t);
+}
+
+/* Its own rank is done with it, but another may have yet to hear of it. */
+static void linger(order *o, ordered_task *t, size_t window) {
+    if (t->holders == 1)
+        knowledge_clear(&t->finish);
+    enqueue(&o->lingering, t);
+    if (o->lingering.count > CONSUMED_TASKS_KEPT(window))
+        retire(o, dequeue(&o->lingering, o->lingering.oldest));
+}
+
 void order_consume(order *o, ordered_task *t, size_t window) {
     mark_started(o, t);
     mark_finished(o, t);
-    o->is_out_of_memory |= !shared_clock_absorb(&o->submitter.settled, t->finish.told);
+    o->run->is_out_of_memory |=
+        !shared_clock_absorb(&o->submitter.settled, t->finish.told, o->rank);
     /* The task's own key implies these, but only they let a signal be seen to know nothing more. */
     for (int block = 0; t->block_keys && block < t->blocks; block++)
-        for (int pipe = 0; pipe < CORE_PIPES; pipe++)
+        for (int pipe = 0; pipe < KEYED_PIPES; pipe++)
             if (t->block_keys[block][pipe])
-                o->is_out_of_memory |=
-                    !shared_clock_raise(&o->submitter.settled, t->block_keys[block][pipe], o->tick);
-    t->consumed = o->submitter.settled_at = o->submitter.serial = ++o->tick;
+                o->run->is_out_of_memory |= !shared_clock_raise(
+                    &o->submitter.settled, t->block_keys[block][pipe], o->run->tick);
+    t->consumed = o->submitter.settled_at = o->submitter.serial = ++o->run->tick;
     enqueue(&o->consumed, dequeue(&o->live, t));
 
     while ((t = o->consumed.oldest) &&
            (!o->live.oldest || o->live.oldest->submitted > t->consumed ||
             o->consumed.count > CONSUMED_TASKS_KEPT(window))) {
-        dequeue(&o->consumed, t)->is_retired = true;
-        release_record(o, t);
+        if (dequeue(&o->consumed, t)->meets_ranks)
+            linger(o, t, window);
+        else
+            retire(o, t);
     }
 }
 
@@ -199,9 +243,9 @@ void order_consume(order *o, ordered_task *t, size_t window) {
 void order_begin_strand(order *o, strand *s, ordered_task *t, int block) {
     mark_started(o, t);
     if (t->blocks > 1 && !t->block_ended)
-        o->is_out_of_memory |= !(t->block_ended = calloc((size_t)t->blocks, sizeof(bool)));
+        o->run->is_out_of_memory |= !(t->block_ended = calloc((size_t)t->blocks, sizeof(bool)));
     knowledge_clear(&s->knows);
-    *s = (strand){.began = ++o->tick};
+    *s = (strand){.began = ++o->run->tick};
     knowledge_add(o, &s->knows, &t->start);
     s->now = (instant){t, s->began, block, TR_PIPE_S};
 }
@@ -219,7 +263,7 @@ static uint32_t obtain_key(order *o, const strand *s, tr_pipe pipe) {
     if (t->block_keys && !t->block_keys[s->now.block][pipe])
         t->block_keys[s->now.block][pipe] = take_key(o);
     const uint32_t key = t->block_keys ? t->block_keys[s->now.block][pipe] : 0;
-    o->is_out_of_memory |= key == 0;
+    o->run->is_out_of_memory |= key == 0;
     return key;
 }
 
@@ -227,24 +271,38 @@ void order_give_key(order *o, strand *s) { obtain_key(o, s, TR_PIPE_S); }
 
 instant order_queue(order *o, strand *s, tr_pipe pipe, access_number number) {
     const instant queued = {s->now.task, s->began + number, s->now.block, pipe};
-    o->tick = MAX(o->tick, queued.tick);
+    o->run->tick = MAX(o->run->tick, queued.tick);
     s->queued[pipe] = number;
     return queued;
 }
 
+instant order_start_copy(order *o, strand *s) {
+    obtain_key(o, s, PIPE_DMA);
+    return (instant){s->now.task, ++o->run->tick, s->now.block, PIPE_DMA};
+}
+
+void order_see_copy(order *o, strand *s, uint64_t tick) {
+    knowledge_raise(o, &s->knows, obtain_key(o, s, PIPE_DMA), tick);
+}
+
 void order_tell(order *o, strand *s, knowledge *to) {
-    knowledge_add(o, to, &s->knows);
+    order *own = s->now.task->order;
+    knowledge_pass(o, to, own, &s->knows);
     knowledge_raise(o, to, instant_key(s->now), s->now.tick);
     for (tr_pipe pipe = 0; pipe < TR_PIPE_ALL; pipe++)
         if (s->queued[pipe])
-            knowledge_raise(o, to, obtain_key(o, s, pipe),
+            knowledge_raise(o, to, obtain_key(own, s, pipe),
                             s->began + MIN(s->queued[pipe], s->landed->done[pipe]));
-    s->now.tick = ++o->tick;
+    s->now.tick = ++o->run->tick;
+}
+
+void order_hear_at_end(order *o, ordered_task *t, const knowledge *from) {
+    knowledge_pass(t->order, &t->finish, o, from);
 }
 
 void order_hear(order *o, strand *s, const knowledge *from) {
     knowledge *of_all_blocks = &s->now.task->finish;
-    knowledge_add(o, &s->knows, from);
+    knowledge_pass(s->now.task->order, &s->knows, o, from);
     /* Blocks that have heard the same get one serial, and so share what is cached under it. */
     if (s->knows.settled_at == of_all_blocks->settled_at &&
         shared_clock_covers(of_all_blocks->told, s->knows.told) &&

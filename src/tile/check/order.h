@@ -4,7 +4,10 @@
  * One counter dates all events. A task has a key in the vector clocks, whose entry says that it has
  * finished. A kernel that uses signals gets a key too, whose entry says how far it has come. With
  * manual sync its transfers lag behind that, so each pipe that makes them gets another. Keys are
- * reused, which does no harm, since an old entry is older than all that the new owner does. */
+ * reused, which does no harm, since an old entry is older than all that the new owner does.
+ *
+ * Each rank has an order of its own. They share the counter and the space of keys, so that
+ * knowledge can pass between them. */
 #ifndef TILERUN_TILE_CHECK_ORDER_H
 #define TILERUN_TILE_CHECK_ORDER_H
 
@@ -12,21 +15,26 @@
 #include "tile/check/shared_clock.h"
 #include "tile/check/timeline.h"
 
-/* All that surely happened before some point. */
+/* A kernel's DMA copies land in order, and so count as one more pipe. */
+#define PIPE_DMA ((tr_pipe)CORE_PIPES)
+enum { KEYED_PIPES = CORE_PIPES + 1 };
+
+/* All that surely happened before some point. It belongs to one order. */
 typedef struct knowledge {
     shared_clock *told;    /* by edges and signals */
-    shared_clock *settled; /* what the submitter had waited for, at the tick `settled_at` */
+    shared_clock *settled; /* what that submitter had waited for, at the tick `settled_at` */
     uint64_t settled_at;
     uint64_t serial; /* equal serials mean equal knowledge */
 } knowledge;
 
 typedef struct ordered_task {
+    struct order *order;
     uint32_t key;  /* never changes */
     size_t number; /* nor does this: its place in `all`, for tables beside this one */
     uint64_t submitted, consumed;
     int blocks;
     /* By block and pipe. NULL until a kernel uses a signal; 0 for each that needs none yet. */
-    uint32_t (*block_keys)[CORE_PIPES];
+    uint32_t (*block_keys)[KEYED_PIPES];
     bool *block_ended; /* NULL for a task of one block */
 
     enum { ORDER_PENDING, ORDER_STARTED, ORDER_FINISHED } stage;
@@ -35,7 +43,8 @@ typedef struct ordered_task {
 
     /* Its accesses are forgotten, as no task is left that could race with them. */
     bool is_retired;
-    size_t holders; /* successors that list it, and the order itself until it is retired */
+    bool meets_ranks; /* it has touched a window, so the tasks of other ranks could too */
+    size_t holders;   /* successors that list it, and the order itself until it is retired */
     struct ordered_task *older, *newer; /* in a task_queue */
     struct ordered_task *asker;         /* the successor that waits for its knowledge */
 } ordered_task;
@@ -63,17 +72,26 @@ typedef struct strand {
     const moment *landed;
 } strand;
 
-/* A zeroed one is empty. */
-typedef struct order {
+/* What the orders of all ranks share. */
+typedef struct run_order {
     uint64_t tick;
+    uint32_t key_count;
+    bool is_out_of_memory; /* knowledge is missing, so nothing may be concluded */
+} run_order;
+
+/* Empty if all is zero but the first two. */
+typedef struct order {
+    run_order *run;
+    int rank;
     knowledge submitter;
     VECTOR(ordered_task *) all, by_slot;
     task_queue live, consumed, spare;
+    task_queue lingering; /* would be retired, but that they meet other ranks */
     uint32_t key_count;
     VECTOR(uint32_t) spare_keys; /* has room for every key */
-    bool is_out_of_memory;       /* knowledge is missing, so nothing may be concluded */
 } order;
 
+/* Leaves it empty. */
 void order_destroy(order *o);
 
 /* Returns NULL if memory has run out. */
@@ -96,9 +114,15 @@ void order_give_key(order *o, strand *s);
 /* The instant of a transfer that a manual-sync kernel queues on a pipe. */
 instant order_queue(order *o, strand *s, tr_pipe pipe, access_number number);
 
-/* Adds all that the strand has finished and knows to `to`. */
+/* The instant of a DMA copy that the strand starts, and its learning that one has landed. */
+instant order_start_copy(order *o, strand *s);
+void order_see_copy(order *o, strand *s, uint64_t tick);
+
+/* In these three, `o` is the order of the knowledge, and the strand or task may be of another. The
+ * first adds all that the strand has finished and knows. The last is for the task's end alone. */
 void order_tell(order *o, strand *s, knowledge *to);
 void order_hear(order *o, strand *s, const knowledge *from);
+void order_hear_at_end(order *o, ordered_task *t, const knowledge *from);
 
 void knowledge_add(order *o, knowledge *to, const knowledge *from);
 void knowledge_clear(knowledge *k);
@@ -107,8 +131,13 @@ static inline bool instant_is_forgotten(instant m) {
     return m.task->is_retired || m.tick < m.task->submitted;
 }
 
+static inline bool are_of_one_kernel(instant a, instant b) {
+    return a.task == b.task && a.block == b.block;
+}
+
+/* The kernel's pipes answer for those. */
 static inline bool instant_is_own(instant m, const strand *s) {
-    return m.task == s->now.task && m.block == s->now.block;
+    return are_of_one_kernel(m, s->now) && m.pipe != PIPE_DMA;
 }
 
 static inline uint32_t instant_key(instant m) {

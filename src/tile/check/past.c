@@ -81,12 +81,10 @@ static const access_list *first_unordered(access_list *list, const strand *s) {
     return NULL;
 }
 
-static bool is_same_kernel(instant a, instant b) { return a.task == b.task && a.block == b.block; }
-
 /* Whether whatever is ordered after `access` is thereby ordered after `old`. */
 static bool supersedes(past_access access, const strand *s, instant old) {
     return instant_is_forgotten(old) ||
-           (is_same_kernel(old, access.when) &&
+           (are_of_one_kernel(old, access.when) &&
             (old.pipe == TR_PIPE_S || old.pipe == access.when.pipe)) ||
            (s && knowledge_includes(&s->knows, old));
 }
@@ -97,7 +95,7 @@ static bool speaks_for(instant old, instant other) {
 }
 
 static bool is_same_access(past_access a, past_access b) {
-    return a.when.tick == b.when.tick && is_same_kernel(a.when, b.when) &&
+    return a.when.tick == b.when.tick && are_of_one_kernel(a.when, b.when) &&
            a.when.pipe == b.when.pipe && a.site == b.site && a.name == b.name;
 }
 

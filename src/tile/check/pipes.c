@@ -126,6 +126,15 @@ void pipes_issue(pipes *p, tr_ctx *k, const issued *instruction) {
     }
 }
 
+void pipes_check_copy(pipes *p, tr_ctx *k, const issued *copy) {
+    pipe_access accesses[MAX_TOUCHES];
+    const int count = checks_sync(p) ? accesses_of(copy, true, accesses) : 0;
+    for (int i = 0; i < count; i++) {
+        hazards_check(&p->accesses, &p->time, &p->flags, p->findings, k, &accesses[i]);
+        drains_check_bypass(&p->drains, k, &accesses[i]);
+    }
+}
+
 /* ---- The calls of sync.h ---- */
 
 void pipes_set_flag(pipes *p, tr_ctx *k, flag_name flag, const char *site) {
@@ -136,6 +145,11 @@ void pipes_set_flag(pipes *p, tr_ctx *k, flag_name flag, const char *site) {
 void pipes_wait_flag(pipes *p, tr_ctx *k, flag_name flag, const char *site) {
     if (p->is_manual)
         flags_wait(&p->flags, &p->time, p->findings, k, flag, site);
+}
+
+void pipes_claim_flag(pipes *p, tr_ctx *k, flag_name flag, const char *user, const char *site) {
+    if (checks_sync(p))
+        flags_claim(&p->flags, k, flag, user, site);
 }
 
 void pipes_barrier(pipes *p, tr_pipe pipe) {
@@ -187,22 +201,23 @@ static tr_pipe sending_pipe(const pipes *p, const tr_ctx *k) {
     return k->local.frees_slot ? TR_PIPE_MTE2 : p->push_pipe;
 }
 
-double pipes_signal(pipes *p, tr_ctx *k, signal_use use, const char *site, double now) {
+double pipes_signal(pipes *p, tr_ctx *k, const int32_t *signal, signal_use use, const char *site,
+                    double now) {
     p->polls.loads = 0;
     if (k->local.shadow)
         shadow_kernel_pause(k->local.shadow, k);
     if (use == SIGNAL_SEEN)
         timeline_delay(&p->time, TR_PIPE_S, now * p->chip->clock_ghz);
+    if (use == SIGNAL_SENDING && !k->local.in_fifo && checks_sync(p))
+        drains_check_signal(&p->drains, &p->time, p->findings, k, signal, site);
+    if (checks_sync(p)) /* a wait may be part of tr_take, which also sends */
+        p->landed = timeline_drained(&p->time, sending_pipe(p, k));
     if (use != SIGNAL_SENDING)
         return nanoseconds(p, timeline_now(&p->time));
-    if (checks_sync(p))
-        p->landed = timeline_drained(&p->time, sending_pipe(p, k));
     if (k->local.in_fifo)
         return nanoseconds(p, MAX(timeline_now(&p->time), p->fifo_transfer_ends));
     if (!p->is_manual)
         timeline_delay(&p->time, TR_PIPE_S, p->transfers_end);
-    else if (p->findings)
-        drains_check_signal(&p->drains, &p->time, p->findings, k, site);
     return nanoseconds(p, timeline_now(&p->time));
 }
 

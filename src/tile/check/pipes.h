@@ -28,8 +28,15 @@ void pipes_barrier(pipes *p, tr_pipe pipe);
 void pipes_store_fence(pipes *p, tr_ctx *k, const char *site);
 void pipes_flush(pipes *p, tr_ctx *k, const void *address, size_t bytes);
 
+/* Before a put or fetch uses a flag of its own. */
+void pipes_claim_flag(pipes *p, tr_ctx *k, flag_name flag, const char *user, const char *site);
+
+/* Before the scalar unit hands these accesses to the DMA engine. */
+void pipes_check_copy(pipes *p, tr_ctx *k, const issued *copy);
+
 /* Returns when that use of a signal happens. For SIGNAL_SEEN, `now` is when the wait ended. */
-double pipes_signal(pipes *p, tr_ctx *k, signal_use use, const char *site, double now);
+double pipes_signal(pipes *p, tr_ctx *k, const int32_t *signal, signal_use use, const char *site,
+                    double now);
 
 /* With manual sync, the number of the next instruction's first access; otherwise 0. */
 access_number pipes_next_access(const pipes *p);

@@ -1,14 +1,15 @@
 /* Reports blocks and tasks that touch the same global memory with nothing to order them.
  *
  * Inferred edges already order the ordinary tasks of one block, so those only list their accesses.
- * The lists enter the past if some kernel comes to touch memory through tr_nodep. */
+ * The lists enter the past if some kernel comes to touch memory through tr_nodep. Edges say nothing
+ * of windows, so every access to one is compared, with those of all ranks. */
 #ifndef TILERUN_TILE_CHECK_RACES_H
 #define TILERUN_TILE_CHECK_RACES_H
 
 #include "tile/check/declared.h"
 #include "tile/check/findings.h"
-#include "tile/check/past.h"
 #include "tile/check/spans.h"
+#include "tile/check/window_past.h"
 
 #define NAME_BYTES_KEPT 64
 
@@ -30,6 +31,9 @@ typedef struct task_accesses {
 typedef struct races {
     findings *findings;
     order *order;
+    window_past *windows;
+    struct races *const *of_ranks;
+    bool has_peers;
     VECTOR(task_accesses) tasks; /* by the order's numbers */
     bool has_seen_nodep;
     past seen;     /* by instructions */

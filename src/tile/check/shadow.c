@@ -14,20 +14,42 @@
 typedef struct watched_task {
     declaration declared;
     arg_mask touched; /* by an instruction, or as a signal */
-    bool has_transfers;
+    bool has_transfers, is_vouched_for;
     bool follows_wait_for_room; /* in its manual scope */
     int kernels_begun, kernels_ended;
     task_contents contents;
 } watched_task;
 
+/* A DMA copy that its kernel has not seen land. */
+typedef struct started_copy {
+    uint64_t event, tick;
+    int to_rank; /* whose window it writes, or -1 */
+    const char *name, *site;
+} started_copy;
+
 typedef struct watched_kernel {
     const tr_ctx *context; /* NULL once it has ended */
     strand strand;
-    const int32_t *notified; /* since it last paused, or NULL */
+    kept_signal notified; /* since it last paused; otherwise it has no keeper */
+    VECTOR(started_copy) copies;
+    size_t copies_seen; /* the first so many have landed after all */
+    bool has_seen_copy;
 } watched_kernel;
+
+/* What the shadows of a world share. */
+typedef struct shadow_world {
+    attachment attachment;
+    run_order order;
+    window_past windows;
+    size_t live_tasks;
+    int count;
+    races **races; /* by rank, like these */
+    shadow *members[];
+} shadow_world;
 
 struct shadow {
     tr_runtime *rt;
+    shadow_world *world;
     findings *findings;
     size_t live_tasks;
     VECTOR(watched_task) tasks; /* by slot */
@@ -43,33 +65,77 @@ struct shadow {
     unwritten unwritten;
 };
 
+static void close_world(attachment *a) {
+    shadow_world *w = (shadow_world *)a;
+    window_past_clear(&w->windows);
+    free(w->races);
+    free(w);
+}
+
+static shadow_world *obtain_world(world *of) {
+    if (of->attached[ATTACHED_CHECKER])
+        return (shadow_world *)of->attached[ATTACHED_CHECKER];
+    shadow_world *w = calloc(1, sizeof *w + (size_t)of->count * sizeof(shadow *));
+    if (!w || !(w->races = calloc((size_t)of->count, sizeof(races *)))) {
+        free(w);
+        return NULL;
+    }
+    w->attachment.close = close_world;
+    w->count = of->count;
+    of->attached[ATTACHED_CHECKER] = &w->attachment;
+    return w;
+}
+
 shadow *shadow_create(tr_runtime *rt, findings *f) {
-    shadow *s = calloc(1, sizeof *s);
+    shadow_world *w = obtain_world(rt->world);
+    shadow *s = w ? calloc(1, sizeof *s) : NULL;
     if (!s)
         return NULL;
     s->rt = rt;
+    s->world = w;
     s->cramped_scope = s->cramped_if_allocating = NO_TASK;
-    s->findings = s->races.findings = s->unwritten.findings = f;
-    s->races.order = &s->order;
-    return s;
+    s->findings = s->unwritten.findings = f;
+    s->order = (order){.run = &w->order, .rank = rt->rank};
+    s->signals = (signal_order){.order = &s->order, .rt = rt};
+    s->races = (races){.findings = f,
+                       .order = &s->order,
+                       .windows = &w->windows,
+                       .of_ranks = w->races,
+                       .has_peers = w->count > 1};
+    w->races[rt->rank] = &s->races;
+    return w->members[rt->rank] = s;
 }
 
-/* With no task left, nothing that has happened can be part of a race. */
-static void forget_the_past(shadow *s) {
-    for (size_t i = 0; i < s->kernels.count; i++)
+/* With no task left, nothing that has happened can be part of a race, unless with another rank. */
+static void forget_the_past(shadow *s, bool wholly) {
+    for (size_t i = 0; i < s->kernels.count; i++) {
         knowledge_clear(&s->kernels.items[i].strand.knows);
+        free(s->kernels.items[i].copies.items);
+    }
     s->kernels.count = s->last_kernel = 0;
-    signal_order_clear(&s->signals);
+    signal_order_clear(&s->signals, wholly);
     races_clear(&s->races);
-    knowledge_clear(&s->order.submitter);
-    if (s->order.is_out_of_memory)
-        order_destroy(&s->order);
+    if (wholly)
+        knowledge_clear(&s->order.submitter);
+}
+
+/* When memory has run out, and no rank has a task left. */
+static void start_afresh(shadow_world *w) {
+    window_past_clear(&w->windows);
+    for (int rank = 0; rank < w->count; rank++) {
+        if (!w->members[rank])
+            continue;
+        forget_the_past(w->members[rank], true);
+        order_destroy(&w->members[rank]->order);
+    }
+    w->order.is_out_of_memory = false;
 }
 
 void shadow_destroy(shadow *s) {
     if (!s)
         return;
-    forget_the_past(s);
+    s->world->members[s->order.rank] = NULL;
+    forget_the_past(s, true);
     for (size_t i = 0; i < s->tasks.count; i++)
         unwritten_end_task(&s->tasks.items[i].contents);
     races_destroy(&s->races);
@@ -83,7 +149,9 @@ void shadow_destroy(shadow *s) {
 /* ---- The submitter's side ---- */
 
 /* Once memory has run out, every kernel fails until no task is left. */
-static void note_memory(shadow *s, bool has_memory) { s->order.is_out_of_memory |= !has_memory; }
+static void note_memory(shadow *s, bool has_memory) {
+    s->order.run->is_out_of_memory |= !has_memory;
+}
 
 static bool is_in_manual_scope(const tr_runtime *rt) { return rt->tracker.manual_from != NO_TASK; }
 
@@ -116,8 +184,9 @@ static bool watch_task(shadow *s, const task *t, tr_task_id id) {
 
 void shadow_task_submitted(shadow *s, const task *t, tr_task_id id) {
     s->live_tasks++;
+    s->world->live_tasks++;
     s->cramped_if_allocating = NO_TASK;
-    if (!s->order.is_out_of_memory)
+    if (!s->order.run->is_out_of_memory)
         note_memory(s, watch_task(s, t, id));
 }
 
@@ -136,11 +205,13 @@ void shadow_task_consumed(shadow *s, tr_task_id id) {
     notice_wait_for_room(s, id);
     if (id_slot(id) < s->tasks.count)
         unwritten_end_task(&s->tasks.items[id_slot(id)].contents);
-    signal_order_note_raises(&s->signals, &s->order, s->rt);
-    if (!s->order.is_out_of_memory)
+    signal_order_note_raises(&s->signals);
+    if (!s->order.run->is_out_of_memory)
         order_consume(&s->order, order_task_in(&s->order, id_slot(id)), s->rt->ring.capacity);
     if (--s->live_tasks == 0)
-        forget_the_past(s);
+        forget_the_past(s, s->world->count == 1);
+    if (--s->world->live_tasks == 0 && s->order.run->is_out_of_memory)
+        start_afresh(s->world);
 }
 
 void shadow_tensor_allocated(shadow *s, const tr_tensor *t) {
@@ -153,7 +224,7 @@ void shadow_tensor_allocated(shadow *s, const tr_tensor *t) {
 
 static void require_memory(shadow *s, tr_ctx *k, bool has_memory) {
     note_memory(s, has_memory);
-    if (!s->order.is_out_of_memory)
+    if (!s->order.run->is_out_of_memory)
         return;
     context_report(k, TR_ERR_MEMORY, "the checker is out of memory");
     context_abandon(k);
@@ -189,6 +260,7 @@ static bool begin_task(shadow *s, watched_task *w, tr_ctx *k) {
         w->declared = (declaration){0};
     if (task_borrows_call(k->task))
         find_new_args(s, w, k->call);
+    w->declared.in_window = declared_in_window(k, declared_tensors(w->declared));
     return unwritten_begin_task(&s->unwritten, &w->contents, k->call, w->declared);
 }
 
@@ -200,7 +272,9 @@ void shadow_kernel_begin(shadow *s, tr_ctx *k) {
         *kernel = (watched_kernel){0};
     }
     kernel->context = k;
-    kernel->notified = NULL;
+    kernel->notified.keeper = NULL;
+    kernel->copies.count = kernel->copies_seen = 0;
+    kernel->has_seen_copy = false;
     order_begin_strand(&s->order, &kernel->strand, order_task_in(&s->order, slot_of(s, k)),
                        k->block);
     kernel->strand.landed = pipes_landed(k->local.pipes);
@@ -208,32 +282,120 @@ void shadow_kernel_begin(shadow *s, tr_ctx *k) {
     require_memory(s, k, w->kernels_begun++ > 0 || begin_task(s, w, k));
 }
 
+/* Returns the rank whose window it touches, or -1. */
+static int judge_touch(shadow *s, tr_ctx *k, const strand *own, const issued *instruction, int i,
+                       instant when) {
+    watched_task *w = &s->tasks.items[slot_of(s, k)];
+    const transfer t = declared_check(k, w->declared, instruction, &instruction->touches[i]);
+    w->touched |= t.args | (t.is_in_window ? w->declared.in_window : 0); /* tr_peer takes those */
+    w->has_transfers = true;
+    require_memory(s, k, races_check(&s->races, own, k, w->declared, &t, when));
+    unwritten_check(&s->unwritten, &w->contents, k, w->declared, &t);
+    return t.is_in_window ? t.window.rank : -1;
+}
+
 void shadow_instruction(shadow *s, tr_ctx *k, const issued *instruction) {
     for (int i = 0; i < instruction->touch_count; i++) {
         if (instruction->touches[i].place != PLACE_GLOBAL)
             continue;
         require_memory(s, k, true);
-        watched_task *w = &s->tasks.items[slot_of(s, k)];
-        const transfer t = declared_check(k, w->declared, instruction, &instruction->touches[i]);
-        w->touched |= t.args;
-        w->has_transfers = true;
         strand *own = &find_kernel(s, k)->strand;
         const access_number number = pipes_next_access(k->local.pipes);
         const instant when = number && instruction->pipe != TR_PIPE_S
                                  ? order_queue(&s->order, own, instruction->pipe, number)
                                  : own->now;
-        require_memory(s, k, races_check(&s->races, own, k, w->declared, &t, when));
-        unwritten_check(&s->unwritten, &w->contents, k, w->declared, &t);
+        judge_touch(s, k, own, instruction, i, when);
     }
+}
+
+void shadow_copy_start(shadow *s, tr_ctx *k, const issued *copy, uint64_t event) {
+    require_memory(s, k, true);
+    shadow_kernel_pause(s, k); /* a full queue may hold it back */
+    watched_kernel *kernel = find_kernel(s, k);
+    const instant when = order_start_copy(&s->order, &kernel->strand);
+    require_memory(s, k, true);
+    judge_touch(s, k, &kernel->strand, copy, 0, when);
+    const int to_rank = judge_touch(s, k, &kernel->strand, copy, 1, when);
+    const started_copy started = {event, when.tick, to_rank, copy->name, copy->site};
+    require_memory(s, k, vector_push(&kernel->copies, started));
+}
+
+void shadow_copy_seen(shadow *s, tr_ctx *k, uint64_t event) {
+    require_memory(s, k, true);
+    watched_kernel *kernel = find_kernel(s, k);
+    size_t seen = kernel->copies_seen;
+    while (seen < kernel->copies.count && kernel->copies.items[seen].event <= event)
+        seen++;
+    if (seen == kernel->copies_seen)
+        return;
+    order_see_copy(&s->order, &kernel->strand, kernel->copies.items[seen - 1].tick);
+    kernel->has_seen_copy = true;
+    kernel->copies_seen = seen;
+    if (seen == kernel->copies.count)
+        kernel->copies.count = kernel->copies_seen = 0;
+    require_memory(s, k, true);
+}
+
+void shadow_vouch(shadow *s, tr_ctx *k) {
+    if (!s)
+        return;
+    require_memory(s, k, true);
+    s->tasks.items[slot_of(s, k)].is_vouched_for = true;
 }
 
 /* No instruction has touched them so far, so if they are used at all, it is by plain pointers. */
 static arg_mask untouched_args(const watched_task *w) {
-    return declared_tensors(w->declared) & ~w->touched;
+    return w->is_vouched_for ? 0 : declared_tensors(w->declared) & ~w->touched;
 }
 
 static void excuse_plain_outputs(shadow *s, const watched_task *w, const call *c) {
     poison_excuse(&s->unwritten.poison, c, untouched_args(w) & ~w->declared.in);
+}
+
+/* Hands a signal that other ranks can reach to the rank of its window. */
+static kept_signal with_keeper(const shadow *s, kept_signal signal) {
+    window_part part;
+    if (s->world->count > 1 && remote_find_signal(s->rt, signal.address, &part)) {
+        signal.keeper = &s->world->members[part.rank]->signals;
+        signal.domain = part.domain;
+        signal.is_shared = true;
+    }
+    return signal;
+}
+
+void shadow_condition_met(shadow *s, const task *t, const int32_t *counter, int32_t value) {
+    const kept_signal own = {
+        .keeper = &s->signals, .address = counter, .key = (uintptr_t)counter, .is_users = true};
+    if (!s->order.run->is_out_of_memory)
+        signal_order_reached(with_keeper(s, own),
+                             order_task_in(&s->order, (uint32_t)(t - s->rt->ring.slots)), value);
+}
+
+/* A kernel that awaits some events may be signalling for those copies alone. If it does overtake
+ * one that an instruction then reads, that is a race like any other. */
+static void warn_of_copy(shadow *s, tr_ctx *k, const watched_kernel *kernel, int rank) {
+    const started_copy *copy = kernel->copies.items;
+    if (kernel->has_seen_copy || kernel->copies.count == 0 || copy->to_rank != rank)
+        return;
+    findings_warn(s->findings, k, copy->site, "possible race",
+                  "a signal can reach rank %d before this copy has landed there:\n  %s  %s\n"
+                  "  add tr_await_event(k, event) before the tr_notify",
+                  rank, copy->site, copy->name);
+}
+
+static void send_signal(shadow *s, tr_ctx *k, watched_kernel *kernel, kept_signal signal) {
+    const watched_task *w = &s->tasks.items[slot_of(s, k)];
+    if (!w->has_transfers) /* a waiter may read them before this kernel ends */
+        excuse_plain_outputs(s, w, k->call);
+    if (signal.is_shared)
+        warn_of_copy(s, k, kernel, signal.keeper->order->rank);
+    signal_order_send(signal, &kernel->strand);
+    if (signal.is_users)
+        kernel->notified = signal;
+    const span_set *unflushed = pipes_unflushed(k->local.pipes);
+    for (size_t i = 0; i < unflushed->count; i++)
+        require_memory(
+            s, k, races_postpone(&s->races, &kernel->strand, k, w->declared, &unflushed->items[i]));
 }
 
 void shadow_signal(shadow *s, tr_ctx *k, const int32_t *signal, signal_use use) {
@@ -243,30 +405,26 @@ void shadow_signal(shadow *s, tr_ctx *k, const int32_t *signal, signal_use use) 
     const byte_set bytes = bytes_of_run((byte_run){(uintptr_t)signal, (uintptr_t)(signal + 1)});
     w->touched |= declared_sharing(k->call, w->declared.nodep & ~w->touched, &bytes);
     order_give_key(&s->order, &kernel->strand);
-    signal_order_note_raises(&s->signals, &s->order, s->rt);
     require_memory(s, k, true);
 
-    if (use == SIGNAL_SENDING) {
-        if (!w->has_transfers) /* a waiter may read them before this kernel ends */
-            excuse_plain_outputs(s, w, k->call);
-        signal_order_send(&s->signals, &s->order, &kernel->strand, k, signal);
-        kernel->notified = signal_is_users(k, signal) ? signal : NULL;
-        const span_set *unflushed = pipes_unflushed(k->local.pipes);
-        for (size_t i = 0; i < unflushed->count; i++)
-            require_memory(
-                s, k,
-                races_postpone(&s->races, &kernel->strand, k, w->declared, &unflushed->items[i]));
-    } else if (use == SIGNAL_SEEN) {
-        signal_order_seen(&s->signals, &s->order, &kernel->strand, k);
-    }
+    const kept_signal kept =
+        with_keeper(s, signal_order_own(&s->signals, &kernel->strand, k, signal));
+    if (kept.is_shared) /* tr_peer_signal takes those */
+        w->touched |= w->declared.in_window & w->declared.nodep;
+    if (use == SIGNAL_SENDING)
+        send_signal(s, k, kernel, kept);
+    else if (use == SIGNAL_SEEN)
+        signal_order_seen(kept, &kernel->strand, k->wait);
+    else if (use == SIGNAL_TAKEN)
+        signal_order_taken(kept, &kernel->strand, k->wait.value);
     require_memory(s, k, true);
 }
 
 void shadow_kernel_pause(shadow *s, tr_ctx *k) {
     watched_kernel *kernel = find_kernel(s, k);
-    if (kernel->notified)
-        signal_order_sent(&s->signals, kernel->notified);
-    kernel->notified = NULL;
+    if (kernel->notified.keeper)
+        signal_order_sent(kernel->notified);
+    kernel->notified.keeper = NULL;
 }
 
 static bool takes_bare_pointer(const call *c) {
@@ -286,10 +444,13 @@ static void note_unseen_kernels(shadow *s, tr_ctx *k) {
 
 static bool end_task(shadow *s, watched_task *w, const strand *last, tr_ctx *k) {
     unwritten_end_task(&w->contents);
-    if (untouched_args(w) || (takes_bare_pointer(k->call) && !is_replay_opening(k->call)))
+    const bool is_trusted = w->is_vouched_for || is_replay_opening(k->call);
+    if (untouched_args(w) || (takes_bare_pointer(k->call) && !is_trusted))
         note_unseen_kernels(s, k);
     excuse_plain_outputs(s, w, k->call);
-    return races_presume(&s->races, last, k, untouched_args(w) & ~w->declared.nodep);
+    /* What a task declares of a window says little of which bytes it uses. */
+    return races_presume(&s->races, last, k,
+                         untouched_args(w) & ~w->declared.nodep & ~w->declared.in_window);
 }
 
 void shadow_kernel_end(shadow *s, tr_ctx *k) {

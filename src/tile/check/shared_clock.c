@@ -12,7 +12,7 @@
 struct shared_clock {
     uint32_t holders;
     uint8_t height;
-    bool is_absorbed;
+    uint16_t absorbed_by; /* a bit for each absorber */
     union {
         uint64_t ticks[FAN]; /* at height 0 */
         shared_clock *parts[FAN];
@@ -74,7 +74,7 @@ bool shared_clock_covers(const shared_clock *a, const shared_clock *b) {
 static bool make_own(shared_clock **c, int height) {
     shared_clock *old = *c;
     if (old && old->holders == 1 && old->height == height) {
-        old->is_absorbed = false;
+        old->absorbed_by = 0;
         return true;
     }
     shared_clock *own = malloc(sizeof *own);
@@ -111,12 +111,13 @@ static bool same_contents(const shared_clock *a, const shared_clock *b) {
 }
 
 typedef struct join_state {
-    bool absorbs, has_failed;
+    uint16_t absorber; /* its bit, or 0 */
+    bool has_failed;
 } join_state;
 
 /* Returns a held clock, which is `a` or `b` itself wherever that will do. */
 static shared_clock *joined(shared_clock *a, shared_clock *b, join_state *state) {
-    if (!b || a == b || (state->absorbs && b->is_absorbed))
+    if (!b || a == b || state->absorber & b->absorbed_by)
         return shared_clock_hold(a);
     if (!a)
         return shared_clock_hold(b);
@@ -126,7 +127,7 @@ static shared_clock *joined(shared_clock *a, shared_clock *b, join_state *state)
             both.ticks[i] = MAX(a->ticks[i], b->ticks[i]);
         else
             both.parts[i] = joined(part_of(a, both.height, i), part_of(b, both.height, i), state);
-    b->is_absorbed |= state->absorbs; /* only now, as a low clock is its own first part */
+    b->absorbed_by |= state->absorber; /* only now, as a low clock is its own first part */
 
     /* Between equals the choice is always the same, so that equal clocks come to share. */
     const bool is_a = same_contents(&both, a), is_b = same_contents(&both, b);
@@ -140,16 +141,16 @@ static shared_clock *joined(shared_clock *a, shared_clock *b, join_state *state)
     return shared_clock_hold(is_b && (!is_a || (uintptr_t)b < (uintptr_t)a) ? b : a);
 }
 
-static bool join_into(shared_clock **c, shared_clock *other, bool absorbs) {
-    join_state state = {absorbs, false};
+static bool join_into(shared_clock **c, shared_clock *other, uint16_t absorber) {
+    join_state state = {absorber, false};
     shared_clock *result = joined(*c, other, &state);
     shared_clock_drop(*c);
     *c = result;
     return !state.has_failed;
 }
 
-bool shared_clock_join(shared_clock **c, shared_clock *other) { return join_into(c, other, false); }
+bool shared_clock_join(shared_clock **c, shared_clock *other) { return join_into(c, other, 0); }
 
-bool shared_clock_absorb(shared_clock **c, shared_clock *other) {
-    return join_into(c, other, true);
+bool shared_clock_absorb(shared_clock **c, shared_clock *other, int absorber) {
+    return join_into(c, other, absorber < CLOCK_ABSORBERS ? (uint16_t)(1U << absorber) : 0);
 }

@@ -23,7 +23,8 @@ bool shared_clock_raise(shared_clock **c, uint32_t key, uint64_t tick);
 bool shared_clock_join(shared_clock **c, shared_clock *other);
 
 /* A join that remembers what it has taken in, and skips that later. Only one clock, and those that
- * replace it, may ever absorb. */
-bool shared_clock_absorb(shared_clock **c, shared_clock *other);
+ * replace it, may ever absorb under one number. Those from CLOCK_ABSORBERS on remember nothing. */
+#define CLOCK_ABSORBERS 16
+bool shared_clock_absorb(shared_clock **c, shared_clock *other, int absorber);
 
 #endif

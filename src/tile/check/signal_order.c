@@ -17,45 +17,111 @@ typedef struct signal_state {
 
 typedef struct known_signal {
     map_entry entry;
+    uint64_t domain;
+    bool is_shared;
     knowledge told;
+    knowledge taken; /* by the callers of tr_take, which only a wait for it to fall can need */
     bool has_value;
-    int32_t value;                /* as the last notify left it */
+    int32_t value;                /* as the last notify or take left it */
     uint64_t raises;              /* by then */
     VECTOR(signal_state) earlier; /* oldest first */
 } known_signal;
 
-/* A FIFO's counters are freed with its block, and malloc hands the address to an unrelated one. */
-static uint64_t key_of(const strand *s, const tr_ctx *k, const int32_t *signal) {
+kept_signal signal_order_own(signal_order *so, const strand *s, const tr_ctx *k,
+                             const int32_t *signal) {
+    kept_signal own = {.keeper = so, .address = signal, .key = (uintptr_t)signal};
+    own.is_users = !k->local.in_fifo && signal != &k->task->gang.barriers_passed;
+    /* A FIFO's counters are freed with its block, and malloc hands the address to another. */
     const uint64_t block = (uint64_t)(k->block / call_kernels_per_block(k->call));
-    return (uintptr_t)signal ^
-           (k->local.in_fifo ? hash_word(hash_word(s->now.task->submitted) + block) : 0);
+    if (k->local.in_fifo)
+        own.key ^= hash_word(hash_word(s->now.task->submitted) + block);
+    return own;
 }
 
-/* With an order, keeps the signals that know something that the submitter does not. */
-static bool keep_signal(map_entry *entry, void *user) {
+/* ---- Forgetting ---- */
+
+static bool drop_signal(map_entry *entry, void *user) {
+    (void)user;
     known_signal *signal = (known_signal *)entry;
-    const order *o = user;
-    if (o && !shared_clock_covers(o->submitter.settled, signal->told.told))
-        return true;
     knowledge_clear(&signal->told);
+    knowledge_clear(&signal->taken);
     for (size_t i = 0; i < signal->earlier.count; i++)
         knowledge_clear(&signal->earlier.items[i].told);
     free(signal->earlier.items);
+    *signal = (known_signal){.entry = *entry};
     return false;
 }
 
-void signal_order_clear(signal_order *so) {
-    address_map_filter(&so->signals, keep_signal, NULL);
-    knowledge_clear(&so->swept);
-    knowledge_clear(&so->at_raise);
-    so->sweep_at = 0;
+static bool keep_if_shared(map_entry *entry, void *user) {
+    return ((known_signal *)entry)->is_shared || drop_signal(entry, user);
 }
 
-void signal_order_note_raises(signal_order *so, order *o, const tr_runtime *rt) {
-    const uint64_t raises = atomic_load_explicit(&rt->raises, memory_order_relaxed);
+/* Keeps the signals that know something that the submitter does not. */
+static bool keep_if_ahead(map_entry *entry, void *user) {
+    const known_signal *signal = (known_signal *)entry;
+    const shared_clock *settled = ((const order *)user)->submitter.settled;
+    return !shared_clock_covers(settled, signal->told.told) ||
+           !shared_clock_covers(settled, signal->taken.told) || keep_if_shared(entry, user);
+}
+
+void signal_order_clear(signal_order *so, bool wholly) {
+    address_map_filter(&so->signals, wholly ? drop_signal : keep_if_shared, NULL);
+    knowledge_clear(&so->swept);
+    if (wholly)
+        knowledge_clear(&so->at_raise);
+    so->sweep_at = 2 * so->signals.count;
+}
+
+/* ---- What the host does ---- */
+
+void signal_order_note_raises(signal_order *so) {
+    const uint64_t raises = atomic_load_explicit(&so->rt->raises, memory_order_relaxed);
     if (raises != so->raises)
-        knowledge_add(o, &so->at_raise, &o->submitter);
+        knowledge_add(so->order, &so->at_raise, &so->order->submitter);
     so->raises = raises;
+}
+
+/* A value that no notify or tr_raise left is the host's, which may have passed on all it knows. */
+static void notice_plain_write(kept_signal signal, known_signal *known) {
+    const signal_order *so = signal.keeper;
+    const int32_t value = __atomic_load_n(signal.address, __ATOMIC_RELAXED);
+    if (known->has_value && known->value != value && known->raises == so->raises)
+        knowledge_add(so->order, &known->told, &so->order->submitter);
+    known->value = value;
+}
+
+/* ---- Sending ---- */
+
+static known_signal *find_signal(kept_signal signal) {
+    signal_order_note_raises(signal.keeper);
+    known_signal *known = (known_signal *)address_map_find(&signal.keeper->signals, signal.key);
+    const bool is_same =
+        known && known->is_shared == signal.is_shared && known->domain == signal.domain;
+    return is_same ? known : NULL;
+}
+
+/* Returns NULL if memory runs out. */
+static known_signal *obtain_signal(kept_signal signal) {
+    known_signal *known = find_signal(signal);
+    if (known)
+        return known;
+    signal_order *so = signal.keeper;
+    order *o = so->order;
+    if (so->signals.count >= so->sweep_at + FIRST_SWEEP) {
+        address_map_filter(&so->signals, keep_if_ahead, o);
+        knowledge_add(o, &so->swept, &o->submitter);
+        so->sweep_at = 2 * so->signals.count;
+    }
+    if (!(known = (known_signal *)address_map_obtain(&so->signals, signal.key, sizeof *known))) {
+        o->run->is_out_of_memory = true;
+        return NULL;
+    }
+    drop_signal(&known->entry, NULL); /* a closed domain may have had the address */
+    known->domain = signal.domain;
+    known->is_shared = signal.is_shared;
+    if (!signal.is_shared) /* it may have had senders before */
+        knowledge_add(o, &known->told, &so->swept);
+    return known;
 }
 
 static void remember_state(order *o, known_signal *signal, int32_t value) {
@@ -69,68 +135,84 @@ static void remember_state(order *o, known_signal *signal, int32_t value) {
     if (vector_push(&signal->earlier, (signal_state){.value = value}))
         knowledge_add(o, &signal->earlier.items[signal->earlier.count - 1].told, &signal->told);
     else
-        o->is_out_of_memory = true;
+        o->run->is_out_of_memory = true;
 }
 
-/* A value that no notify or tr_raise left is the host's, which may have passed on all it knows. */
-static void notice_plain_write(const signal_order *so, order *o, known_signal *known,
-                               const int32_t *signal) {
-    const int32_t value = __atomic_load_n(signal, __ATOMIC_RELAXED);
-    if (known->has_value && known->value != value && known->raises == so->raises)
-        knowledge_add(o, &known->told, &o->submitter);
-    known->value = value;
-}
-
-void signal_order_sent(signal_order *so, const int32_t *signal) {
-    known_signal *known = (known_signal *)address_map_find(&so->signals, (uintptr_t)signal);
-    if (known) {
-        known->has_value = true;
-        known->raises = so->raises;
-        known->value = __atomic_load_n(signal, __ATOMIC_RELAXED);
-    }
-}
-
-bool signal_is_users(const tr_ctx *k, const int32_t *signal) {
-    return !k->local.in_fifo && signal != &k->task->gang.barriers_passed;
-}
-
-void signal_order_send(signal_order *so, order *o, strand *s, const tr_ctx *k,
-                       const int32_t *signal) {
-    if (so->signals.count >= so->sweep_at + FIRST_SWEEP) {
-        address_map_filter(&so->signals, keep_signal, o);
-        knowledge_add(o, &so->swept, &o->submitter);
-        so->sweep_at = 2 * so->signals.count;
-    }
-    known_signal *known =
-        (known_signal *)address_map_obtain(&so->signals, key_of(s, k, signal), sizeof *known);
-    if (!known) {
-        o->is_out_of_memory = true;
+void signal_order_send(kept_signal signal, strand *s) {
+    known_signal *known = obtain_signal(signal);
+    if (!known)
         return;
-    }
-    if (known->earlier.count == 0) /* it may have had senders before */
-        knowledge_add(o, &known->told, &so->swept);
-    notice_plain_write(so, o, known, signal);
+    notice_plain_write(signal, known);
     known->has_value = false;
-    remember_state(o, known, known->value);
-    order_tell(o, s, &known->told);
+    remember_state(signal.keeper->order, known, known->value);
+    order_tell(signal.keeper->order, s, &known->told);
 }
 
-void signal_order_seen(signal_order *so, order *o, strand *s, const tr_ctx *k) {
-    const signal_wait wait = k->wait;
-    known_signal *known = (known_signal *)address_map_find(&so->signals, key_of(s, k, wait.signal));
-    if (!known) { /* the host has written it, or its senders were swept as known to the host */
-        order_hear(o, s, &o->submitter);
+static void note_value(kept_signal signal, known_signal *known) {
+    known->has_value = true;
+    known->raises = signal.keeper->raises;
+    known->value = __atomic_load_n(signal.address, __ATOMIC_RELAXED);
+}
+
+void signal_order_sent(kept_signal signal) {
+    known_signal *known = find_signal(signal);
+    if (known)
+        note_value(signal, known);
+}
+
+void signal_order_taken(kept_signal signal, strand *s, int32_t count) {
+    const bool is_hosts = !find_signal(signal);
+    known_signal *known = obtain_signal(signal);
+    if (!known)
         return;
+    order *o = signal.keeper->order;
+    if (is_hosts) /* so that the next to take hears what this one did */
+        knowledge_add(o, &known->told, &o->submitter);
+    /* What the early notifies gave is used up, so the next wait needs later ones. */
+    for (size_t i = 0; i < known->earlier.count; i++) {
+        int32_t *value = &known->earlier.items[i].value;
+        *value = (int32_t)MAX((int64_t)*value - count, INT32_MIN);
     }
-    notice_plain_write(so, o, known, wait.signal);
+    note_value(signal, known);
+    order_tell(o, s, &known->taken);
+}
+
+/* ---- Waiting ---- */
+
+/* What a wait that is over comes after. Parts may be NULL. */
+enum { NEWS_PARTS = 3 };
+typedef struct news {
+    const knowledge *parts[NEWS_PARTS];
+} news;
+
+static news news_for(kept_signal signal, tr_compare compare, int32_t value) {
+    const signal_order *so = signal.keeper;
+    known_signal *known = find_signal(signal);
+    if (!known) /* the host has written it, or its senders were swept as known to the host */
+        return (news){{&so->order->submitter}};
+    notice_plain_write(signal, known);
     const knowledge *needed = &known->told;
     for (size_t i = known->earlier.count; i > 0; i--) {
         const signal_state *state = &known->earlier.items[i - 1];
-        if (!COMPARE(state->value, wait.compare, wait.value))
+        if (!COMPARE(state->value, compare, value))
             break;
         needed = &state->told;
     }
-    order_hear(o, s, needed);
-    if (so->at_raise.settled_at > s->knows.settled_at && signal_is_users(k, wait.signal))
-        order_hear(o, s, &so->at_raise);
+    const bool may_need_takes = known->taken.serial && compare != TR_GE && compare != TR_GT;
+    return (news){{needed, may_need_takes ? &known->taken : NULL,
+                   signal.is_users && so->at_raise.serial ? &so->at_raise : NULL}};
+}
+
+void signal_order_seen(kept_signal signal, strand *s, signal_wait wait) {
+    const news heard = news_for(signal, wait.compare, wait.value);
+    for (size_t i = 0; i < NEWS_PARTS; i++)
+        if (heard.parts[i])
+            order_hear(signal.keeper->order, s, heard.parts[i]);
+}
+
+void signal_order_reached(kept_signal counter, ordered_task *t, int32_t value) {
+    const news heard = news_for(counter, TR_GE, value);
+    for (size_t i = 0; i < NEWS_PARTS; i++)
+        if (heard.parts[i])
+            order_hear_at_end(counter.keeper->order, t, heard.parts[i]);
 }

@@ -1,5 +1,7 @@
 /* The order that signals give, barriers and FIFOs included. A wait is ordered after the notifies
- * that it needed, and not after later ones that happened to arrive before it looked. */
+ * that it needed, and not after later ones that happened to arrive before it looked.
+ *
+ * A signal in a window is kept by that window's rank, and any other by the rank that uses it. */
 #ifndef TILERUN_TILE_CHECK_SIGNAL_ORDER_H
 #define TILERUN_TILE_CHECK_SIGNAL_ORDER_H
 
@@ -7,8 +9,10 @@
 #include "tile/check/address_map.h"
 #include "tile/check/order.h"
 
-/* A zeroed one is empty. */
+/* Empty if all is zero but the first two. */
 typedef struct signal_order {
+    order *order;
+    const tr_runtime *rt;
     address_map signals;
     size_t sweep_at;
     knowledge swept;    /* no less than the signals that were dropped knew */
@@ -16,21 +20,36 @@ typedef struct signal_order {
     knowledge at_raise; /* what the submitter knew at the last of them */
 } signal_order;
 
-void signal_order_clear(signal_order *so);
+/* A signal, and where it is kept. */
+typedef struct kept_signal {
+    signal_order *keeper;
+    const int32_t *address;
+    uint64_t key;
+    uint64_t domain; /* whose window holds it, if other ranks can reach it */
+    bool is_shared;  /* they can */
+    bool is_users;   /* the host could write it: it is no barrier's and no FIFO's */
+} kept_signal;
 
-/* Call it before the submitter learns anything, and before each use of a signal. */
-void signal_order_note_raises(signal_order *so, order *o, const tr_runtime *rt);
+/* A signal that is not shared, as a running kernel uses it. */
+kept_signal signal_order_own(signal_order *so, const strand *s, const tr_ctx *k,
+                             const int32_t *signal);
 
-void signal_order_send(signal_order *so, order *o, strand *s, const tr_ctx *k,
-                       const int32_t *signal);
+/* When the rank has no task left. Only `wholly` also forgets what other ranks may yet hear. */
+void signal_order_clear(signal_order *so, bool wholly);
 
-/* Whether the host could write it: it is no barrier's and no FIFO's. */
-bool signal_is_users(const tr_ctx *k, const int32_t *signal);
+/* Call it before the submitter learns anything. */
+void signal_order_note_raises(signal_order *so);
 
-/* For such a signal, after the notify has written it and before anything else can. */
-void signal_order_sent(signal_order *so, const int32_t *signal);
+void signal_order_send(kept_signal signal, strand *s);
 
-/* The kernel's `wait` is over. */
-void signal_order_seen(signal_order *so, order *o, strand *s, const tr_ctx *k);
+/* For a user's signal, after the notify has written it and before anything else can. */
+void signal_order_sent(kept_signal signal);
+
+/* A kernel's wait is over; and then, if that was tr_take, it has subtracted `count`. */
+void signal_order_seen(kept_signal signal, strand *s, signal_wait wait);
+void signal_order_taken(kept_signal signal, strand *s, int32_t count);
+
+/* A counter that the task deferred on has reached `value`. */
+void signal_order_reached(kept_signal counter, ordered_task *t, int32_t value);
 
 #endif

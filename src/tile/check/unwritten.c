@@ -19,7 +19,7 @@ static bool may_copy(unwritten *u, const footprint *shape) {
 
 bool unwritten_begin_task(unwritten *u, task_contents *contents, const call *c, declaration d) {
     u->tasks_begun++;
-    FOR_ARGS(i, d.out) {
+    FOR_ARGS(i, d.out & ~d.in_window) {
         if (contents->marked & arg_bit((int)i) && poison_is_fresh(&u->poison, &c->args[i]))
             continue; /* its marks say as much as a snapshot would */
         const byte_set bytes = bytes_of_arg(&c->args[i]);
@@ -44,10 +44,10 @@ void unwritten_end_task(task_contents *contents) {
     *contents = (task_contents){0};
 }
 
-static void describe_read(const task_contents *contents, const call *c, const transfer *t,
+static void describe_read(const task_contents *contents, const tr_ctx *k, const transfer *t,
                           byte_run bytes, bool is_output, message *m) {
     message_add(m, "%s  %s reads ", t->instruction->site, t->instruction->name);
-    describe_bytes(c, bytes, m);
+    describe_bytes(k, bytes, m);
     message_add(m, is_output ? ", which the task declares with tr_out and has not written\n"
                                "  write them first, or give them a value in an earlier task and "
                                "declare the argument with tr_inout"
@@ -62,7 +62,7 @@ __attribute__((noreturn, cold, noinline)) static void report_read(const task_con
                                                                   tr_ctx *k, const transfer *t,
                                                                   byte_run bytes, bool is_output) {
     message m = {0};
-    describe_read(contents, k->call, t, bytes, is_output, &m);
+    describe_read(contents, k, t, bytes, is_output, &m);
     findings_fail(k, "read of unwritten memory", "%s", m.text);
 }
 
@@ -71,7 +71,7 @@ __attribute__((cold, noinline)) static void warn_of_read(unwritten *u,
                                                          const task_contents *contents, tr_ctx *k,
                                                          const transfer *t, byte_run bytes) {
     message m = {0};
-    describe_read(contents, k->call, t, bytes, true, &m);
+    describe_read(contents, k, t, bytes, true, &m);
     findings_warn(u->findings, k, t->instruction->site, "possible read of unwritten memory",
                   "%s\n  if a plain pointer did write them, all is well", m.text);
 }
@@ -100,6 +100,8 @@ static void check_read(unwritten *u, task_contents *contents, tr_ctx *k, declara
 
 void unwritten_check(unwritten *u, task_contents *contents, tr_ctx *k, declaration d,
                      const transfer *t) {
+    if (t->is_in_window) /* which starts zeroed, and which other ranks write */
+        return;
     if (t->touch->reads)
         check_read(u, contents, k, d, t);
     if (!t->touch->writes)
