@@ -193,7 +193,7 @@ TEST(a_deadlock_names_the_waiter_the_counter_and_both_values) {
     FOR_CHIPS_AND_SEEDS(5) {
         OPEN(.platform = platform, .seed = seed, .clusters = 1);
         assert_error(two_waiters_then_the_raiser(&counter), TR_ERR_HANG,
-                     "kernel \"wait_for_two\" (vector core 1, submitted at tests/test_chip.c:");
+                     "kernel \"wait_for_two\" (vector core 1, submitted at " __FILE__ ":");
         assert_message("the signal at byte 0 of argument 0 to be >= 2; it is 0");
         assert_message("kernel \"raise_by_two\"");
         assert_message("Replay with TILERUN_SEED=");
@@ -285,7 +285,7 @@ TEST(a_kernel_that_polls_lets_its_raiser_through_or_is_reported) {
     }
     if (!SANITIZED) {
         SUBMIT(poll_signal, TR_ARGS(tr_ptr(&(int32_t){0})));
-        assert_error(tr_wait(rt), TR_ERR_HANG, "it polls a signal at tests/test_chip.c:");
+        assert_error(tr_wait(rt), TR_ERR_HANG, "it polls a signal at " __FILE__ ":");
     }
 }
 

@@ -24,6 +24,9 @@ typedef struct tr_kernel {
     void (*fn)(tr_ctx *k);
     tr_core core;
     bool manual_sync; /* it orders its own pipes, with sync.h; the simulators hold it to that */
+    /* For libraries that must tell other ranks: in a task of one block, it runs although the task
+     * has failed by depending on one that did. */
+    bool runs_after_failure;
 } tr_kernel;
 
 /* Arguments, by their position in the task. Pointers stay valid until the kernel returns. */

@@ -71,6 +71,7 @@ typedef struct tr_options {
 
     /* For tr_run_ranks (ranks.h). */
     int ranks;                /* TILERUN_DEVICES, as many as it lists; 1, or all of mpirun's */
+    int default_ranks;        /* in place of that 1 */
     const void *communicator; /* points at the MPI_Comm to run on; MPI_COMM_WORLD */
 
     tr_profile_options profile;
@@ -86,12 +87,13 @@ TR_API void tr_close(tr_runtime *rt);
  * TR_ERR_TIMEOUT tasks may still be running: keep their memory, and wait again or close. */
 TR_API tr_status tr_wait(tr_runtime *rt);
 
-/* Until the next tr_wait, which returns TR_ERR_INTERRUPTED unless an error came before, no task
- * starts and every kernel that blocks fails. Kernels that are running go on. It does not wait. */
+/* Fails every unfinished task, and makes TR_ERR_INTERRUPTED stick. A kernel that is running goes on
+ * until it returns or blocks. It does not wait. */
 TR_API void tr_cancel(tr_runtime *rt);
 
 /* The message of the error that sticks, or that tr_wait last returned; "" if there is none. It is
- * valid until the next call on rt. With NULL, why this thread's last tr_open failed. */
+ * valid until the next call on rt. With NULL, why this thread's last tr_open or tr_run_ranks
+ * failed. */
 TR_API const char *tr_error(tr_runtime *rt);
 
 /* For libraries built on tilerun: makes an error stick, as a refused call does, and returns it. */

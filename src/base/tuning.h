@@ -46,6 +46,27 @@
 /* Sleepers that one thread wakes at a time. They wake the rest, so no thread pays for all. */
 #define WAKE_FAN_OUT 2
 
+/* With more threads than CPUs, an idle worker holds up the thread that it waits for. */
+#define CROWDED_SPIN_NS 1000
+
+/* A kernel looks for another rank's signal for this long before it blocks; or, if other work is
+ * ready, for about as long as blocking and resuming would take. */
+#define SIGNAL_SPIN_NS 50000
+#define SIGNAL_LEAST_SPIN_NS 2000
+#define SIGNAL_LOOKS_PER_CLOCK 256
+/* Failed tr_tests between looks at whether the kernel polls in vain. */
+#define MISSES_PER_LOOK_AT_PEERS 65536
+
+/* A full ring that waits for another rank grows after this long for each of its slots. Sooner
+ * wastes memory on a late peer; later delays a peer that waits for this rank outside the library.
+ */
+#define PEER_PATIENCE_NS_PER_SLOT 100000
+/* A rank that is stalled and holds an error tells other processes after this long, in case they
+ * wait for the task that failed. */
+#define FAILURE_GRACE_NS 2000000000
+/* Between calls of on_wait. */
+#define ON_WAIT_NS 20000000
+
 /* Tasks cheaper than this cost more to share between cores than to run on one. A worker that gets
  * through at least SOLO_SAMPLE of them at that pace is left alone for SOLO_LEASE_NS. */
 #define SOLO_TASK_NS 80

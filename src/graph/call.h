@@ -30,6 +30,7 @@ enum {
     CALL_MANUAL_SYNC = 16,
     CALL_EARLY_DISPATCH = 32,
     CALL_MIX = 64, /* see mix.h */
+    CALL_AFTER_FAILURE = 128,
 };
 
 typedef struct call {
@@ -78,6 +79,10 @@ static inline int call_tensor_slots(const call *c) {
 static inline size_t call_bytes(const call *c) { return (size_t)c->units * CALL_ALIGNMENT; }
 static inline const call *call_after(const call *c) {
     return (const call *)((const char *)c + call_bytes(c));
+}
+/* Whether it is a plain function call, which can run straight behind another. */
+static inline bool call_can_chain(const call *c) {
+    return c->blocks == 1 && !(c->flags & CALL_AFTER_FAILURE);
 }
 static inline const char *kernel_name(const char *name) { return name ? name : "(unnamed)"; }
 

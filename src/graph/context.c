@@ -2,6 +2,7 @@
 #include "graph/context.h"
 
 #include "graph/graph.h"
+#include "graph/signals.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -47,20 +48,33 @@ static inline void call_kernel(tr_ctx *k, void (*fn)(tr_ctx *), tr_core core) {
     executor_count_call(k->executor);
 }
 
-void context_run_task(tr_ctx *k, task *t) {
-    k->task = t;
-    k->block = 0;
-    task_set_state(t, RUNNING);
-    for (const call *c = t->call; !task_has_failed(t); c = call_after(c)) {
+static inline void run_calls(tr_ctx *k, task *t, const call *c) {
+    for (; !task_is_called_off(t, c); c = call_after(c)) {
         k->call = c;
         if (should_run(c))
             call_kernel(k, c->fn, (tr_core)(c->flags & CALL_ON_CUBE));
         if (!(c->flags & CALL_CHAINED))
             break;
+        if (task_has_deferred(t) && !deferral_leave(t, call_after(c))) {
+            k->task = NULL;
+            break;
+        }
     }
 }
 
-bool task_has_work(const task *t) { return !task_has_failed(t) && should_run(t->call); }
+void context_run_task(tr_ctx *k, task *t) {
+    k->task = t;
+    k->block = 0;
+    task_set_state(t, RUNNING);
+    run_calls(k, t, t->call);
+}
+
+void context_run_rest(tr_ctx *k) {
+    k->block = 0;
+    run_calls(k, k->task, k->call);
+}
+
+bool task_has_work(const task *t) { return !task_is_called_off(t, t->call) && should_run(t->call); }
 
 OFF_PATH bool task_start(tr_runtime *rt, task *t) {
     task_set_state(t, RUNNING);
@@ -70,8 +84,9 @@ OFF_PATH bool task_start(tr_runtime *rt, task *t) {
         error_report(&rt->error, TR_ERR_MEMORY, "%s: out of memory to start a MIX task",
                      t->call->site);
         task_fail(t);
+        return false;
     }
-    return !task_has_failed(t);
+    return true;
 }
 
 bool gang_invite(tr_runtime *rt, task *t) {
@@ -91,13 +106,14 @@ int gang_take_block(task *t) {
     return (int)atomic_fetch_add_explicit(&t->gang.next_block, 1, memory_order_relaxed);
 }
 
-tr_kernel context_kernel(const tr_ctx *k) {
-    const call *c = k->call;
+static tr_kernel kernel_of_block(const call *c, int block) {
     const mix *m = call_mix(c);
-    return m ? m->kernels[k->block % m->count]
+    return m ? m->kernels[block % m->count]
              : (tr_kernel){c->name, c->fn, (tr_core)(c->flags & CALL_ON_CUBE),
-                           c->flags & CALL_MANUAL_SYNC};
+                           c->flags & CALL_MANUAL_SYNC, c->flags & CALL_AFTER_FAILURE};
 }
+
+tr_kernel context_kernel(const tr_ctx *k) { return kernel_of_block(k->call, k->block); }
 
 void context_run_block(tr_ctx *k) {
     tr_kernel kernel = context_kernel(k);
@@ -125,26 +141,33 @@ void call_describe(const call *c, message *m) {
     message_add(m, "kernel \"%s\" (submitted at %s)", kernel_name(c->name), c->site);
 }
 
+void block_describe(const tr_runtime *rt, const call *c, int block, const char *core, message *m) {
+    int kernels = call_kernels_per_block(c);
+    message_add(m, "kernel \"%s\" (", kernel_name(kernel_of_block(c, block).name));
+    if (rt->world->size > 1)
+        message_add(m, "rank %d, ", rt->rank);
+    if (c->blocks > kernels)
+        message_add(m, "block %d, ", block / kernels);
+    if (core)
+        message_add(m, "%s, ", core);
+    message_add(m, "submitted at %s)", c->site);
+}
+
 void context_describe(const tr_ctx *k, message *m) {
-    int kernels = call_kernels_per_block(k->call);
-    message_add(m, "kernel \"%s\" (", kernel_name(context_kernel(k).name));
-    if (k->call->blocks > kernels)
-        message_add(m, "block %d, ", k->block / kernels);
-    if (k->executor->name)
-        message_add(m, "%s, ", k->executor->name);
-    message_add(m, "submitted at %s)", k->call->site);
+    block_describe(k->executor->rt, k->call, k->block, k->executor->name, m);
+}
+
+void task_abort(tr_runtime *rt, executor *from, task *t, tr_status status, const message *m) {
+    graph_report_run(rt, status, m);
+    bool is_first = !task_has_failed(t);
+    task_fail(t);
+    /* The task's other kernels may be waiting for this one, at a barrier, a FIFO or a signal. */
+    if (is_first && (t->call->blocks > 1 || task_defers_on_counter(t)))
+        waiters_resume(from, signal_table_cancel(&rt->world->signals, CANCEL_FAILED));
 }
 
 void context_fail(tr_ctx *k, tr_status status, const message *m) {
-    tr_runtime *rt = k->executor->rt;
-    graph_report_run(rt, status, m);
-    bool is_first = !task_has_failed(k->task);
-    task_fail(k->task);
-    /* The task's other kernels may be waiting for this one, at a barrier, a FIFO or a signal. */
-    tr_ctx *others =
-        is_first && k->call->blocks > 1 ? signal_table_cancel(&rt->world->signals, k->task) : NULL;
-    if (others)
-        rt->platform->resume(rt->platform, k->executor, others);
+    task_abort(k->executor->rt, k->executor, k->task, status, m);
 }
 
 PRINTF_LIKE(3, 0)

@@ -4,24 +4,18 @@
 
 #include "base/error.h"
 #include "base/fiber.h"
+#include "graph/deferral.h"
 #include "graph/local_memory.h"
 #include "graph/mix.h"
-#include "graph/task.h"
+#include "graph/waiter.h"
 
 /* Why a fiber handed control back to its thread. */
 typedef enum leave_reason {
     LEFT_IDLE,    /* the platform's function returned */
-    LEFT_BLOCKED, /* the kernel waits: pass the context to signal_table_park() */
+    LEFT_BLOCKED, /* the kernel waits: pass its waiter to signal_table_park() */
     LEFT_FAILED,  /* the kernel is abandoned: leave the task for it */
     LEFT_YIELDED, /* the platform suspended the kernel for its own reasons */
 } leave_reason;
-
-typedef struct signal_wait {
-    const int32_t *signal;
-    tr_compare compare;
-    int32_t value;
-    const char *site;
-} signal_wait;
 
 /* A place where kernels run, one at a time. Platforms embed it in their workers or cores. */
 typedef struct executor {
@@ -43,6 +37,15 @@ static inline void executor_count_call(executor *e) {
 /* Set while this thread runs kernels. */
 extern _Thread_local executor *current_executor __attribute__((tls_model("initial-exec")));
 
+/* The DMA copies of the last kernel in a context to start any. */
+typedef struct kernel_copies {
+    void (*before_send)(tr_ctx *k, const char *site); /* or NULL */
+    tr_task_id task;
+    const call *call;
+    int block;
+    uint64_t first, last; /* their events */
+} kernel_copies;
+
 struct tr_ctx {
     local_memory local;
     executor *executor; /* may change whenever the kernel blocks */
@@ -52,10 +55,11 @@ struct tr_ctx {
 
     leave_reason left;
     signal_wait wait;
-    bool began_directly; /* on the submitter, so no loop of the platform's lies below the kernel */
-    bool cancelled;      /* resumed only to be abandoned */
-    tr_ctx *next;        /* in whichever list holds it */
-    tr_ctx *below[2];    /* see signal_table.h */
+    bool has_no_loop; /* of the platform's below the kernel, as when it began on the submitter */
+    tr_ctx *next;     /* among the platform's spares */
+    waiter waiter;    /* while it is blocked */
+    uint32_t misses;  /* by tr_test */
+    kernel_copies copies;
 
     fiber fiber;
     struct {
@@ -85,8 +89,10 @@ static inline leave_reason executor_enter(executor *e, tr_ctx *k, void (*fn)(tr_
     return k->left;
 }
 
-/* On the context's fiber: runs the kernels of a task of one block. */
+/* On the context's fiber: runs the kernels of a task of one block, or those from k->call on. If a
+ * kernel within a chain defers, the task is not the caller's to leave, and k->task is NULL. */
 void context_run_task(tr_ctx *k, task *t);
+void context_run_rest(tr_ctx *k);
 
 /* Whoever takes a task of many blocks has joined its gang: it offers the task to one more worker
  * if gang_invite() says so, runs blocks until none is left, and leaves. */
@@ -106,7 +112,7 @@ static inline bool task_leave(task *t) {
         return false;
     if (t->call->flags & CALL_MIX)
         mix_end(t->call);
-    return true;
+    return !task_has_deferred(t) || deferral_leave(t, NULL);
 }
 
 /* The kernel that the context runs, which in a MIX task is not the call's first. */
@@ -115,6 +121,10 @@ tr_kernel context_kernel(const tr_ctx *k);
 /* Appends `kernel "name" (submitted at file:line)`, with its block and core if it has them. */
 void context_describe(const tr_ctx *k, message *m);
 void call_describe(const call *c, message *m);
+void block_describe(const tr_runtime *rt, const call *c, int block, const char *core, message *m);
+
+/* Fails a task that has started, from any thread, and ends whatever waits on its behalf. */
+void task_abort(tr_runtime *rt, executor *from, task *t, tr_status status, const message *m);
 
 /* Both fail the context's task, and return: with a whole message, or one about its kernel. */
 void context_fail(tr_ctx *k, tr_status status, const message *m);

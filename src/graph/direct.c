@@ -19,8 +19,7 @@ void direct_restart(tr_runtime *rt) {
     set_on(d, false);
     d->reviewed_at = d->kernel_count = 0;
     d->repeatable = NULL;
-    /* With a timeout, the submitter must stay out of kernels. */
-    if (rt->options.timeout_ms > 0)
+    if (graph_waits_may_end_early(rt))
         d->next_review = NO_TASK;
     else
         schedule_review(rt, DIRECT_REVIEW_TASKS / 4);
@@ -34,7 +33,7 @@ static inline int kernel_index(const direct_mode *d, const call *c) {
 }
 
 static inline bool is_tiny(const direct_mode *d, const call *c) {
-    for (; kernel_index(d, c) < d->kernel_count && c->blocks == 1; c = call_after(c))
+    for (; kernel_index(d, c) < d->kernel_count && call_can_chain(c); c = call_after(c))
         if (!(c->flags & CALL_CHAINED))
             return true;
     return false;
@@ -200,10 +199,10 @@ OFF_PATH void direct_publish(tr_runtime *rt, task *t) {
     if (!is_blocked)
         return;
     tr_ctx *k = rt->direct.context;
-    k->began_directly = true;
-    rt->direct.context = k->next = NULL; /* it is the platform's from now on */
-    if (!signal_table_park(&rt->world->signals, k))
-        rt->platform->resume(rt->platform, NULL, k);
+    k->has_no_loop = true;
+    rt->direct.context = NULL; /* it is the platform's from now on */
+    if (!signal_table_park(&rt->world->signals, &k->waiter))
+        rt->platform->resume(rt->platform, NULL, &k->waiter);
 }
 
 bool direct_watch(direct_mode *d, uint64_t *calls_before) {

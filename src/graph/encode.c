@@ -232,6 +232,7 @@ tr_status encode_task(tr_runtime *rt, layout_table *layouts, const tr_task *spec
     c->arg_count = (uint8_t)count;
     c->flags =
         (uint8_t)(kernel->core * CALL_ON_CUBE | kernel->manual_sync * CALL_MANUAL_SYNC |
+                  kernel->runs_after_failure * CALL_AFTER_FAILURE |
                   spec->sync_start * CALL_SYNC_START | spec->early_dispatch * CALL_EARLY_DISPATCH);
     if (size > room)
         return TR_OK;

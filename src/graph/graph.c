@@ -4,6 +4,7 @@
 #include "graph/recording.h"
 
 #include <stdlib.h>
+#include <tilerun/ranks.h>
 
 /* A runtime numbers its scopes below these bits, so that another runtime's tensors stand out. */
 #define RUNTIME_NUMBER_SHIFT 44
@@ -39,11 +40,7 @@ void graph_destroy(tr_runtime *rt) {
     if (rt->recorder)
         recorder_discard(rt);
     if (rt->platform) {
-        /* Kernels use this memory until they end, so a timeout is no reason to go on. */
-        tr_status status;
-        while ((status = tr_wait(rt)) == TR_ERR_TIMEOUT) {
-        }
-        rt->closed_on_error = status != TR_OK;
+        rt->closed_on_error = graph_wait_to_the_end(rt) != TR_OK;
         attachments_close(rt->attached);
         rt->platform->close(rt->platform);
     }
@@ -101,8 +98,14 @@ tr_status tr_refuse(tr_runtime *rt, tr_status status, const char *format, ...) {
     return recorder_fail(rt, graph_refuse(rt, status ? status : TR_ERR_ARGUMENT, "%s", m.text));
 }
 
+int tr_rank(tr_runtime *rt) { return rt->rank; }
+int tr_rank_count(tr_runtime *rt) { return rt->world->size; }
+int tr_my_rank(tr_ctx *k) { return tr_rank(k->executor->rt); }
+int tr_my_rank_count(tr_ctx *k) { return tr_rank_count(k->executor->rt); }
+
 tr_stats tr_get_stats(tr_runtime *rt) {
-    return (tr_stats){.threads = rt->options.threads,
+    return (tr_stats){.platform = rt->options.platform,
+                      .threads = rt->options.threads,
                       .task_window = (int)rt->ring.capacity,
                       .tasks = rt->task_count,
                       .heap_bytes = rt->heap.held_bytes + recordings_heap_bytes(rt),

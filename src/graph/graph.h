@@ -6,6 +6,7 @@
 #include "graph/heap.h"
 #include "graph/infer.h"
 #include "graph/platform.h"
+#include "graph/stall.h"
 #include "graph/world.h"
 
 typedef struct scope {
@@ -47,13 +48,19 @@ struct tr_runtime {
     memory_budget budget;
     heap heap;
     tr_graph *graphs;
-    message last_message; /* from the last tr_wait, or from a wait that timed out */
-    bool timed_out;
+    message last_message;  /* from the last tr_wait, or from a wait that timed out */
+    tr_status last_status; /* that goes with it */
+    tr_status gave_up;     /* why the last call's wait did, or TR_OK */
+    bool is_interrupted;   /* on_wait has said so, and no wait has ended for it yet */
+    int64_t next_on_wait;
+    bool is_rank;         /* of tr_run_ranks, which closes it */
     bool closed_on_error; /* that no tr_wait of the program's had returned */
     message summary;
 
     alignas(TR_CACHE_LINE) first_error error;
+    _Atomic bool has_failed; /* for good. Stored with release, after the world's `failure` */
     _Atomic uint64_t raises; /* by the host, for the checker. Relaxed: the signal orders it */
+    stall_state stall;
     task_ring ring;
 };
 
@@ -64,7 +71,7 @@ tr_runtime *graph_create(const tr_options *options, world *w, int rank);
 void graph_destroy(tr_runtime *rt);
 
 /* Makes an error of the submitter's stick, and returns its status. */
-#define graph_refuse(rt, ...) ((rt)->timed_out = false, error_report(&(rt)->error, __VA_ARGS__))
+#define graph_refuse(rt, ...) ((rt)->gave_up = TR_OK, error_report(&(rt)->error, __VA_ARGS__))
 
 /* Makes an error of the run stick, with the seed that brings it back if there is one. */
 void graph_report_run(tr_runtime *rt, tr_status status, const message *m);
@@ -147,8 +154,25 @@ __attribute__((cold)) PRINTF_LIKE(5, 6) tr_status
  * and explains a timeout in last_message. */
 wait_result graph_wait(tr_runtime *rt, task *t, wait_purpose purpose);
 
-/* Returns when the span's tasks have finished, a hang included; or TR_ERR_TIMEOUT. */
+/* Returns when the span's tasks have finished, a hang included; or why it gave up. */
 tr_status graph_wait_span(tr_runtime *rt, task_span span, wait_purpose purpose);
+
+static inline int64_t graph_timeout_ns(const tr_runtime *rt) {
+    return (int64_t)rt->options.timeout_ms * 1000000;
+}
+
+/* If so, the submitter must stay out of kernels, and sleep no longer than ON_WAIT_NS at a time. */
+static inline bool graph_waits_may_end_early(const tr_runtime *rt) {
+    return rt->options.timeout_ms > 0 || rt->options.on_wait;
+}
+
+/* Calls on_wait if that is due. After true, the wait ends as WAIT_TIMED_OUT. */
+bool graph_is_interrupted(tr_runtime *rt);
+void graph_call_on_wait(tr_runtime *rt);
+void graph_explain_timeout(tr_runtime *rt);
+
+/* Waits for all tasks however long they take, since kernels use memory until they end. */
+tr_status graph_wait_to_the_end(tr_runtime *rt);
 
 /* Refuses a call because its graph_wait() timed out. */
 tr_status graph_refuse_for_timeout(tr_runtime *rt);

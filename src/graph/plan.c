@@ -29,8 +29,8 @@ static void find_chains(const tr_graph *graph, size_t count, placement *places, 
         if (edge_count(graph, i) != 1)
             continue;
         uint32_t before = graph->edges.items[graph->nodes.items[i].first_edge];
-        if (places[before].successors == 1 && recorded_call(graph, before)->blocks == 1 &&
-            recorded_call(graph, i)->blocks == 1)
+        if (places[before].successors == 1 && call_can_chain(recorded_call(graph, before)) &&
+            call_can_chain(recorded_call(graph, i)))
             places[before].next_in_chain = (uint32_t)i;
     }
 }

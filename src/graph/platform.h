@@ -16,7 +16,7 @@ typedef enum wait_result {
     WAIT_FINISHED,
     WAIT_PROGRESSED, /* only for WAIT_FOR_ROOM: other tasks may have finished */
     WAIT_STALLED,    /* no kernel is running, and none can start or resume */
-    WAIT_TIMED_OUT,
+    WAIT_TIMED_OUT,  /* or graph_is_interrupted() has said so */
 } wait_result;
 
 typedef struct platform platform;
@@ -24,13 +24,21 @@ struct platform {
     /* Tasks were published, which must start with no further call; or direct_watch() is due. */
     void (*submitted)(platform *p);
     wait_result (*wait)(platform *p, task *t, wait_purpose purpose);
-    /* Continues blocked kernels, linked by `next`. `from` is the caller, if that is a kernel. */
-    void (*resume)(platform *p, executor *from, tr_ctx *blocked);
+    /* Continues kernels and settles conditions, linked by `next`. Any thread may call it; `from` is
+     * the caller, if that is one of this platform's executors. */
+    void (*resume)(platform *p, executor *from, waiter *woken);
     uint64_t (*worker_calls)(platform *p, int worker);
     /* Every task has finished. */
     void (*close)(platform *p);
 
-    /* For a simulator; NULL otherwise. The first adds to the report of a hang. */
+    /* Whether a kernel that spins keeps anything from running. NULL where none may spin. */
+    bool (*has_work)(platform *p);
+
+    /* For a simulator; NULL otherwise. Its ranks take turns, so a stall there is every rank's. */
+    void (*rank_begins)(platform *p);
+    void (*rank_ends)(platform *p);
+    void (*copy_queued)(platform *p, int channel); /* for the DMA engine, which it runs */
+    /* Adds to the report of a hang. */
     void (*explain_stall)(platform *p, message *m);
     void (*summarise)(platform *p, message *m);
     int64_t (*modelled_ns)(platform *p);

@@ -126,11 +126,15 @@ static void *allocate(tr_runtime *rt, block_list *owner, size_t bytes) {
         if (younger_scope_has_finished(rt) && release_any_finished(rt))
             continue;
         wait_result result = graph_wait(rt, oldest, WAIT_FOR_ROOM);
+        if (result == WAIT_FINISHED || (result != WAIT_TIMED_OUT && release_any_finished(rt)))
+            continue;
+        if (result == WAIT_STALLED)
+            result = stall_outwait(rt, WAIT_FOR_ROOM);
         if (result == WAIT_TIMED_OUT) {
             graph_refuse_for_timeout(rt);
             return NULL;
         }
-        if (result == WAIT_FINISHED || release_any_finished(rt) || result != WAIT_STALLED)
+        if (result != WAIT_STALLED)
             continue;
         if (!is_full)
             return NULL;
@@ -180,7 +184,8 @@ tr_tensor tr_new(tr_runtime *rt, tr_dtype dtype, tr_shape shape) {
     t.scope = s->serial;
     t.data = (rt->recorder ? allocate_recorded : allocate)(rt, &s->blocks, heap_block_bytes(bytes));
     if (!t.data) {
-        if (error_status(&rt->error) == TR_ERR_TIMEOUT)
+        tr_status cause = error_status(&rt->error);
+        if (cause == TR_ERR_TIMEOUT || cause == TR_ERR_INTERRUPTED)
             return VIEW_INVALID(FAULT_REFUSED, 0);
         refuse_tensor(rt, bytes);
         return VIEW_INVALID(FAULT_NO_MEMORY, (int64_t)bytes);

@@ -45,11 +45,15 @@ typedef struct task {
     const call *call;
     bool owns_call, owns_predecessors; /* they did not fit the payload */
 
-    _Atomic uint8_t state; /* relaxed: the holder writes it, and others only report it */
-    _Atomic bool failed;   /* relaxed: the gate orders it, or gang.runners */
+    _Atomic uint8_t state;  /* relaxed: the holder writes it, and others only report it */
+    _Atomic bool failed;    /* relaxed: the gate orders it, or gang.runners */
+    _Atomic uint32_t holds; /* 0 unless a kernel has deferred; see deferral.c */
 
     alignas(CALL_ALIGNMENT) char payload[TASK_SLOT_BYTES - 48 - sizeof(gang)];
-    gang gang;
+    union {
+        gang gang;
+        const call *rest; /* of a chain, behind a kernel that has deferred */
+    };
 } task;
 
 _Static_assert(sizeof(task) == TASK_SLOT_BYTES, "a slot is whole cache lines");
@@ -111,6 +115,9 @@ static inline void task_set_state(task *t, task_state state) {
 /* A failed task runs no more kernels, and fails its successors in turn. */
 static inline bool task_has_failed(const task *t) {
     return atomic_load_explicit(&t->failed, memory_order_relaxed);
+}
+static inline bool task_is_called_off(const task *t, const call *c) {
+    return task_has_failed(t) && !(c->flags & CALL_AFTER_FAILURE && c->blocks == 1);
 }
 static inline void task_fail(task *t) {
     atomic_store_explicit(&t->failed, true, memory_order_relaxed);

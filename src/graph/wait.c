@@ -1,16 +1,33 @@
 /* The submitter's waits, and what they say when they cannot end. */
 #include "graph/graph.h"
+#include "graph/signals.h"
 #include "tensor/view.h"
 
 #include <inttypes.h>
 
 #define KERNELS_NAMED 4
 
-static void explain_timeout(tr_runtime *rt) {
+bool graph_is_interrupted(tr_runtime *rt) {
+    if (rt->options.on_wait && !rt->is_interrupted && clock_ns() >= rt->next_on_wait)
+        graph_call_on_wait(rt);
+    return rt->is_interrupted;
+}
+
+OFF_PATH void graph_call_on_wait(tr_runtime *rt) {
+    rt->is_interrupted |= rt->options.on_wait();
+    rt->next_on_wait = clock_ns() + ON_WAIT_NS;
+}
+
+void graph_explain_timeout(tr_runtime *rt) {
     message *m = &rt->last_message;
     m->length = 0;
-    message_add(m, "timeout: no kernel finished within %d ms. Still running or blocked:",
-                rt->options.timeout_ms);
+    rt->last_status = rt->gave_up = rt->is_interrupted ? TR_ERR_INTERRUPTED : TR_ERR_TIMEOUT;
+    if (rt->is_interrupted)
+        message_add(m, "the wait was interrupted.");
+    else
+        message_add(m, "timeout: no kernel finished within %d ms.", rt->options.timeout_ms);
+    rt->is_interrupted = false;
+    message_add(m, " Still running or blocked:");
     int named = 0;
     for (uint32_t slot = 0; slot < rt->ring.capacity && named < KERNELS_NAMED; slot++) {
         const task *t = &rt->ring.slots[slot];
@@ -21,76 +38,68 @@ static void explain_timeout(tr_runtime *rt) {
             named++;
         }
     }
-    rt->timed_out = true;
 }
 
 wait_result graph_wait(tr_runtime *rt, task *t, wait_purpose purpose) {
+    if (rt->options.on_wait)
+        graph_call_on_wait(rt);
     for (;;) {
-        wait_result result = rt->platform->wait(rt->platform, t, purpose);
+        rt->stall.wakeups_seen = atomic_load_explicit(&rt->stall.wakeups, memory_order_acquire);
+        wait_result result =
+            rt->is_interrupted ? WAIT_TIMED_OUT : rt->platform->wait(rt->platform, t, purpose);
         if (result == WAIT_TIMED_OUT)
-            explain_timeout(rt);
-        tr_ctx *woken = result == WAIT_STALLED ? signal_table_poll(&rt->world->signals) : NULL;
+            graph_explain_timeout(rt);
+        waiter *woken = result == WAIT_STALLED ? signal_table_poll(&rt->world->signals) : NULL;
         if (!woken)
             return result;
-        rt->platform->resume(rt->platform, NULL, woken);
+        waiters_resume(NULL, woken);
     }
 }
 
 tr_status graph_refuse_for_timeout(tr_runtime *rt) {
-    return graph_refuse(rt, TR_ERR_TIMEOUT, "%s", rt->last_message.text);
-}
-
-static bool is_older(const tr_ctx *a, const tr_ctx *b) {
-    const tr_runtime *rt = a->executor->rt;
-    const ledger_entry *entries = rt->tracker.ledger.entries;
-    if (a->task == b->task)
-        return a->block < b->block;
-    return entries[a->task - rt->ring.slots].id < entries[b->task - rt->ring.slots].id;
-}
-
-/* The list's own order follows addresses, and so differs from run to run. */
-static const tr_ctx *oldest_after(const tr_ctx *list, const tr_ctx *after) {
-    const tr_ctx *oldest = NULL;
-    for (const tr_ctx *k = list; k; k = k->next)
-        if ((!after || is_older(after, k)) && (!oldest || is_older(k, oldest)))
-            oldest = k;
-    return oldest;
-}
-
-/* Fails every blocked kernel, and so every task behind them. */
-static void end_hang(tr_runtime *rt) {
-    tr_ctx *blocked = signal_table_cancel(&rt->world->signals, NULL);
-    if (!blocked) /* another thread's tr_raise took them just now */
-        return;
-    message m = {0};
-    message_add(&m, "hang: the submitter is waiting and no kernel can go on:");
-    int count = 0;
-    for (const tr_ctx *k = blocked; k; k = k->next)
-        count++;
-    const tr_ctx *named = NULL;
-    for (int i = 0; i < MIN(count, KERNELS_NAMED); i++) {
-        named = oldest_after(blocked, named);
-        message_add(&m, "\n  ");
-        signal_describe_wait(named, &m);
-    }
-    if (count > KERNELS_NAMED)
-        message_add(&m, "\n  and %d more", count - KERNELS_NAMED);
-    if (rt->platform->explain_stall)
-        rt->platform->explain_stall(rt->platform, &m);
-    graph_report_run(rt, TR_ERR_HANG, &m);
-    rt->platform->resume(rt->platform, NULL, blocked);
+    tr_status status = rt->gave_up;
+    return graph_refuse(rt, status, "%s", rt->last_message.text);
 }
 
 tr_status graph_wait_span(tr_runtime *rt, task_span span, wait_purpose purpose) {
-    rt->timed_out = false;
+    rt->gave_up = TR_OK;
     for (task *t; (t = task_ring_unfinished(&rt->ring, &span));) {
         wait_result result = graph_wait(rt, t, purpose);
-        if (result == WAIT_TIMED_OUT)
-            return TR_ERR_TIMEOUT;
         if (result == WAIT_STALLED)
-            end_hang(rt);
+            result = stall_outwait(rt, purpose);
+        if (result == WAIT_TIMED_OUT)
+            return rt->gave_up;
     }
     return TR_OK;
+}
+
+tr_task_id tr_next_task(tr_runtime *rt) { return rt->ring.head; }
+
+bool tr_tasks_finished(tr_runtime *rt, tr_task_id first, tr_task_id end, bool wait) {
+    if (called_from_kernel(rt, "tr_tasks_finished"))
+        return false;
+    end = MIN(end, rt->ring.head);
+    if (first >= end)
+        return true;
+    task_span span = task_ring_span(&rt->ring, first, end);
+    for (task *t; (t = task_ring_unfinished(&rt->ring, &span));) {
+        wait_result result = wait ? graph_wait(rt, t, WAIT_FOR_ROOM) : WAIT_TIMED_OUT;
+        if (result == WAIT_STALLED)
+            result = stall_outwait(rt, WAIT_FOR_ROOM);
+        if (result == WAIT_STALLED || result == WAIT_TIMED_OUT)
+            return false;
+    }
+    return true;
+}
+
+void tr_cancel(tr_runtime *rt) {
+    if (called_from_kernel(rt, "tr_cancel"))
+        return;
+    graph_refuse(rt, TR_ERR_INTERRUPTED, "tr_cancel ended the tasks that had not finished");
+    for (uint32_t slot = 0; slot < rt->ring.capacity; slot++)
+        if (rt->tracker.ledger.entries[slot].id != NO_TASK)
+            task_fail(&rt->ring.slots[slot]);
+    waiters_resume(NULL, signal_table_cancel(&rt->world->signals, CANCEL_FAILED));
 }
 
 tr_status tr_wait(tr_runtime *rt) {
@@ -105,13 +114,23 @@ tr_status tr_wait(tr_runtime *rt) {
         region_map_clear(&rt->tracker.regions);
     ledger_drain(l, rt->ring.head);
     direct_restart(rt);
-    return error_take(&rt->error, &rt->last_message);
+    return rt->last_status = error_take(&rt->error, &rt->last_message);
+}
+
+tr_status graph_wait_to_the_end(tr_runtime *rt) {
+    for (;;) {
+        tr_status status = tr_wait(rt);
+        if (rt->gave_up == TR_OK)
+            return status;
+        if (status == TR_ERR_INTERRUPTED)
+            tr_cancel(rt);
+    }
 }
 
 const char *graph_message(tr_runtime *rt) {
     bool sticks = error_status(&rt->error) != TR_OK;
-    return sticks && (current_executor || !rt->timed_out) ? rt->error.message.text
-                                                          : rt->last_message.text;
+    return sticks && (current_executor || rt->gave_up == TR_OK) ? rt->error.message.text
+                                                                : rt->last_message.text;
 }
 
 /* Waits for the tasks in the ledger's list of edges, and says whether they all succeeded. */

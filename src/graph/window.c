@@ -45,6 +45,9 @@ OFF_PATH tr_status graph_wait_for_slots(tr_runtime *rt) {
         if (result == WAIT_FINISHED && task_ring_reserve(ring))
             return TR_OK;
         uint32_t free_slots = task_ring_sweep(ring);
+        if (result == WAIT_STALLED && free_slots < ring->capacity / 4 &&
+            (result = stall_outwait(rt, WAIT_FOR_ROOM)) == WAIT_TIMED_OUT)
+            return graph_refuse_for_timeout(rt);
         if (free_slots >= ring->capacity / 4)
             rt->cramped_from = 0;
         else if (result == WAIT_FINISHED || (result == WAIT_PROGRESSED && free_slots == 0))

@@ -1,6 +1,7 @@
 #include "graph/world.h"
 
 #include "graph/graph.h"
+#include "graph/signals.h"
 
 #include <stdlib.h>
 
@@ -32,12 +33,28 @@ void world_destroy(world *w) {
 
 void world_fail(world *w, tr_status status, const char *text) {
     error_report(&w->failure, status, "%s", text);
+    stall_note_change(w);
 }
 
-void world_note_alone(world *w) { atomic_store_explicit(&w->is_alone, true, memory_order_relaxed); }
-
-void world_poll(world *w) {
-    tr_ctx *woken = signal_table_poll(&w->signals);
-    if (woken)
-        w->runtimes[0]->platform->resume(w->runtimes[0]->platform, NULL, woken);
+void world_fail_rank(tr_runtime *rt, tr_status status, const char *text) {
+    world *w = rt->world;
+    message m = {0};
+    message_add(&m, "rank %d failed: %s", rt->rank, text);
+    if (w->outside && !w->has_told_outside) {
+        w->has_told_outside = true;
+        w->outside->failed(w->outside, status, text);
+    }
+    world_fail(w, status, m.text);
+    atomic_store_explicit(&rt->has_failed, true, memory_order_release);
 }
+
+void world_note_alone(world *w) {
+    atomic_store_explicit(&w->is_alone, true, memory_order_release);
+    stall_note_change(w);
+}
+
+bool world_has_others(const world *w) {
+    return w->size > w->count && !atomic_load_explicit(&w->is_alone, memory_order_acquire);
+}
+
+void world_poll(world *w) { waiters_resume(NULL, signal_table_poll(&w->signals)); }

@@ -5,6 +5,7 @@
 #ifndef TILERUN_GRAPH_WORLD_H
 #define TILERUN_GRAPH_WORLD_H
 
+#include "base/error.h"
 #include "graph/signal_table.h"
 
 typedef struct world world;
@@ -31,7 +32,8 @@ void attachments_close(attachment **attached);
 typedef struct outside outside;
 struct outside {
     int rank, size;
-    int cpu_sharers; /* ranks that run on the CPUs that this process may use, itself included */
+    int cpu_sharers;  /* ranks that run on the CPUs that this process may use, itself included */
+    int node_sharers; /* and those that share its memory */
 
     /* The runtime is open, and the rank is about to start. Not called if opening failed. */
     void (*begin)(outside *o, world *w);
@@ -52,7 +54,8 @@ struct world {
     pthread_mutex_t lock; /* guards `attached` and what hangs there; never held across a wait */
     attachment *attached[ATTACHMENT_SLOTS];
 
-    _Atomic bool is_alone; /* relaxed: the submitters' bells order it */
+    _Atomic bool is_alone; /* stored with release, after the others' last signals */
+    bool has_told_outside; /* the submitter's */
     first_error failure;   /* of the first rank to fail for good */
     signal_table signals;
 };
@@ -64,6 +67,12 @@ void world_destroy(world *w);
 /* A rank has failed for good, and the text says which and why. From now on, a wait that might be
  * for another process ends with TR_ERR_PEER. Any thread may call it, and the first call counts. */
 void world_fail(world *w, tr_status status, const char *text);
+
+/* The same for the submitter of a rank that has itself failed, which also tells the outside. */
+void world_fail_rank(tr_runtime *rt, tr_status status, const char *text);
+
+/* Whether a rank in another process may still act. */
+bool world_has_others(const world *w);
 
 /* Every other process has ended and its signals have arrived, so a stall is a hang again. */
 void world_note_alone(world *w);

@@ -4,13 +4,17 @@
 #include "base/tuning.h"
 #include "base/vector.h"
 #include "graph/ledger.h"
+#include "platform/chip/chip.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define MAX_THREADS 4096
+#define MAX_RANKS 256
+#define MAX_DEVICES 4096
 #define MIN_WINDOW 4
 #define MAX_STACK_BYTES ((size_t)1 << 40)
 
@@ -43,23 +47,75 @@ static bool read_number(const char *name, uint64_t most, uint64_t *value, messag
     return false;
 }
 
-static bool check_devices(message *why) {
-    const char *devices = variable("TILERUN_DEVICES");
-    if (!devices || strcmp(devices, "0") == 0 || strcmp(devices, "0-0") == 0)
-        return true;
-    message_add(why, "TILERUN_DEVICES is \"%s\", but this build has only device 0", devices);
-    return false;
+static bool read_device(const char **text, unsigned long *device) {
+    char *end;
+    bool is_number = isdigit((unsigned char)**text);
+    *device = strtoul(*text, &end, 10);
+    *text = end;
+    return is_number && *device < MAX_DEVICES;
+}
+
+/* devices = range {"," range}    range = number ["-" number]    Returns 0 for anything else. */
+static int count_devices(const char *text) {
+    bool is_listed[MAX_DEVICES] = {0};
+    for (int count = 0;; text++) {
+        unsigned long first, last;
+        if (!read_device(&text, &first))
+            return 0;
+        last = first;
+        if (*text == '-' && (text++, !read_device(&text, &last) || last < first))
+            return 0;
+        for (; first <= last; first++, count++) {
+            if (is_listed[first])
+                return 0;
+            is_listed[first] = true;
+        }
+        if (*text != ',')
+            return *text ? 0 : count;
+    }
+}
+
+static bool complete_ranks(tr_options *o, const launch *how, const chip_spec *chip, message *why) {
+    const char *devices = o->ranks == 0 ? variable("TILERUN_DEVICES") : NULL;
+    int listed = devices ? count_devices(devices) : 0;
+    if (devices && listed == 0) {
+        message_add(why,
+                    "TILERUN_DEVICES must list devices below %d, each once, as in 0-3 or 0,2-3; "
+                    "not \"%s\"",
+                    MAX_DEVICES, devices);
+        return false;
+    }
+    if (!how->runs_ranks && o->ranks > 1) {
+        message_add(why, "tr_open gives one rank, not %d; call tr_run_ranks for more", o->ranks);
+        return false;
+    }
+    if (how->outside && how->outside->size > 1 && chip) {
+        message_add(
+            why,
+            "%s runs all its ranks in one process; in place of mpirun, use tilerun run -d 0-%d",
+            chip->simulator, how->outside->size - 1);
+        return false;
+    }
+    if (how->outside || (!how->runs_ranks && o->ranks == 0))
+        o->ranks = 1;
+    if (o->ranks == 0)
+        o->ranks = listed ? listed : o->default_ranks ? o->default_ranks : 1;
+    return in_range(chip ? "a simulator's ranks" : "the ranks in one process", o->ranks, 1,
+                    chip ? MAX_SIMULATED_RANKS : MAX_RANKS, why);
 }
 
 static bool find_platform(tr_options *o, const chip_spec **chip, message *why) {
     if (!o->platform || !*o->platform)
         o->platform = variable("TILERUN_PLATFORM");
     *chip = NULL;
-    if (!o->platform || strcmp(o->platform, "cpu") == 0)
+    if (!o->platform || strcmp(o->platform, "cpu") == 0) {
+        o->platform = "cpu";
         return true;
+    }
     for (const chip_spec *c = chips; c < chips + CHIP_COUNT; c++) {
         if (strcmp(o->platform, c->simulator) == 0) {
             *chip = c;
+            o->platform = c->simulator;
             return true;
         }
         if (strcmp(o->platform, c->name) == 0) {
@@ -75,14 +131,17 @@ static bool find_platform(tr_options *o, const chip_spec **chip, message *why) {
     return false;
 }
 
-static bool complete_for_cpu(tr_options *o, message *why) {
+static bool complete_for_cpu(tr_options *o, launch *how, message *why) {
+    int cpus = machine_cpus(),
+        sharers = how->outside ? MAX(how->outside->cpu_sharers, 1) : o->ranks;
     uint64_t threads = 0;
     if (o->threads == 0 && !read_number("TILERUN_THREADS", MAX_THREADS, &threads, why))
         return false;
     if (o->threads == 0)
-        o->threads = threads ? (int)threads : MIN(machine_cpus(), MAX_THREADS);
+        o->threads = threads ? (int)threads : MIN(MAX(cpus / sharers, 1), MAX_THREADS);
     if (!in_range("threads", o->threads, 1, MAX_THREADS, why))
         return false;
+    how->is_crowded = sharers > 1 && sharers * o->threads > cpus;
     if (o->task_window == 0)
         o->task_window = MAX(DEFAULT_WINDOW, WINDOW_PER_THREAD * o->threads);
     if (o->heap_bytes == 0)
@@ -111,16 +170,19 @@ static bool complete_for_chip(tr_options *o, const chip_spec *chip, message *why
     return true;
 }
 
-tr_status options_complete(tr_options *o, const chip_spec **chip, message *why) {
+tr_status options_complete(tr_options *o, launch *how, message *why) {
+    const chip_spec **chip = &how->chip;
     if (!find_platform(o, chip, why))
         return TR_ERR_PLATFORM;
+    if (!complete_ranks(o, how, *chip, why))
+        return TR_ERR_ARGUMENT;
+    int memory_sharers = how->outside ? MAX(how->outside->node_sharers, 1) : o->ranks;
     if (o->memory_limit == 0)
-        o->memory_limit = machine_memory() / 2;
+        o->memory_limit = machine_memory() / 2 / (size_t)memory_sharers;
     if (o->stack_bytes == 0)
         o->stack_bytes = DEFAULT_STACK_BYTES;
     bool is_sound =
-        check_devices(why) &&
-        (*chip ? complete_for_chip(o, *chip, why) : complete_for_cpu(o, why)) &&
+        (*chip ? complete_for_chip(o, *chip, why) : complete_for_cpu(o, how, why)) &&
         in_range("task_window", o->task_window, MIN_WINDOW, MAX_SLOTS - 1, why) &&
         in_range("stack_bytes", (long long)o->stack_bytes, MIN_STACK_BYTES, MAX_STACK_BYTES, why) &&
         in_range("timeout_ms", o->timeout_ms, 0, INT32_MAX, why);

@@ -18,41 +18,9 @@ void chip_fault(chip *c, const char *format, ...) {
     graph_report_run(c->rt, TR_ERR_CHECK, &m);
 }
 
-static bool step(chip *c, int64_t deadline) {
-    cores_collect_wakeups(c);
-    return events_step(&c->events, deadline);
-}
-
-/* The submitter is the chip's orchestrator, and the chip runs on while it prepares its next task.
- */
-static void submitted(platform *p) {
-    chip *c = (chip *)p;
-    int64_t until = c->events.now + c->submit_ns;
-    schedulers_wake(c, c->submit_ns);
-    while (step(c, until)) {
-    }
-    c->events.now = until;
-}
-
-static wait_result run_until_finished(chip *c, const task *t, wait_purpose purpose) {
-    for (uint64_t looks_seen = c->idle_looks; !task_is_finished(t);) {
-        bool has_moved = step(c, INT64_MAX);
-        looks_seen = MIN(looks_seen, c->idle_looks);
-        if (has_moved && c->idle_looks - looks_seen < LOOKS_UNTIL_STALLED)
-            continue;
-        looks_seen = c->idle_looks;
-        if (!cores_only_wait(c) || dispatch_unblock(c) || task_is_finished(t))
-            continue;
-        /* Kernels that poll may yet give up, so they can only make the rings grow. */
-        if (c->events.count == 0 || (has_moved && purpose == WAIT_FOR_ROOM))
-            return WAIT_STALLED;
-    }
-    return WAIT_FINISHED;
-}
-
 static wait_result wait(platform *p, task *t, wait_purpose purpose) {
     chip *c = (chip *)p;
-    wait_result result = run_until_finished(c, t, purpose);
+    wait_result result = turns_wait(c, t, purpose);
     if (c->record && purpose == WAIT_FOR_ALL) /* for a program that never closes its runtime */
         run_record_update(c->record, tr_summary(c->rt));
     return result;
@@ -64,7 +32,7 @@ static void task_submitted(observer *o, const task *t, tr_task_id id) {
     c->submit_ns = task_borrows_call(t)
                        ? 0
                        : chip_random(c, ORCHESTRATION_NS * 9 / 10, ORCHESTRATION_NS * 11 / 10);
-    c->idle_looks = 0;
+    c->simulation->idle_looks = 0;
     dispatch_note_submitted(c, t, id);
     if (c->shadow)
         shadow_task_submitted(c->shadow, t, id);
@@ -80,14 +48,21 @@ static void tensor_allocated(observer *o, const tr_tensor *t) {
         shadow_tensor_allocated(chip_of(o)->shadow, t);
 }
 
+static void counter_reached(observer *o, const task *t, const int32_t *counter, int32_t value) {
+    if (chip_of(o)->shadow)
+        shadow_condition_met(chip_of(o)->shadow, t, counter, value);
+}
+
 static uint64_t worker_calls(platform *p, int index) {
     return executor_calls(&((chip *)p)->cores[index].executor);
 }
 
-static int64_t modelled_ns(platform *p) { return ((chip *)p)->events.now; }
+static int64_t modelled_ns(platform *p) { return ((chip *)p)->events->now; }
 
-static void name_waiting(const task *t, const char *what, message *m) {
+static void name_waiting(const chip *c, const task *t, const char *what, message *m) {
     message_add(m, "\n  ");
+    if (c->rt->world->size > 1)
+        message_add(m, "on rank %d, ", c->rt->rank);
     call_describe(t->call, m);
     message_add(m, " %s", what);
 }
@@ -98,15 +73,15 @@ static void explain_stall(platform *p, message *m) {
     for (queue_kind kind = 0; kind < QUEUE_KINDS; kind++) {
         if (!ch->ready[kind].first)
             continue;
-        name_waiting(ch->ready[kind].first,
+        name_waiting(ch, ch->ready[kind].first,
                      "is ready, but blocked kernels hold the cores that it needs", m);
         message_add(m, " (the chip has room for %d of its blocks)",
                     dispatch_most_resident(ch, ch->ready[kind].first));
     }
     for (const core *c = ch->cores; c < ch->cores + ch->core_count; c++) {
         if (c->pending.id) {
-            name_waiting(c->pending.task, "is ready, but waits for a core behind a blocked kernel",
-                         m);
+            name_waiting(ch, c->pending.task,
+                         "is ready, but waits for a core behind a blocked kernel", m);
             break;
         }
     }
@@ -114,9 +89,11 @@ static void explain_stall(platform *p, message *m) {
 
 static void summarise(platform *p, message *m) {
     chip *c = (chip *)p;
+    if (c->rt->world->size > 1)
+        message_add(m, "rank %d of %d on ", c->rt->rank, c->rt->world->size);
     message_add(m, "%s, seed %" PRIu64 ": %" PRIu64 " tasks in a modelled %.1f us, checker %s\n",
                 c->spec->simulator, c->rt->options.seed, c->rt->task_count,
-                (double)c->events.now / 1000, c->shadow ? "on" : "off");
+                (double)c->events->now / 1000, c->shadow ? "on" : "off");
     message_add(m,
                 "%" PRIu64 " dispatches: %" PRIu64 " behind a running kernel, %" PRIu64
                 " early; %" PRIu64 " statuses overwritten between polls\n",
@@ -144,6 +121,8 @@ static void close_chip(platform *p) {
 
 static void lay_out(chip *c, int clusters) {
     c->core_count = clusters * CORES_PER_CLUSTER;
+    for (int i = 0; i < DMA_CHANNELS; i++)
+        c->channels[i] = (channel_actor){.actor.step = channel_step, .chip = c};
     c->scheduler_count = MIN(c->spec->schedulers, clusters);
     for (int i = 0; i < c->scheduler_count; i++) {
         int first = clusters * i / c->scheduler_count * CORES_PER_CLUSTER;
@@ -154,12 +133,15 @@ static void lay_out(chip *c, int clusters) {
                          .cores = c->cores + first,
                          .core_count = end - first};
         for (core *at = s->cores; at < c->cores + end; at++) {
-            at->executor = (executor){.rt = c->rt, .name = at->name};
+            int prefix = c->rt->world->size == 1
+                             ? 0
+                             : snprintf(at->name, sizeof at->name, "rank %d, ", c->rt->rank);
+            at->executor = (executor){.rt = c->rt, .name = at->name + prefix};
             at->actor.step = core_step;
             at->chip = c;
             at->scheduler = s;
             at->kind = (at - c->cores) % CORES_PER_CLUSTER == 0 ? TR_CUBE : TR_VECTOR;
-            snprintf(at->name, sizeof at->name, "%s core %d",
+            snprintf(at->name + prefix, sizeof at->name - (size_t)prefix, "%s core %d",
                      at->kind == TR_CUBE ? "cube" : "vector", c->idle_cores[at->kind]++);
         }
     }
@@ -169,24 +151,27 @@ tr_status chip_open(tr_runtime *rt, const chip_spec *spec) {
     chip *c = calloc(1, sizeof *c);
     if (!c)
         return graph_refuse(rt, TR_ERR_MEMORY, "out of memory");
-    c->platform = (platform){.submitted = submitted,
+    c->platform = (platform){.submitted = turns_submitted,
                              .wait = wait,
                              .resume = cores_resume,
                              .worker_calls = worker_calls,
                              .close = close_chip,
+                             .rank_begins = turns_begin,
+                             .rank_ends = turns_end,
+                             .copy_queued = channel_copy_queued,
                              .explain_stall = explain_stall,
                              .summarise = summarise,
                              .modelled_ns = modelled_ns};
     c->observer = (observer){.task_submitted = task_submitted,
                              .task_consumed = task_consumed,
                              .tensor_allocated = tensor_allocated,
-                             .signal_used = core_signal_used};
+                             .signal_used = core_signal_used,
+                             .counter_reached = counter_reached};
     c->rt = rt;
     c->spec = spec;
-    c->events.random_state = hash_word(rt->options.seed);
     rt->platform = &c->platform;
     rt->ring.observer = &c->observer;
-    if (!(c->cores = calloc((size_t)rt->options.threads, sizeof(core))) ||
+    if (!turns_join(c) || !(c->cores = calloc((size_t)rt->options.threads, sizeof(core))) ||
         (!rt->options.unchecked && !(c->shadow = shadow_create(rt, &c->findings))))
         return graph_refuse(rt, TR_ERR_MEMORY, "out of memory");
     lay_out(c, rt->options.clusters);

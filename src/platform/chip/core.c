@@ -10,9 +10,9 @@ static core *core_of(executor *e) { return (core *)e; }
 
 static void answer(core *c, uint64_t status) {
     c->status = status;
-    c->chip->idle_looks = 0;
+    c->chip->simulation->idle_looks = 0;
     int64_t unnoticed = NOTICE_NS - REGISTER_NS_MOST;
-    events_wake(&c->chip->events, &c->scheduler->actor,
+    events_wake(c->chip->events, &c->scheduler->actor,
                 chip_random(c->chip, unnoticed / 2, unnoticed * 3 / 2));
 }
 
@@ -58,7 +58,7 @@ static void run_kernel(tr_ctx *k) {
 
 static void drain(core *c) {
     c->phase = CORE_DRAINING;
-    events_wake(&c->chip->events, &c->actor, c->ends - c->chip->events.now);
+    events_wake(c->chip->events, &c->actor, c->ends - c->chip->events->now);
 }
 
 /* Starts the kernel, or with NULL goes on with it. */
@@ -72,8 +72,8 @@ static void enter_kernel(core *c, void (*fn)(tr_ctx *)) {
     if (ch->record)
         ch->record->in_kernel = false;
     if (left == LEFT_BLOCKED) {
-        if (!(c->is_blocked = signal_table_park(&ch->rt->world->signals, k)))
-            events_wake(&ch->events, &c->actor, 0);
+        if (!(c->is_blocked = signal_table_park(&ch->rt->world->signals, &k->waiter)))
+            events_wake(ch->events, &c->actor, 0);
     } else if (left != LEFT_YIELDED) {
         k->next = ch->spare_contexts;
         ch->spare_contexts = k;
@@ -85,8 +85,8 @@ static void enter_kernel(core *c, void (*fn)(tr_ctx *)) {
 static void start_kernel(core *c) {
     chip *ch = c->chip;
     task *t = c->latched.task;
-    c->began = c->ends = ch->events.now;
-    if (!t || c->go == GO_CANCEL(c->latched.id) || task_has_failed(t)) {
+    c->began = c->ends = ch->events->now;
+    if (!t || c->go == GO_CANCEL(c->latched.id) || task_is_called_off(t, t->call)) {
         drain(c);
         return;
     }
@@ -117,7 +117,7 @@ static void latch(core *c) {
                    c->name, (unsigned long long)expected);
     c->phase = CORE_LATCHED;
     answer(c, STATUS_ACK(c->latched.id));
-    events_wake(&c->chip->events, &c->actor, chip_random(c->chip, 0, LAUNCH_NS));
+    events_wake(c->chip->events, &c->actor, chip_random(c->chip, 0, LAUNCH_NS));
 }
 
 void core_step(actor *self) {
@@ -139,7 +139,7 @@ void core_step(actor *self) {
         c->phase = CORE_IDLE;
         answer(c, STATUS_FIN(c->latched.id));
         if (c->doorbell != c->latched.id)
-            events_wake(&c->chip->events, &c->actor, chip_random(c->chip, 0, LAUNCH_NS));
+            events_wake(c->chip->events, &c->actor, chip_random(c->chip, 0, LAUNCH_NS));
         break;
     }
 }
@@ -148,18 +148,20 @@ bool cores_only_wait(const chip *ch) {
     for (const core *c = ch->cores; c < ch->cores + ch->core_count; c++)
         if (c->actor.place && c->phase != CORE_IN_KERNEL)
             return false;
-    return true;
+    /* Relaxed: it is the simulation's own thread that changes these. */
+    return atomic_load_explicit(&ch->rt->stall.copies_in_flight, memory_order_relaxed) == 0 &&
+           !atomic_load_explicit(&ch->met, memory_order_relaxed);
 }
 
 void core_signal_used(observer *o, tr_ctx *k, const int32_t *signal, signal_use use,
                       const char *site) {
     (void)o;
     core *c = core_of(k->executor);
-    event_loop *events = &c->chip->events;
+    event_loop *events = c->chip->events;
     if (use == SIGNAL_SENDING)
-        c->chip->idle_looks = 0;
-    if (use == SIGNAL_LOOKING && ++c->chip->idle_looks > LOOKS_UNTIL_HUNG &&
-        cores_only_wait(c->chip)) {
+        c->chip->simulation->idle_looks = 0;
+    if (use == SIGNAL_LOOKING && ++c->chip->simulation->idle_looks > LOOKS_UNTIL_HUNG &&
+        turns_only_kernels_look(c->chip->simulation)) {
         context_report(k, TR_ERR_HANG,
                        "hang: it polls a signal at %s, and nothing else has moved for %d looks; "
                        "with tr_await, the report would say more",
@@ -168,7 +170,7 @@ void core_signal_used(observer *o, tr_ctx *k, const int32_t *signal, signal_use 
     }
     double happens =
         pipes_signal(k->local.pipes, k, signal, use, site, (double)(events->now - c->began));
-    if (use != SIGNAL_SEEN) { /* other cores must get this far before they meet the signal */
+    if (use < SIGNAL_SEEN) { /* other cores must get this far before they meet the signal */
         int64_t ahead = MAX(c->began + llround(happens) - events->now, 0);
         events_wake(events, &c->actor,
                     ahead + chip_random(c->chip, SIGNAL_NS / 2, 3 * SIGNAL_NS / 2));
@@ -178,14 +180,22 @@ void core_signal_used(observer *o, tr_ctx *k, const int32_t *signal, signal_use 
         shadow_signal(k->local.shadow, k, signal, use);
 }
 
-void cores_resume(platform *p, executor *from, tr_ctx *blocked) {
+void cores_resume(platform *p, executor *from, waiter *woken) {
     (void)from;
-    for (tr_ctx *k = blocked, *next; k; k = next) {
-        next = k->next;
-        /* Release: pairs with the acquire below, and hands the context back. */
-        atomic_store_explicit(&core_of(k->executor)->is_woken, true, memory_order_release);
+    chip *ch = (chip *)p;
+    for (waiter *w = woken, *next; w; w = next) {
+        next = w->next;
+        if (w->kernel) { /* release: pairs with the acquire below, and hands the context back */
+            atomic_store_explicit(&core_of(w->kernel->executor)->is_woken, true,
+                                  memory_order_release);
+            continue;
+        }
+        w->next = atomic_load_explicit(&ch->met, memory_order_relaxed);
+        while (!atomic_compare_exchange_weak_explicit(&ch->met, &w->next, w, memory_order_release,
+                                                      memory_order_relaxed)) {
+        }
     }
-    atomic_store_explicit(&((chip *)p)->any_woken, true, memory_order_release);
+    atomic_store_explicit(&ch->any_woken, true, memory_order_release);
 }
 
 /* By core, since the signal table's order follows addresses and so differs from run to run. */
@@ -193,10 +203,13 @@ void cores_collect_wakeups(chip *ch) {
     if (!atomic_load_explicit(&ch->any_woken, memory_order_relaxed) ||
         !atomic_exchange_explicit(&ch->any_woken, false, memory_order_acquire))
         return;
+    if (atomic_load_explicit(&ch->met, memory_order_relaxed))
+        events_wake(ch->events, &ch->schedulers[chip_random(ch, 0, ch->scheduler_count - 1)].actor,
+                    chip_random(ch, NOTICE_NS / 2, NOTICE_NS * 3 / 2));
     for (core *c = ch->cores; c < ch->cores + ch->core_count; c++) {
         if (c->is_blocked && atomic_exchange_explicit(&c->is_woken, false, memory_order_acquire)) {
             c->is_blocked = false;
-            events_wake(&ch->events, &c->actor, chip_random(ch, SIGNAL_NS / 2, 3 * SIGNAL_NS / 2));
+            events_wake(ch->events, &c->actor, chip_random(ch, SIGNAL_NS / 2, 3 * SIGNAL_NS / 2));
         }
     }
 }

@@ -38,7 +38,7 @@ static void ring_doorbell(scheduler *s, core *c, task *t, int block, bool is_gat
     c->doorbell = d.id;
     scheduler_use_register(s);
     if (c->phase == CORE_IDLE)
-        events_wake(&ch->events, &c->actor,
+        events_wake(ch->events, &c->actor,
                     s->spent + chip_random(ch, 0, LAUNCH_NS) + chip_stall(ch));
 }
 
@@ -46,7 +46,7 @@ static void open_gate(scheduler *s, core *c, uint64_t go) {
     c->is_held = false;
     c->go = go;
     scheduler_use_register(s);
-    events_wake(&s->chip->events, &c->actor, s->spent);
+    events_wake(s->chip->events, &c->actor, s->spent);
 }
 
 /* Every path to a core makes the task RUNNING here. False if it has nothing to run after all. */
@@ -150,7 +150,7 @@ static void drain_for_sync_start(scheduler *s) {
     s->has_joined_drain = true;
     for (scheduler *other = c->schedulers; other < c->schedulers + c->scheduler_count; other++) {
         if (!other->has_joined_drain) {
-            events_wake(&c->events, &other->actor, s->spent);
+            events_wake(c->events, &other->actor, s->spent);
             return;
         }
     }

@@ -2,9 +2,11 @@
 #ifndef TILERUN_PLATFORM_CHIP_EVENTS_H
 #define TILERUN_PLATFORM_CHIP_EVENTS_H
 
-#include "tile/chip.h"
+#include "comm/dma_engine.h"
+#include "platform/chip/chip.h"
 
-#define MAX_ACTORS (MAX_CLUSTERS * CORES_PER_CLUSTER + MAX_SCHEDULERS)
+#define ACTORS_PER_CHIP (MAX_CLUSTERS * CORES_PER_CLUSTER + MAX_SCHEDULERS + DMA_CHANNELS)
+#define MAX_ACTORS (MAX_SIMULATED_RANKS * ACTORS_PER_CHIP)
 
 typedef struct actor {
     void (*step)(struct actor *self);

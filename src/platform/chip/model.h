@@ -20,6 +20,9 @@
 
 #define LAUNCH_NS 300 /* from a doorbell to the kernel's first instruction */
 #define SIGNAL_NS 100 /* for a kernel to reach a signal in global memory */
+#define DMA_START_NS 1500
+#define DMA_BYTES_PER_NS 24
+#define RANK_SKEW_NS 4000 /* how far apart ranks start */
 /* One turn in this many, a core or scheduler is held up for as long as STALL_NS. */
 #define STALL_ODDS 128
 #define STALL_NS 8000
@@ -64,7 +67,7 @@ typedef struct core {
     chip *chip;
     struct scheduler *scheduler;
     tr_core kind;
-    char name[24];
+    char name[24]; /* with its rank, if there are several */
 
     /* Shared: the scheduler writes all but the status. */
     dispatch payloads[2]; /* by id modulo 2 */
@@ -99,12 +102,41 @@ typedef struct scheduler {
 /* In order of priority. */
 typedef enum queue_kind { SYNC_QUEUE, MIX_QUEUE, CUBE_QUEUE, VECTOR_QUEUE, QUEUE_KINDS } queue_kind;
 
+/* One of the DMA engine's channels, which copy side by side. */
+typedef struct channel_actor {
+    actor actor;
+    chip *chip;
+} channel_actor;
+
+/* The chips of all ranks, on one virtual time. Of their submitters' threads, one runs at a time:
+ * when it must wait, it runs the event loop until some submitter can go on, and wakes that one. */
+typedef struct simulation {
+    attachment attachment;
+    event_loop events;
+    uint64_t idle_looks; /* at signals, since a kernel last started, ended or sent one */
+    int count;
+    chip *chips[MAX_SIMULATED_RANKS];
+} simulation;
+
+/* A rank's submitter, which is its chip's orchestrator. */
+typedef struct orchestrator {
+    enum { HAS_TURN_OR_ENDED, PREPARING, WAITING } phase;
+    int64_t until; /* while it prepares its next task */
+    const task *awaited;
+    wait_purpose purpose;
+    bool is_stalled;
+    _Atomic bool is_interrupted; /* relaxed: a hint from its own thread */
+    bell turn;                   /* ringing it hands over the whole simulation */
+} orchestrator;
+
 struct chip {
     platform platform;
     observer observer;
     tr_runtime *rt;
     const chip_spec *spec;
-    event_loop events;
+    simulation *simulation;
+    event_loop *events;
+    orchestrator orchestrator;
     int64_t submit_ns; /* what the task being published costs the orchestrator */
 
     task_list ready[QUEUE_KINDS];
@@ -117,16 +149,18 @@ struct chip {
     task *gathering; /* a sync_start task that is on its cores, which wait for the last ACK */
     VECTOR(tr_task_id) early_candidates; /* successors of marked tasks, oldest first */
     int held_early;
-    uint64_t idle_looks; /* at signals, since a kernel last started, ended or sent one */
     int idle_cores[TR_CUBE + 1];
 
     int core_count, scheduler_count;
     core *cores;
     scheduler schedulers[MAX_SCHEDULERS];
+    channel_actor channels[DMA_CHANNELS];
 
     /* Stored with release after a core's is_woken, by tr_raise on any thread. Pairs with the
      * acquire in cores_collect_wakeups(). */
     _Atomic bool any_woken;
+    /* Conditions that hold, for a scheduler. Pushed with release, and taken with acquire. */
+    _Atomic(waiter *) met;
     tr_ctx *spare_contexts;
     findings findings;
     struct shadow *shadow;
@@ -141,7 +175,7 @@ static inline tr_task_id chip_task_id(const chip *c, const task *t) {
 }
 
 static inline int64_t chip_random(chip *c, int64_t least, int64_t most) {
-    return events_random(&c->events, least, most);
+    return events_random(c->events, least, most);
 }
 
 /* Usually 0. */
@@ -158,6 +192,23 @@ static inline void scheduler_use_register(scheduler *s) {
 /* The model has broken one of its own rules, which no program should be able to bring about. */
 PRINTF_LIKE(2, 3) void chip_fault(chip *c, const char *format, ...);
 
+/* ---- turns.c: the submitters ---- */
+
+/* Adds the chip to its world's simulation. Returns false if there is no memory. */
+bool turns_join(chip *c);
+void turns_begin(platform *p);
+void turns_end(platform *p);
+void turns_submitted(platform *p);
+wait_result turns_wait(chip *c, const task *t, wait_purpose purpose);
+
+/* Whether all that can still move, on any chip, is kernels at their signals. */
+bool turns_only_kernels_look(const simulation *s);
+
+/* ---- channel.c ---- */
+
+void channel_step(actor *self);
+void channel_copy_queued(platform *p, int channel);
+
 /* ---- core.c ---- */
 
 void core_step(actor *self);
@@ -165,7 +216,7 @@ void core_signal_used(observer *o, tr_ctx *k, const int32_t *signal, signal_use 
                       const char *site);
 /* Whether every core that has a turn coming is inside a kernel, at a signal. */
 bool cores_only_wait(const chip *c);
-void cores_resume(platform *p, executor *from, tr_ctx *blocked);
+void cores_resume(platform *p, executor *from, waiter *woken);
 void cores_collect_wakeups(chip *c);
 void cores_free_contexts(chip *c);
 

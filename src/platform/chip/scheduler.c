@@ -1,9 +1,9 @@
-/* A scheduler's turn: scan its busy cores, admit new tasks, and dispatch. */
+/* A scheduler's turn: scan its busy cores, settle conditions, admit new tasks, and dispatch. */
 #include "platform/chip/model.h"
 
 void schedulers_wake(chip *c, int64_t delay) {
     for (int i = 0; i < c->scheduler_count; i++)
-        events_wake(&c->events, &c->schedulers[i].actor,
+        events_wake(c->events, &c->schedulers[i].actor,
                     delay + chip_random(c, 0, REGISTER_NS_MOST));
 }
 
@@ -87,21 +87,40 @@ static void scan(scheduler *s, core *c) {
     c->is_acked = c->running.id && c->status == STATUS_ACK(c->running.id);
 }
 
+/* As one batch, since the list's order follows addresses. No recording is fused on a chip. */
+static void settle_conditions(scheduler *s) {
+    chip *c = s->chip;
+    task_list ready = {0};
+    c->simulation->idle_looks = 0;
+    for (waiter *w = atomic_exchange_explicit(&c->met, NULL, memory_order_acquire), *next; w;
+         w = next) {
+        next = w->next;
+        s->spent += REGISTER_NS_LEAST;
+        const call *rest;
+        task *t = condition_settle(w, &rest);
+        if (t)
+            task_complete(c->rt->ring.slots, t, &ready);
+    }
+    enqueue(s, ready);
+}
+
 void scheduler_step(actor *self) {
     scheduler *s = (scheduler *)self;
     chip *c = s->chip;
-    if (c->events.now < s->busy_until) {
-        events_wake(&c->events, self, s->busy_until - c->events.now);
+    if (c->events->now < s->busy_until) {
+        events_wake(c->events, self, s->busy_until - c->events->now);
         return;
     }
     s->spent = 0;
     for (core *at = s->cores; at < s->cores + s->core_count; at++)
         if (at->running.id)
             scan(s, at);
+    if (atomic_load_explicit(&c->met, memory_order_relaxed))
+        settle_conditions(s);
     task_list admitted = {0};
     while (task_ring_admit(&c->rt->ring, ADMIT_BATCH, &admitted)) {
     }
     enqueue(s, admitted);
     dispatch_ready(s);
-    s->busy_until = c->events.now + s->spent + chip_stall(c);
+    s->busy_until = c->events->now + s->spent + chip_stall(c);
 }

@@ -1,9 +1,9 @@
 /* Starting and stopping the pool. */
 #include "platform/cpu/cpu.h"
 
+#include "base/thread.h"
 #include "platform/cpu/pool.h"
 
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,10 +20,11 @@ static void *worker_main(void *worker_pointer) {
 
 static void submitted(platform *self) { pool_wake((pool *)self, 1); }
 
-static void resume(platform *self, executor *from, tr_ctx *blocked) {
-    /* A kernel that runs directly has no blocked kernels beside it, so `from` is a worker. */
-    worker_post(from ? worker_of(from) : ((pool *)self)->workers, blocked);
+static void resume(platform *self, executor *from, waiter *woken) {
+    worker_post(from ? worker_of(from) : ((pool *)self)->workers, woken);
 }
+
+static bool has_work(platform *self) { return pool_has_work((pool *)self); }
 
 static uint64_t worker_calls(platform *self, int index) {
     return executor_calls(&((pool *)self)->workers[index].executor);
@@ -48,24 +49,15 @@ static void close_pool(platform *self) {
     free(p);
 }
 
-/* Returns 0 or an errno. The threads leave the program's signals to the program's own threads. */
+/* Returns 0 or an errno. */
 static int start_threads(pool *p) {
-    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGPROF};
-    sigset_t blocked, before;
-    sigfillset(&blocked);
-    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
-        sigdelset(&blocked, faults[i]);
-    pthread_sigmask(SIG_BLOCK, &blocked, &before);
     int error = 0;
     for (int i = 0; i < p->count && error == 0; i++) {
         worker *w = &p->workers[i];
-        error = i == 0 ? pthread_create(&w->thread, NULL, stand_in_main, p)
-                       : pthread_create(&w->thread, NULL, worker_main, w);
+        error = i == 0 ? thread_start(&w->thread, "tilerun-standin", stand_in_main, p)
+                       : thread_start(&w->thread, "tilerun-worker", worker_main, w);
         w->has_thread = error == 0;
-        if (w->has_thread)
-            pthread_setname_np(w->thread, i == 0 ? "tilerun-standin" : "tilerun-worker");
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     return error;
 }
 
@@ -95,8 +87,10 @@ tr_status cpu_open(tr_runtime *rt) {
                              .resume = resume,
                              .worker_calls = worker_calls,
                              .close = close_pool,
+                             .has_work = has_work,
                              .allows_direct = true};
     p->rt = rt;
+    p->spin_ns = rt->world->is_crowded ? CROWDED_SPIN_NS : SPIN_NS;
     p->sleep_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     rt->platform = &p->platform;
     if (!add_workers(p, rt->options.threads))

@@ -20,9 +20,9 @@ OFF_PATH void worker_push(worker *w, task_list ready) {
     pool_wake(w->pool, count);
 }
 
-void worker_post(worker *w, tr_ctx *resumable) {
+void worker_post(worker *w, waiter *resumable) {
     int count = 1;
-    tr_ctx *last = resumable;
+    waiter *last = resumable;
     for (; last->next; last = last->next)
         count++;
     pthread_mutex_lock(&w->inbox.lock);
@@ -122,7 +122,7 @@ bool worker_search(worker *w) {
     atomic_fetch_add_explicit(&p->searchers, 1, memory_order_relaxed);
     uint64_t least_batch = ADMIT_BATCH;
     for (int64_t began = clock_ns(), now = began, pause = POLL_NS;
-         !found && now - began < SPIN_NS && !worker_must_stop(w);) {
+         !found && now - began < p->spin_ns && !worker_must_stop(w);) {
         now = spin_until(now + pause);
         found = worker_find_work(w, least_batch);
         /* A few tasks are often the start of many, and a batch crosses cores far more cheaply. */

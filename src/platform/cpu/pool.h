@@ -16,11 +16,11 @@
 
 typedef struct pool pool;
 
-/* What cannot go in a worker's queue: tasks past its size, and kernels to resume. */
+/* What cannot go in a worker's queue: tasks past its size, and waiters to resume. */
 typedef struct inbox {
     alignas(TR_CACHE_LINE) pthread_mutex_t lock;
     task_list tasks;
-    tr_ctx *resumable;
+    waiter *resumable;
     _Atomic bool has_mail; /* relaxed: a hint, which the lock confirms */
 } inbox;
 
@@ -30,7 +30,7 @@ typedef struct worker {
     pool *pool;
     task *slots;       /* the ring's */
     task *next;        /* a successor of the last task, to run while its inputs are in cache */
-    tr_ctx *to_resume; /* comes before any task */
+    waiter *to_resume; /* comes before any task */
     tr_ctx *spare;     /* contexts between kernels; there is always one */
     int spare_count;
     const task *until;   /* for the seated submitter, the task that it waits for */
@@ -64,6 +64,7 @@ struct pool {
     tr_runtime *rt;
     int count;
     worker *workers;
+    int64_t spin_ns; /* how long an idle thread looks for work */
 
     /* Read for every task, and written only when a thread sleeps or wakes. */
     alignas(TR_CACHE_LINE) _Atomic int sleepers; /* workers that a push may wake */
@@ -111,13 +112,13 @@ bool worker_must_stop(const worker *w);
 
 /* Queues ready tasks on a worker that the caller is, and wakes others for them. */
 void worker_push(worker *w, task_list ready);
-void worker_post(worker *w, tr_ctx *resumable);
+void worker_post(worker *w, waiter *resumable);
 
 /* Refills an empty worker from its inbox, other workers or the ring. Takes fewer than
  * `least_batch` from the ring only if there are no more. */
 bool worker_find_work(worker *w, uint64_t least_batch);
 
-/* Looks for work until there is some, the worker must stop, or SPIN_NS has passed. */
+/* Looks for work until there is some, the worker must stop, or spin_ns has passed. */
 bool worker_search(worker *w);
 
 bool pool_has_work(pool *p);

@@ -1,8 +1,6 @@
 /* Worker 0: the submitter while it waits, or its stand-in. */
 #include "platform/cpu/pool.h"
 
-#define NS_PER_MS 1000000
-
 static bool take_seat(pool *p, seat_holder who) {
     int free_seat = SEAT_FREE;
     return atomic_compare_exchange_strong_explicit(&p->seat, &free_seat, who, memory_order_acquire,
@@ -51,7 +49,7 @@ static void watch_briefly(pool *p, const task *t) {
     if (atomic_load_explicit(&p->sleepers, memory_order_relaxed) >= p->count - 1)
         return;
     int64_t now = clock_ns();
-    for (int64_t give_up = now + SPIN_NS; now < give_up && !task_is_finished(t);)
+    for (int64_t give_up = now + p->spin_ns; now < give_up && !task_is_finished(t);)
         now = spin_until(now + POLL_NS / 4);
 }
 
@@ -62,21 +60,24 @@ typedef struct patience {
 } patience;
 
 static int64_t patience_left(pool *p, patience *timeout) {
+    if (graph_is_interrupted(p->rt))
+        return 0;
+    int64_t most = p->rt->options.on_wait ? ON_WAIT_NS : FOREVER;
     if (timeout->span_ns == 0)
-        return FOREVER;
+        return most;
     uint64_t calls = graph_kernels_finished(p->rt);
     int64_t now = clock_ns();
     if (timeout->ends == 0 || calls != timeout->calls)
         timeout->ends = now + timeout->span_ns;
     timeout->calls = calls;
-    return MIN(timeout->ends - now, timeout->span_ns / 8);
+    return MIN(timeout->ends - now, MIN(timeout->span_ns / 8, most));
 }
 
 wait_result submitter_wait(platform *self, task *t, wait_purpose purpose) {
     pool *p = (pool *)self;
-    patience timeout = {.span_ns = (int64_t)p->rt->options.timeout_ms * NS_PER_MS};
+    patience timeout = {.span_ns = graph_timeout_ns(p->rt)};
     /* A submitter that is inside a kernel cannot time out. */
-    bool may_help = purpose != WAIT_FOR_ONE && timeout.span_ns == 0, is_seated = false;
+    bool may_help = purpose != WAIT_FOR_ONE && !graph_waits_may_end_early(p->rt), is_seated = false;
     uint64_t calls_before = purpose == WAIT_FOR_ROOM ? graph_kernels_finished(p->rt) : 0;
     wait_result result = WAIT_FINISHED;
     if (!may_help)

@@ -13,9 +13,7 @@ bool worker_must_stop(const worker *w) {
            atomic_load_explicit(&w->pool->seat_request, memory_order_relaxed) == SEAT_GIVE_BACK;
 }
 
-static inline void leave_task(worker *w, task *t) {
-    if (!task_leave(t))
-        return;
+static inline void complete_task(worker *w, task *t) {
     task_list ready = {0};
     if (task_complete(w->slots, t, &ready))
         bell_ring(&w->pool->workers[0].bell);
@@ -23,6 +21,11 @@ static inline void leave_task(worker *w, task *t) {
         w->next = task_list_pop(&ready);
     if (ready.first)
         worker_push(w, ready);
+}
+
+static inline void leave_task(worker *w, task *t) {
+    if (t && task_leave(t))
+        complete_task(w, t);
 }
 
 static void queue_again(worker *w, task *t) {
@@ -67,12 +70,12 @@ HOT_PATH static void run_tasks(tr_ctx *k) {
                 invite(worker_of(k->executor), t);
             context_run_blocks(k, t);
         }
-        leave_task(worker_of(k->executor), t);
+        leave_task(worker_of(k->executor), k->task);
     }
 }
 
 static void keep_spare(worker *w, tr_ctx *k) {
-    k->began_directly = false;
+    k->has_no_loop = false;
     if (w->spare_count == SPARE_CONTEXTS) {
         context_destroy(k);
         return;
@@ -108,25 +111,43 @@ static void park_kernel(worker *w, tr_ctx *k) {
         }
         keep_spare(w, spare);
     }
-    if (!signal_table_park(&rt->world->signals, k))
-        w->to_resume = k;
+    if (!signal_table_park(&rt->world->signals, &k->waiter))
+        w->to_resume = &k->waiter;
+}
+
+/* Settles a condition. Returns a context if the rest of its task's chain must now run. */
+static tr_ctx *settle(worker *w, waiter *met) {
+    const call *rest;
+    task *t = condition_settle(met, &rest);
+    if (t && !rest)
+        complete_task(w, t);
+    if (!t || !rest)
+        return NULL;
+    tr_ctx *k = take_spare(w);
+    k->task = t;
+    k->call = rest;
+    k->has_no_loop = true;
+    return k;
 }
 
 void worker_run(worker *w) {
     do {
-        bool resumes = w->to_resume != NULL;
-        tr_ctx *k = resumes ? w->to_resume : take_spare(w);
+        waiter *woken = w->to_resume;
         w->to_resume = NULL;
-        leave_reason left = executor_enter(&w->executor, k, resumes ? NULL : run_tasks);
+        void (*start)(tr_ctx *) = !woken ? run_tasks : woken->kernel ? NULL : context_run_rest;
+        tr_ctx *k = !woken ? take_spare(w) : woken->kernel ? woken->kernel : settle(w, woken);
+        if (!k)
+            continue;
+        leave_reason left = executor_enter(&w->executor, k, start);
         if (left == LEFT_BLOCKED) {
             park_kernel(w, k);
         } else if (left == LEFT_FAILED) {
             abandon_kernel(w, k);
         } else {
-            if (k->began_directly)
+            if (k->has_no_loop)
                 leave_task(w, k->task);
             keep_spare(w, k);
-            if (!resumes && !w->to_resume)
+            if (!woken && !w->to_resume)
                 break;
         }
     } while (!worker_must_stop(w));

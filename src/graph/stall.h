@@ -1,0 +1,44 @@
+/* What follows when a rank's submitter waits and none of its kernels can go on. The DMA engine or
+ * another rank may yet wake one. Once nothing in the whole world can, the stall is a hang. */
+#ifndef TILERUN_GRAPH_STALL_H
+#define TILERUN_GRAPH_STALL_H
+
+#include "graph/platform.h"
+
+struct world;
+
+typedef enum rank_phase { RANK_BUSY, RANK_STALLED, RANK_ENDED } rank_phase;
+
+typedef struct stall_state {
+    /* Counts the times that something outside the rank's workers has resumed its waiters. Raised
+     * with release after that, and read with acquire. */
+    alignas(TR_CACHE_LINE) _Atomic uint32_t wakeups;
+    /* Lowered with release after the copy's own wakeups, and read with acquire before them. */
+    _Atomic int copies_in_flight;
+    bell bell;
+
+    /* Others read these under the world's lock, and `wakeups_seen` only while it is stalled. */
+    alignas(TR_CACHE_LINE) rank_phase phase;
+    uint32_t wakeups_seen; /* before the platform's last wait */
+    bool wants_room;
+} stall_state;
+
+void stall_note_wakeup(tr_runtime *rt);
+void stall_note_copy_started(tr_runtime *rt);
+void stall_note_copy_landed(tr_runtime *rt);
+void stall_note_rank_ended(tr_runtime *rt);
+
+/* Makes each stalled submitter think again. */
+void stall_note_change(struct world *w);
+
+/* For the submitter, after graph_wait() has stalled. WAIT_PROGRESSED means that something has been
+ * woken, if only to fail in a hang. WAIT_STALLED, only for WAIT_FOR_ROOM, means that it must grow.
+ */
+wait_result stall_outwait(tr_runtime *rt, wait_purpose purpose);
+
+/* ---- hang.c ---- */
+
+/* Fails every waiter of every rank, and so every task behind them, and says why. */
+void hang_end(struct world *w);
+
+#endif
