@@ -1,0 +1,78 @@
+/* How the members of a domain meet. In each turn, every member posts to every other and then waits
+ * for all of their posts. So nobody is ever more than a turn ahead, and two mailboxes for each pair
+ * of members, used in alternation, are enough. */
+#ifndef TILERUN_COMM_COLLECTIVES_MAILBOX_H
+#define TILERUN_COMM_COLLECTIVES_MAILBOX_H
+
+#include "base/tuning.h"
+#include "comm/collectives/elements.h"
+#include "comm/domain.h"
+
+/* What every member must ask for alike. */
+typedef struct terms {
+    uint8_t kind, dtype, reduction, form;
+    int32_t root; /* a rank */
+} terms;
+
+/* What a member says of its call. After the first turn, only `has_failed` counts. */
+typedef struct notice {
+    int32_t turn; /* a signal, written last, with release; mailboxes_await() acquires it */
+    terms terms;
+    bool has_failed;
+    bool encloses;    /* the data comes with this notice */
+    bool is_in_place; /* its input and output share memory */
+    bool is_even;     /* an all-to-all whose shares are all equal */
+    int64_t whole;    /* elements of the tensor that is as long on every rank */
+    stretch share;    /* its own; in an all-to-all, that of its input for the receiver */
+    int64_t longest;  /* of the shares that it knows of */
+} notice;
+
+/* The start of a member's window. */
+typedef struct doorplate {
+    /* Each is sequentially consistent, and is written before the other side's word is read. */
+    _Atomic bool is_parked;     /* against notice.turn */
+    _Atomic bool has_withdrawn; /* against `visits` */
+    elements in, out;           /* for members in this process to reach; a post publishes them */
+    alignas(TR_CACHE_LINE) _Atomic int visits; /* its kernels now at others' tensors */
+} doorplate;
+
+typedef struct mailboxes {
+    tr_domain *domain; /* a private one */
+    doorplate *door;
+    int64_t capacity; /* bytes of data in one */
+    uint32_t turn;
+    bool is_mid_turn; /* not all posts of that turn have been seen */
+} mailboxes;
+
+tr_status mailboxes_open(mailboxes *m, tr_domain *parent);
+
+static inline doorplate *door_of(const mailboxes *m, int member) {
+    return domain_peer(m->domain, m->door, member);
+}
+
+static inline void mailboxes_begin_turn(mailboxes *m) {
+    m->turn++;
+    m->is_mid_turn = true;
+}
+
+/* Sends a notice and `count` elements to another member. */
+void mailboxes_post(tr_ctx *k, mailboxes *m, int member, const notice *n, const arithmetic *how,
+                    elements data, int64_t count);
+
+/* Spins for a while, and then blocks. On a simulator it defers the task, so that no core is held
+ * and the posts are there for the next task. */
+void mailboxes_await(tr_ctx *k, mailboxes *m, int64_t spin_ns);
+
+/* Whether all posts are there. If not, the wait was cancelled, and the members are out of step for
+ * good: no other member touches this one's tensors once this has returned. */
+bool mailboxes_end_turn(mailboxes *m);
+
+/* What another member posted in this turn. */
+const notice *mailboxes_notice(const mailboxes *m, int member);
+elements mailboxes_data(const mailboxes *m, int member, int64_t bytes);
+
+/* Enclose all use of other members' tensors. The first fails if one of them has withdrawn. */
+bool mailboxes_begin_visit(const mailboxes *m);
+void mailboxes_end_visit(const mailboxes *m);
+
+#endif
