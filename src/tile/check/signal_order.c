@@ -189,7 +189,7 @@ static news news_for(kept_signal signal, tr_compare compare, int32_t value) {
     const signal_order *so = signal.keeper;
     known_signal *known = find_signal(signal);
     if (!known) /* the host has written it, or its senders were swept as known to the host */
-        return (news){{&so->order->submitter}};
+        return (news){{signal.is_users ? &so->order->submitter : &so->swept}};
     notice_plain_write(signal, known);
     const knowledge *needed = &known->told;
     for (size_t i = known->earlier.count; i > 0; i--) {
