@@ -109,6 +109,7 @@ tr_status outside_join(const tr_options *options, outside **joined, message *why
     mpi->outside = (outside){.rank = seat.rank,
                              .size = seat.size,
                              .cpu_sharers = seat.cpu_sharers,
+                             .node_sharers = seat.node_sharers,
                              .begin = begin,
                              .failed = failed,
                              .leave = leave};

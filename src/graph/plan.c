@@ -1,5 +1,6 @@
 /* Lays a finished recording out for replay: work done once here is saved on every run. */
 #include "graph/recording.h"
+#include "tensor/view.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -89,7 +90,7 @@ static void place_patches(tr_graph *graph, const placement *places) {
 static void as_byte_rows(tr_tensor *view) {
     int64_t low;
     footprint f = footprint_of(view, &low);
-    if (f.span == 0 || f.repeat_count > 1)
+    if (f.span == 0 || f.repeat_count > 1 || view_is_all_memory(view))
         return;
     *view = tr_wrap_strided((char *)view->data + low, TR_U8,
                             TR_SHAPE(MAX(f.repeats[0].count, 1), f.run),

@@ -1,5 +1,6 @@
 /* Gathers tasks into a graph, with the same checks and inference as tr_submit. */
 #include "graph/recording.h"
+#include "tensor/view.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -155,7 +156,7 @@ static tr_status bind_tensor(tr_runtime *rt, const tr_task *spec, call *c, int i
                        : out_of_memory(rt);
         misfit = i;
     }
-    if (misfit < 0)
+    if (misfit < 0 || view_is_all_memory(view))
         return note_fixed(r->graph, view, arg_kind(arg), bytes) ? TR_OK : out_of_memory(rt);
     const param *p = &r->graph->params[misfit];
     if (!kind_allows(p->kind, arg_kind(arg)))

@@ -1,5 +1,6 @@
 /* Checks a replay's parameters against the recording, and submits its tasks. */
 #include "graph/recording.h"
+#include "tensor/view.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -67,7 +68,8 @@ static tr_status check_aliasing(tr_runtime *rt, const tr_graph *graph, const tr_
                                 site, MIN(i, moved), MAX(i, moved));
     }
     for (size_t i = 0; i < graph->fixed.count; i++)
-        if (tr_overlap(now, &graph->fixed.items[i].view))
+        if (tr_overlap(now, &graph->fixed.items[i].view) &&
+            !view_is_all_memory(&graph->fixed.items[i].view))
             return graph_refuse(rt, TR_ERR_ARGUMENT,
                                 "%s: tr_replay: aliasing has changed: parameter %d overlaps a "
                                 "tensor that is fixed in the graph",

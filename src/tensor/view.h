@@ -7,6 +7,11 @@
 /* No view spans more bytes or holds more elements, so sums over a few views cannot overflow. */
 #define VIEW_MAX_BYTES ((int64_t)1 << 56)
 
+/* The view by which a task orders itself against every other. */
+static inline bool view_is_all_memory(const tr_tensor *t) {
+    return t->rank == 1 && t->shape[0] == VIEW_MAX_BYTES;
+}
+
 /* Why a view is invalid. Each has a message in view.c, filled from the view's stride[]. */
 typedef enum view_fault {
     FAULT_NONE,
