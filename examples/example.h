@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <tilerun/tilerun.h>
+#include <tilerun/ranks.h>
 #include <time.h>
 
 static inline void check(tr_runtime *rt, tr_status status) {
@@ -14,6 +14,22 @@ static inline void check(tr_runtime *rt, tr_status status) {
     (void)fprintf(stderr, "%s\n", tr_error(rt));
     tr_close(rt);
     exit(EXIT_FAILURE);
+}
+
+/* For main() to return. There are two ranks unless `tilerun run -d` or mpirun says otherwise. */
+static inline int run_on_ranks(tr_rank_function *fn, void *user) {
+    if (tr_run_ranks(&(tr_options){.default_ranks = 2}, fn, user) == TR_OK)
+        return EXIT_SUCCESS;
+    (void)fprintf(stderr, "%s\n", tr_error(NULL));
+    return EXIT_FAILURE;
+}
+
+/* Random in [-1, 1), and yet any rank can work out what another sent. */
+static inline float sent_by(int rank, int round, int index) {
+    uint64_t x = ((uint64_t)rank << 48) + ((uint64_t)round << 32) + (uint64_t)index + 1;
+    for (int i = 0; i < 3; i++)
+        x = (x ^ x >> 29) * 6364136223846793005U;
+    return (float)(x >> 40) * 0x1p-23F - 1;
 }
 
 static inline double seconds(void) {
