@@ -276,9 +276,10 @@ instant order_queue(order *o, strand *s, tr_pipe pipe, access_number number) {
     return queued;
 }
 
-instant order_start_copy(order *o, strand *s) {
+strand order_start_copy(order *o, const strand *s) {
     obtain_key(o, s, PIPE_DMA);
-    return (instant){s->now.task, ++o->run->tick, s->now.block, PIPE_DMA};
+    const instant now = {s->now.task, ++o->run->tick, s->now.block, PIPE_DMA};
+    return (strand){.now = now, .began = now.tick, .knows = s->knows};
 }
 
 void order_see_copy(order *o, strand *s, uint64_t tick) {

@@ -114,8 +114,10 @@ void order_give_key(order *o, strand *s);
 /* The instant of a transfer that a manual-sync kernel queues on a pipe. */
 instant order_queue(order *o, strand *s, tr_pipe pipe, access_number number);
 
-/* The instant of a DMA copy that the strand starts, and its learning that one has landed. */
-instant order_start_copy(order *o, strand *s);
+/* A DMA copy that the kernel starts, as a strand of one instant that borrows its knowledge. */
+strand order_start_copy(order *o, const strand *s);
+
+/* The kernel learns that its copy of that tick has landed. */
 void order_see_copy(order *o, strand *s, uint64_t tick);
 
 /* In these three, `o` is the order of the knowledge, and the strand or task may be of another. The
@@ -135,9 +137,9 @@ static inline bool are_of_one_kernel(instant a, instant b) {
     return a.task == b.task && a.block == b.block;
 }
 
-/* The kernel's pipes answer for those. */
+/* Its pipes answer for a kernel's own accesses. Its copies come before only its later copies. */
 static inline bool instant_is_own(instant m, const strand *s) {
-    return are_of_one_kernel(m, s->now) && m.pipe != PIPE_DMA;
+    return are_of_one_kernel(m, s->now) && (m.pipe != PIPE_DMA || s->now.pipe == PIPE_DMA);
 }
 
 static inline uint32_t instant_key(instant m) {

@@ -94,8 +94,6 @@ static void describe_conflict(const races *r, const strand *s, const tr_ctx *k, 
 /* It is an error only if both accesses were seen. */
 __attribute__((cold, noinline)) static void report_race(races *r, const strand *s, tr_ctx *k,
                                                         past_access access, conflict found) {
-    if (access.when.pipe == PIPE_DMA && are_of_one_kernel(access.when, found.earlier.when))
-        return; /* one kernel's copies land in order */
     message m = {0};
     describe_conflict(r, s, k, access, found, &m);
     if (access.site && found.earlier.site)

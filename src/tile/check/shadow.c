@@ -312,11 +312,11 @@ void shadow_copy_start(shadow *s, tr_ctx *k, const issued *copy, uint64_t event)
     require_memory(s, k, true);
     shadow_kernel_pause(s, k); /* a full queue may hold it back */
     watched_kernel *kernel = find_kernel(s, k);
-    const instant when = order_start_copy(&s->order, &kernel->strand);
+    const strand engine = order_start_copy(&s->order, &kernel->strand);
     require_memory(s, k, true);
-    judge_touch(s, k, &kernel->strand, copy, 0, when);
-    const int to_rank = judge_touch(s, k, &kernel->strand, copy, 1, when);
-    const started_copy started = {event, when.tick, to_rank, copy->name, copy->site};
+    judge_touch(s, k, &engine, copy, 0, engine.now);
+    const int to_rank = judge_touch(s, k, &engine, copy, 1, engine.now);
+    const started_copy started = {event, engine.now.tick, to_rank, copy->name, copy->site};
     require_memory(s, k, vector_push(&kernel->copies, started));
 }
 
