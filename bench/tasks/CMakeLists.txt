@@ -66,3 +66,7 @@ if(TASKFLOW_INCLUDE)
 else()
   message(WARNING "Peer missing: Taskflow (conda-forge's taskflow; set TASKFLOW_PREFIX)")
 endif()
+
+add_executable(profiled_attention profiled_attention.c)
+target_include_directories(profiled_attention PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(profiled_attention PRIVATE tilerun m)

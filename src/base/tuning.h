@@ -83,6 +83,7 @@
  * lasts DIRECT_PROVEN_TASKS has succeeded. */
 #define DIRECT_MOST_LOST_NS 100000
 #define DIRECT_TASK_NS 120
+#define DIRECT_PROFILING_NS 40
 #define DIRECT_CHECK_TASKS 251 /* a prime, so as not to fall in step with a graph's pattern */
 #define DIRECT_PROVEN_TASKS 8192
 
@@ -114,5 +115,14 @@
 
 /* Failed tasks remembered until tr_wait. Past this, every task is refused until then. */
 #define MAX_FAILED_TASKS ((size_t)1 << 20)
+
+/* A profile's pools. Larger buffers wake the host thread less often, and more of them ride out a
+ * slower disk, but all of them pass through the writer's cache. */
+#define POOL_BUFFERS 8
+#define DEFAULT_BUFFER_RECORDS 4096
+#define DUMP_BUFFER_BYTES ((size_t)1 << 20)
+#define RECORD_PREFETCH_BYTES 512
+/* Counting unfinished tasks reads a line of every worker's, so `cpu` does it this seldom. */
+#define RING_SAMPLE_TASKS 128
 
 #endif

@@ -1,8 +1,10 @@
 #include "explore.h"
 
 #include "../base/run_record.h"
+#include "../profile/folder.h"
 #include "command.h"
 #include "process.h"
+#include "report/report.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -61,6 +63,26 @@ static void print_replay(char *const *argv, uint64_t seed) {
     fputc('\n', stderr);
 }
 
+static bool is_on(const char *variable) {
+    const char *value = getenv(variable);
+    return value && *value && strcmp(value, "0") != 0;
+}
+
+/* Where the program's profiles will go, or NULL if none is asked for. The path is absolute, so that
+ * the program may change its folder. */
+static const char *choose_output(void) {
+    if (!is_on("TILERUN_SWIMLANE") && !is_on("TILERUN_PMU") && !is_on("TILERUN_DUMP"))
+        return NULL;
+    static char absolute[2 * PATH_MAX], here[PATH_MAX];
+    const char *given = getenv("TILERUN_OUTPUT");
+    given = given && *given ? given : DEFAULT_OUTPUT;
+    bool is_relative = *given != '/' && getcwd(here, sizeof here);
+    snprintf(absolute, sizeof absolute, "%s%s%s", here, is_relative ? "/" : "", given);
+    setenv("TILERUN_OUTPUT", absolute, true);
+    setenv(KEEP_OUTPUT_VARIABLE, "1", true);
+    return absolute;
+}
+
 typedef struct outcome {
     int status;
     bool was_simulated;
@@ -91,7 +113,7 @@ static outcome run_once(char *const *argv, bool is_exploring, bool is_last) {
     return result;
 }
 
-int explore(char *const *argv, uint64_t seeds) {
+static int try_seeds(char *const *argv, uint64_t seeds, const char *output) {
     const char *given = getenv("TILERUN_SEED");
     uint64_t first = given ? strtoull(given, NULL, 10) : 0;
     for (uint64_t done = 0; done == 0 || done < seeds; done++) {
@@ -99,6 +121,8 @@ int explore(char *const *argv, uint64_t seeds) {
         snprintf(seed, sizeof seed, "%" PRIu64, first + done);
         if (seeds > 0)
             setenv("TILERUN_SEED", seed, true);
+        if (output)
+            folder_clear(output);
         outcome result = run_once(argv, seeds > 0, done + 1 >= seeds);
         if (result.status != 0 && result.was_simulated)
             print_replay(argv, first + done);
@@ -115,4 +139,13 @@ int explore(char *const *argv, uint64_t seeds) {
         fprintf(stderr, "tilerun: seeds %" PRIu64 " to %" PRIu64 " passed\n", first,
                 first + seeds - 1);
     return 0;
+}
+
+int explore(char *const *argv, uint64_t seeds) {
+    const char *output = choose_output();
+    int status = try_seeds(argv, seeds, output);
+    if (!output || status == EXIT_CANNOT_START || status == EXIT_NOT_FOUND)
+        return status;
+    int report_status = report_folder(output);
+    return status != 0 ? status : report_status;
 }

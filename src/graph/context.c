@@ -1,7 +1,7 @@
 /* Running kernels, and failing them. */
 #include "graph/context.h"
 
-#include "graph/graph.h"
+#include "graph/profiling.h"
 #include "graph/signals.h"
 
 #include <stdlib.h>
@@ -44,7 +44,10 @@ static inline bool should_run(const call *c) {
 static inline void call_kernel(tr_ctx *k, void (*fn)(tr_ctx *), tr_core core) {
     k->local.in_use = false;
     k->local.core = core;
-    fn(k);
+    if (PROFILING(k->executor->profile))
+        profiling_run_kernel(k, fn);
+    else
+        fn(k);
     executor_count_call(k->executor);
 }
 
@@ -80,6 +83,8 @@ OFF_PATH bool task_start(tr_runtime *rt, task *t) {
     task_set_state(t, RUNNING);
     if (!task_has_work(t))
         return false;
+    if (PROFILING(rt->profiling))
+        profiling_dump(rt, t, BEFORE_DISPATCH);
     if (t->call->flags & CALL_MIX && !mix_begin(t->call)) {
         error_report(&rt->error, TR_ERR_MEMORY, "%s: out of memory to start a MIX task",
                      t->call->site);

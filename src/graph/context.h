@@ -8,6 +8,7 @@
 #include "graph/local_memory.h"
 #include "graph/mix.h"
 #include "graph/waiter.h"
+#include "profile/format.h"
 
 /* Why a fiber handed control back to its thread. */
 typedef enum leave_reason {
@@ -20,7 +21,8 @@ typedef enum leave_reason {
 /* A place where kernels run, one at a time. Platforms embed it in their workers or cores. */
 typedef struct executor {
     tr_runtime *rt;
-    const char *name; /* "vector core 3" on a chip, or NULL */
+    const char *name;             /* "vector core 3" on a chip, or NULL */
+    struct profile_core *profile; /* where its kernels are timed on the host's clock; or NULL */
     tr_ctx *running;
     struct executor *outer; /* on this thread, when a kernel drives a runtime of its own */
     _Atomic uint64_t calls; /* kernels finished. Relaxed: one writer, and readers only count */
@@ -61,6 +63,9 @@ struct tr_ctx {
     uint32_t misses;  /* by tr_test */
     kernel_copies copies;
 
+    bool is_timed, has_counts; /* by profiling_run_kernel() */
+    counter_record counts;
+
     fiber fiber;
     struct {
         alignas(TR_CACHE_LINE) tr_tensor tensor;
@@ -84,8 +89,10 @@ static inline leave_reason executor_enter(executor *e, tr_ctx *k, void (*fn)(tr_
     else
         fiber_resume(&k->fiber);
     current_executor = e->outer;
-    if (k->left == LEFT_FAILED)
+    if (k->left == LEFT_FAILED) {
         fiber_discard(&k->fiber);
+        k->is_timed = false;
+    }
     return k->left;
 }
 

@@ -1,7 +1,7 @@
 #include "graph/direct.h"
 
 #include "base/clock.h"
-#include "graph/graph.h"
+#include "graph/profiling.h"
 
 static void set_on(direct_mode *d, bool on) {
     atomic_store_explicit(&d->is_on, on, memory_order_relaxed);
@@ -126,7 +126,9 @@ OFF_PATH static leave_reason run_timed(tr_runtime *rt) {
     int64_t began = clock_ns();
     leave_reason left = run_here(d, run_on_fiber);
     int64_t now = clock_ns();
-    int64_t allowed = now - began > DIRECT_TASK_NS ? DIRECT_TASK_NS : DIRECT_TRIAL_NS / 2;
+    /* Profiling costs no less when tasks are shared. */
+    int64_t bar = DIRECT_TASK_NS + (rt->profiling ? DIRECT_PROFILING_NS : 0);
+    int64_t allowed = now - began > bar ? bar : bar + DIRECT_TRIAL_NS / 2 - DIRECT_TASK_NS;
     d->time_lost = MAX(0, d->time_lost + now - d->checked_at - DIRECT_CHECK_TASKS * allowed);
     d->checked_at = now;
     d->until_check = DIRECT_CHECK_TASKS;
@@ -176,12 +178,11 @@ bool direct_run(tr_runtime *rt, task *t) {
     return false;
 }
 
-bool direct_repeat(tr_runtime *rt) {
+static inline bool repeat_with(tr_runtime *rt, void (*fn)(tr_ctx *)) {
     direct_mode *d = &rt->direct;
     d->until_check--;
-    /* The context is still set up for this call, so the kernel itself is the fiber's function. */
     d->context->local.in_use = false;
-    leave_reason left = run_here(d, d->context->call->fn);
+    leave_reason left = run_here(d, fn);
     if (left != LEFT_FAILED)
         executor_count_call(&d->executor);
     if (left == LEFT_IDLE)
@@ -190,6 +191,12 @@ bool direct_repeat(tr_runtime *rt) {
     make_way(rt);
     return false;
 }
+
+/* The context is still set up for this call, so the kernel itself is the fiber's function. */
+bool direct_repeat(tr_runtime *rt) { return repeat_with(rt, rt->direct.context->call->fn); }
+
+static void run_profiled(tr_ctx *k) { profiling_run_kernel(k, k->call->fn); }
+bool direct_repeat_profiled(tr_runtime *rt) { return repeat_with(rt, run_profiled); }
 
 OFF_PATH void direct_publish(tr_runtime *rt, task *t) {
     bool is_blocked = rt->direct.interrupted == LEFT_BLOCKED;

@@ -48,6 +48,7 @@ static inline bool direct_may_repeat(direct_mode *d) {
     return d->until_check > 1 && atomic_load_explicit(&d->is_on, memory_order_relaxed);
 }
 bool direct_repeat(tr_runtime *rt);
+bool direct_repeat_profiled(tr_runtime *rt);
 
 /* For a thread of the platform to call every millisecond or so, until it returns false. Slow
  * kernels would hold off the submitter's own check of the pace. */

@@ -1,6 +1,7 @@
 /* Making and unmaking a runtime's graph, and the calls that only look at it. */
 #include "graph/graph.h"
 
+#include "graph/profiling.h"
 #include "graph/recording.h"
 
 #include <stdlib.h>
@@ -41,9 +42,13 @@ void graph_destroy(tr_runtime *rt) {
         recorder_discard(rt);
     if (rt->platform) {
         rt->closed_on_error = graph_wait_to_the_end(rt) != TR_OK;
+        if (rt->profiling)
+            profiling_finish(rt);
         attachments_close(rt->attached);
         rt->platform->close(rt->platform);
     }
+    if (rt->profiling)
+        profiling_destroy(rt);
     if (rt->direct.context)
         context_destroy(rt->direct.context);
     while (rt->graphs)

@@ -27,7 +27,8 @@ typedef bool signal_route(tr_runtime *rt, tr_ctx *k, int32_t *signal, bool write
 struct tr_runtime {
     /* Fixed once open; any thread reads them. */
     platform *platform;
-    tr_options options; /* with every default filled in */
+    tr_options options;          /* with every default filled in */
+    struct profiling *profiling; /* or NULL */
     world *world;
     int rank;
     attachment *attached[ATTACHMENT_SLOTS]; /* each slot's user keeps its own threads in order */
@@ -105,7 +106,7 @@ region *graph_access(tracker *t, const call_arg *arg, tr_task_id id);
 
 /* The same for a valid view, and for whichever of a user's arguments are valid views in scope. */
 region *graph_access_view(tracker *t, tr_arg access, tr_task_id id);
-void graph_access_usable(tr_runtime *rt, const tr_arg *args, int count, tr_task_id id);
+void graph_access_usable(tr_runtime *rt, tracker *t, const tr_arg *args, int count, tr_task_id id);
 
 /* Publishes the task. Fails if inference has lost track. */
 tr_status graph_close_task(tr_runtime *rt, task *t);

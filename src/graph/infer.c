@@ -106,6 +106,8 @@ region *infer_access(tracker *t, const void *data, const layout *l, bool writes,
     return r;
 }
 
+void infer_forget_users(region *r) { take_over(r, 0); }
+
 void infer_renew(region *r) {
     take_over(r, 0);
     for (size_t i = 0; r->node && i < r->node->overlaps.count; i++)

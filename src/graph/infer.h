@@ -23,4 +23,7 @@ region *infer_access(tracker *t, const void *data, const layout *l, bool writes,
 /* The region is newly allocated memory: whatever failed in its past life no longer counts. */
 void infer_renew(region *r);
 
+/* A later write has covered the region, and stands for its users. */
+void infer_forget_users(region *r);
+
 #endif

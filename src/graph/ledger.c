@@ -23,6 +23,7 @@ void ledger_destroy(ledger *l) {
     free(l->entries);
     free(l->edges);
     free(l->failed);
+    free(l->past.items);
 }
 
 static tr_task_id *place_of(tr_task_id *set, size_t capacity, tr_task_id id) {

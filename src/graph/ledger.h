@@ -4,6 +4,8 @@
 #ifndef TILERUN_GRAPH_LEDGER_H
 #define TILERUN_GRAPH_LEDGER_H
 
+#include "base/vector.h"
+
 #include <tilerun/tilerun.h>
 
 /* An id is a lap of the task ring, from 1, above a slot. Later tasks have larger ids. */
@@ -42,6 +44,10 @@ typedef struct ledger {
     tr_task_id *failed;
     size_t failed_count, failed_capacity;
     bool lost_track; /* an access or a failure went unrecorded, so no later task is safe to run */
+
+    /* For lineage.h: every task matters for ever, and edges are listed here, with repeats. */
+    bool keeps_all;
+    VECTOR(tr_task_id) past;
 } ledger;
 
 bool ledger_grow(ledger *l, uint32_t capacity);
@@ -59,7 +65,8 @@ static inline bool ledger_is_live(const ledger *l, tr_task_id id) {
 
 /* Whether a later task that conflicts with this one could be held up or stopped by it. */
 static inline bool ledger_matters(const ledger *l, tr_task_id id) {
-    return ledger_is_live(l, id) || (l->failed_count && ledger_has_failed(l, id));
+    return ledger_is_live(l, id) || (l->failed_count && ledger_has_failed(l, id)) ||
+           (l->keeps_all && id);
 }
 
 /* Starts a new list of edges. */
@@ -81,6 +88,8 @@ static inline void ledger_follow(ledger *l, tr_task_id id) {
     if (entry->id != id) {
         if (l->failed_count && ledger_has_failed(l, id))
             l->follows_failure = true;
+        else if (__builtin_expect(l->keeps_all, false) && id && !vector_push(&l->past, id))
+            l->lost_track = true;
     } else if (entry->round != l->round) {
         entry->round = l->round;
         l->edges[l->edge_count++] = id;

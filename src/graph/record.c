@@ -272,7 +272,7 @@ tr_status tr_record_end(tr_runtime *rt, tr_graph **graph) {
                   innermost_scope(rt)->site);
     tr_status status = rt->recorder->status;
     tr_graph *recorded = stop_recording(rt);
-    if (status == TR_OK && !recording_plan(recorded, !rt->ring.observer))
+    if (status == TR_OK && !recording_plan(recorded, !rt->ring.observer && !rt->profiling))
         status = out_of_memory(rt);
     if (status == TR_OK && graph)
         *graph = recorded;

@@ -57,6 +57,7 @@ struct tr_graph {
     const void *checked_addresses[TR_MAX_PARAMS]; /* that last passed the test for aliasing */
     tr_task_id *ids;                              /* of each node, in the replay being submitted */
     tr_task_id last_replayed; /* the last task of the last replay; NO_TASK if that broke off */
+    uint64_t first_number, last_number; /* of those tasks, in a profile */
     tr_runtime *rt;
     tr_graph **link; /* that points at it */
     tr_graph *next;  /* in the runtime's list */
@@ -101,8 +102,8 @@ static inline tr_status recorder_fail(tr_runtime *rt, tr_status status) {
 tr_status recorder_submit(tr_runtime *rt, const tr_task *spec, const char *site);
 void recorder_discard(tr_runtime *rt);
 
-/* Turns what was recorded into what is replayed. A chip must dispatch each task, so it
- * fuses none. Returns false if memory runs out. */
+/* Turns what was recorded into what is replayed. A chip must dispatch each task, and a
+ * profile show each, so those fuse none. Returns false if memory runs out. */
 bool recording_plan(tr_graph *graph, bool fuses);
 
 /* Frees a graph of which no task is left, and takes it off the runtime's list. */

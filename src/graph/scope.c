@@ -1,5 +1,5 @@
 /* Scopes, and the tensors that they own. */
-#include "graph/graph.h"
+#include "graph/profiling.h"
 #include "graph/recording.h"
 #include "tensor/view.h"
 
@@ -41,6 +41,8 @@ tr_status scope_push(tr_runtime *rt, tr_scope_kind kind, const char *site) {
     if (!vector_push(&rt->scopes, s))
         return graph_refuse(rt, TR_ERR_MEMORY, "%s: out of memory for another scope", site);
     enter_mode_of(rt, &s);
+    if (PROFILING(rt->profiling))
+        profiling_scope_begun(rt);
     return TR_OK;
 }
 
@@ -68,7 +70,11 @@ tr_status tr_scope_end(tr_runtime *rt) {
     if (rt->scopes.count <= (rt->recorder ? rt->recorder->scope_depth : 1))
         return tr_refuse(rt, TR_ERR_SCOPE, "tr_scope_end has no tr_scope_begin to match%s",
                          rt->recorder ? " in this recording" : "");
+    const timed_phase phase = phase_begin(rt);
+    if (PROFILING(rt->profiling))
+        profiling_scope_ending(rt);
     scope_pop(rt);
+    phase_end(rt, PHASE_SCOPE_END, phase);
     return TR_OK;
 }
 
@@ -182,7 +188,11 @@ tr_tensor tr_new(tr_runtime *rt, tr_dtype dtype, tr_shape shape) {
         bytes *= (size_t)t.shape[d];
     scope *s = innermost_scope(rt);
     t.scope = s->serial;
+    const timed_phase phase = phase_begin(rt);
     t.data = (rt->recorder ? allocate_recorded : allocate)(rt, &s->blocks, heap_block_bytes(bytes));
+    if (PROFILING(rt->profiling) && t.data)
+        profiling_allocated(rt, &t);
+    phase_end(rt, PHASE_ALLOCATE, phase);
     if (!t.data) {
         tr_status cause = error_status(&rt->error);
         if (cause == TR_ERR_TIMEOUT || cause == TR_ERR_INTERRUPTED)

@@ -1,6 +1,7 @@
 #include "graph/signals.h"
 
 #include "graph/graph.h"
+#include "graph/profiling.h"
 
 /* ---- Raising ---- */
 
@@ -72,7 +73,10 @@ static bool block_until(tr_ctx *k, signal_wait wait) {
     k->wait = wait;
     k->waiter = waiter_for(k, wait);
     k->waiter.kernel = k;
-    context_leave(k, LEFT_BLOCKED);
+    if (k->is_timed)
+        profiling_block(k);
+    else
+        context_leave(k, LEFT_BLOCKED);
     return !k->waiter.cancelled;
 }
 

@@ -1,5 +1,5 @@
 /* tr_submit: find a slot, pack the call, infer its edges, publish it. */
-#include "graph/graph.h"
+#include "graph/profiling.h"
 #include "graph/recording.h"
 
 #include <stdlib.h>
@@ -16,6 +16,8 @@ OFF_PATH static void collect_layouts(tr_runtime *rt) {
                 layout_mark(arg_layout(&t->call->args[i]));
     }
     region_map_mark_layouts(&rt->tracker.regions);
+    if (rt->profiling)
+        region_map_mark_layouts(&rt->profiling->lineage.tracker.regions);
     layout_table_collect(&rt->tracker.layouts);
 }
 
@@ -111,10 +113,10 @@ tr_status graph_close_task(tr_runtime *rt, task *t) {
     return rt->tracker.ledger.lost_track ? graph_refuse_untracked(rt) : TR_OK;
 }
 
-void graph_access_usable(tr_runtime *rt, const tr_arg *args, int count, tr_task_id id) {
+void graph_access_usable(tr_runtime *rt, tracker *t, const tr_arg *args, int count, tr_task_id id) {
     for (int i = 0; args && i < count; i++)
         if (kind_is_tensor(args[i].kind) && graph_can_use(rt, args[i].as.tensor))
-            graph_access_view(&rt->tracker, args[i], id);
+            graph_access_view(t, args[i], id);
 }
 
 OFF_PATH void graph_submit_refused(tr_runtime *rt, const tr_task *spec) {
@@ -123,7 +125,7 @@ OFF_PATH void graph_submit_refused(tr_runtime *rt, const tr_task *spec) {
         *spec->id = t ? rt->ring.head : 0;
     if (!t)
         return;
-    graph_access_usable(rt, spec->args, spec->arg_count, rt->ring.head);
+    graph_access_usable(rt, &rt->tracker, spec->args, spec->arg_count, rt->ring.head);
     rt->tracker.ledger.follows_failure = true;
     graph_close_task(rt, t);
 }
@@ -164,6 +166,8 @@ static inline tr_status submit(tr_runtime *rt, const tr_task *spec, const char *
     if (status != TR_OK || (status = graph_encode(rt, spec, site, t)) != TR_OK)
         return status;
     rt->task_count++;
+    if (PROFILING(rt->profiling))
+        profiling_submit(rt, spec, t);
     return !spec->id && direct_run(rt, t) ? TR_OK : infer_and_publish(rt, spec, t);
 }
 
@@ -182,17 +186,46 @@ HOT_PATH OFF_PATH static tr_status submit_any(tr_runtime *rt, const tr_task *spe
     return status;
 }
 
+static inline bool encodes_again(tr_runtime *rt, const tr_task *spec, const char *site) {
+    return spec && site && direct_may_repeat(&rt->direct) &&
+           encode_again(rt, spec, site, (call *)rt->direct.repeatable->payload);
+}
+
 HOT_PATH OFF_PATH static tr_status submit_again(tr_runtime *rt, const tr_task *spec,
                                                 const char *site) {
     task *t = rt->direct.repeatable;
-    if (!spec || !site || !direct_may_repeat(&rt->direct) ||
-        !encode_again(rt, spec, site, (call *)t->payload))
+    if (!encodes_again(rt, spec, site))
         return submit_any(rt, spec, site);
     rt->task_count++;
     return direct_repeat(rt) ? TR_OK : infer_and_publish(rt, spec, t);
 }
 
+HOT_PATH OFF_PATH static tr_status submit_profiled(tr_runtime *rt, const tr_task *spec,
+                                                   const char *site) {
+    if (called_from_kernel(rt, "tr_submit"))
+        return TR_ERR_STATE;
+    const timed_phase phase = phase_begin(rt);
+    const uint64_t direct_calls = executor_calls(&rt->direct.executor);
+    task *t = rt->direct.repeatable;
+    tr_status status;
+    if (t && encodes_again(rt, spec, site)) {
+        rt->task_count++;
+        profiling_submit(rt, spec, t);
+        status = direct_repeat_profiled(rt) ? TR_OK : infer_and_publish(rt, spec, t);
+    } else {
+        status = submit_any(rt, spec, site);
+    }
+    if (phase.is_timed) /* a kernel that ran here is no part of the submitter's time */
+        profiling_write_phase(rt, PHASE_SUBMIT, phase,
+                              executor_calls(&rt->direct.executor) != direct_calls
+                                  ? profile_slot(rt->direct.executor.profile, 0)->block.start
+                                  : profiling_now(rt));
+    return status;
+}
+
 tr_status tr_submit_at(tr_runtime *rt, const tr_task *spec, const char *site) {
+    if (PROFILING(rt->profiling))
+        return submit_profiled(rt, spec, site);
     return !current_executor && rt->direct.repeatable ? submit_again(rt, spec, site)
                                                       : submit_any(rt, spec, site);
 }

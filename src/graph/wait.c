@@ -1,5 +1,5 @@
 /* The submitter's waits, and what they say when they cannot end. */
-#include "graph/graph.h"
+#include "graph/profiling.h"
 #include "graph/signals.h"
 #include "tensor/view.h"
 
@@ -45,8 +45,12 @@ wait_result graph_wait(tr_runtime *rt, task *t, wait_purpose purpose) {
         graph_call_on_wait(rt);
     for (;;) {
         rt->stall.wakeups_seen = atomic_load_explicit(&rt->stall.wakeups, memory_order_acquire);
+        if (PROFILING(rt->profiling))
+            profiling_will_wait(rt);
+        const timed_phase phase = phase_begin(rt);
         wait_result result =
             rt->is_interrupted ? WAIT_TIMED_OUT : rt->platform->wait(rt->platform, t, purpose);
+        phase_end(rt, purpose == WAIT_FOR_ROOM ? PHASE_WAIT_FOR_ROOM : PHASE_WAIT, phase);
         if (result == WAIT_TIMED_OUT)
             graph_explain_timeout(rt);
         waiter *woken = result == WAIT_STALLED ? signal_table_poll(&rt->world->signals) : NULL;
@@ -63,6 +67,8 @@ tr_status graph_refuse_for_timeout(tr_runtime *rt) {
 
 tr_status graph_wait_span(tr_runtime *rt, task_span span, wait_purpose purpose) {
     rt->gave_up = TR_OK;
+    if (PROFILING(rt->profiling))
+        rt->profiling->epoch++;
     for (task *t; (t = task_ring_unfinished(&rt->ring, &span));) {
         wait_result result = graph_wait(rt, t, purpose);
         if (result == WAIT_STALLED)
@@ -81,6 +87,8 @@ bool tr_tasks_finished(tr_runtime *rt, tr_task_id first, tr_task_id end, bool wa
     end = MIN(end, rt->ring.head);
     if (first >= end)
         return true;
+    if (PROFILING(rt->profiling))
+        rt->profiling->epoch++;
     task_span span = task_ring_span(&rt->ring, first, end);
     for (task *t; (t = task_ring_unfinished(&rt->ring, &span));) {
         wait_result result = wait ? graph_wait(rt, t, WAIT_FOR_ROOM) : WAIT_TIMED_OUT;
@@ -114,6 +122,8 @@ tr_status tr_wait(tr_runtime *rt) {
         region_map_clear(&rt->tracker.regions);
     ledger_drain(l, rt->ring.head);
     direct_restart(rt);
+    if (PROFILING(rt->profiling))
+        profiling_drained(rt);
     return rt->last_status = error_take(&rt->error, &rt->last_message);
 }
 

@@ -101,7 +101,7 @@ typedef struct block_record {
 
 #define BLOCK_RECORD_BYTES_AT_1 offsetof(block_record, dispatch)
 
-/* On `cpu`, a kernel that blocks gives up its worker from `start` to `end`. */
+/* A kernel was blocked from `start` to `end`. On `cpu` it gave up its worker meanwhile. */
 typedef struct pause_record {
     uint64_t task;
     uint32_t block;

@@ -5,6 +5,7 @@
 #include "base/vector.h"
 #include "graph/ledger.h"
 #include "platform/chip/chip.h"
+#include "profile/profile.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -16,6 +17,7 @@
 #define MAX_RANKS 256
 #define MAX_DEVICES 4096
 #define MIN_WINDOW 4
+#define MAX_BUFFER_RECORDS (1 << 20)
 #define MAX_STACK_BYTES ((size_t)1 << 40)
 
 /* An empty variable counts as unset. */
@@ -170,6 +172,40 @@ static bool complete_for_chip(tr_options *o, const chip_spec *chip, message *why
     return true;
 }
 
+static bool complete_number(int *option, const char *option_name, const char *variable_name,
+                            int most, message *why) {
+    uint64_t value = 0;
+    if (*option != 0)
+        return in_range(option_name, *option, 0, most, why);
+    bool is_read = read_number(variable_name, (uint64_t)most, &value, why);
+    *option = (int)value;
+    return is_read;
+}
+
+static bool complete_profile(tr_profile_options *o, message *why) {
+    int may_drop = o->may_drop;
+    if (!complete_number(&o->swimlane, "profile.swimlane", "TILERUN_SWIMLANE", LEVEL_ORCHESTRATOR,
+                         why) ||
+        !complete_number(&o->counters, "profile.counters", "TILERUN_PMU", MAX_COUNTER_GROUP, why) ||
+        !complete_number(&o->buffer_records, "profile.buffer_records", "TILERUN_PROFILE_BUFFER",
+                         MAX_BUFFER_RECORDS, why) ||
+        !complete_number(&may_drop, "profile.may_drop", "TILERUN_PROFILE_DROP", 1, why))
+        return false;
+    o->may_drop = may_drop;
+    if (o->buffer_records == 0)
+        o->buffer_records = DEFAULT_BUFFER_RECORDS;
+    if (!o->dump || !*o->dump)
+        o->dump = variable("TILERUN_DUMP");
+    /* A number is a switch, as in simpler's --dump-args. */
+    if (o->dump && !o->dump[strspn(o->dump, "0123456789")])
+        o->dump = strcmp(o->dump, "0") == 0 ? NULL : "*";
+    if (!o->output || !*o->output)
+        o->output = variable("TILERUN_OUTPUT");
+    if (!o->output)
+        o->output = DEFAULT_OUTPUT;
+    return true;
+}
+
 tr_status options_complete(tr_options *o, launch *how, message *why) {
     const chip_spec **chip = &how->chip;
     if (!find_platform(o, chip, why))
@@ -183,6 +219,7 @@ tr_status options_complete(tr_options *o, launch *how, message *why) {
         o->stack_bytes = DEFAULT_STACK_BYTES;
     bool is_sound =
         (*chip ? complete_for_chip(o, *chip, why) : complete_for_cpu(o, how, why)) &&
+        complete_profile(&o->profile, why) &&
         in_range("task_window", o->task_window, MIN_WINDOW, MAX_SLOTS - 1, why) &&
         in_range("stack_bytes", (long long)o->stack_bytes, MIN_STACK_BYTES, MAX_STACK_BYTES, why) &&
         in_range("timeout_ms", o->timeout_ms, 0, INT32_MAX, why);

@@ -51,6 +51,8 @@ static void run_rank(run *r, tr_runtime *rt) {
         recorder_discard(rt);
     if (status == TR_OK)
         status = tr_wait(rt);
+    if (status == TR_OK)
+        status = tr_profile_finish(rt);
     if (status != TR_OK) {
         note_returned(r, rt, status);
         if (rt->gave_up != TR_OK)

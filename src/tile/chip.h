@@ -11,6 +11,8 @@ typedef struct chip_spec {
     const char *name, *simulator;
     int clusters, schedulers;
     double clock_ghz;
+    int profiling_tick_ns;
+    bool host_maps_memory; /* or else it must copy to and from the device */
     int buffer_kib[TR_BIAS + 1];
     bool needs_vector_barrier; /* between overlapping accesses within the V pipe */
 } chip_spec;

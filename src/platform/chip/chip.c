@@ -176,5 +176,5 @@ tr_status chip_open(tr_runtime *rt, const chip_spec *spec) {
         return graph_refuse(rt, TR_ERR_MEMORY, "out of memory");
     lay_out(c, rt->options.clusters);
     c->record = run_record_open();
-    return TR_OK;
+    return chip_open_profile(c);
 }

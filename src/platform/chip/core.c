@@ -45,7 +45,7 @@ void cores_free_contexts(chip *c) {
 static void run_kernel(tr_ctx *k) {
     core *c = core_of(k->executor);
     k->local.in_fifo = false;
-    pipes_begin(k->local.pipes, k);
+    pipes_begin(k->local.pipes, k, c->profile ? &c->meter : NULL);
     if (k->local.shadow)
         shadow_kernel_begin(k->local.shadow, k);
     context_run_block(k);
@@ -54,6 +54,8 @@ static void run_kernel(tr_ctx *k) {
         shadow_kernel_end(k->local.shadow, k);
     /* Plain C has no cost model, so it takes anything from 50 ns to 6 us, to vary the schedule. */
     c->ends = c->began + (took > 0 ? took : 50 << chip_random(c->chip, 0, 7));
+    if (PROFILING(c->profile))
+        meter_end(&c->meter, MAX(c->ends, c->chip->events->now));
 }
 
 static void drain(core *c) {
@@ -72,6 +74,7 @@ static void enter_kernel(core *c, void (*fn)(tr_ctx *)) {
     if (ch->record)
         ch->record->in_kernel = false;
     if (left == LEFT_BLOCKED) {
+        c->blocked_since = ch->events->now;
         if (!(c->is_blocked = signal_table_park(&ch->rt->world->signals, &k->waiter)))
             events_wake(ch->events, &c->actor, 0);
     } else if (left != LEFT_YIELDED) {
@@ -86,6 +89,8 @@ static void start_kernel(core *c) {
     chip *ch = c->chip;
     task *t = c->latched.task;
     c->began = c->ends = ch->events->now;
+    if (PROFILING(c->profile) && t)
+        core_profile_begin(c);
     if (!t || c->go == GO_CANCEL(c->latched.id) || task_is_called_off(t, t->call)) {
         drain(c);
         return;
@@ -209,6 +214,8 @@ void cores_collect_wakeups(chip *ch) {
     for (core *c = ch->cores; c < ch->cores + ch->core_count; c++) {
         if (c->is_blocked && atomic_exchange_explicit(&c->is_woken, false, memory_order_acquire)) {
             c->is_blocked = false;
+            if (PROFILING(c->profile))
+                core_profile_unblocked(c);
             events_wake(ch->events, &c->actor, chip_random(ch, SIGNAL_NS / 2, 3 * SIGNAL_NS / 2));
         }
     }

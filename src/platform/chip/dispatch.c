@@ -26,6 +26,8 @@ static void ring_doorbell(scheduler *s, core *c, task *t, int block, bool is_gat
     chip *ch = s->chip;
     dispatch d = {++c->last_id, t, block, is_gated};
     ch->dispatches.all++;
+    if (PROFILING(c->profile))
+        core_profile_dispatched(c, d.id);
     if (c->running.id) {
         ch->dispatches.behind_another++;
         c->pending = d;

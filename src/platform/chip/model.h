@@ -8,9 +8,11 @@
 #define TILERUN_PLATFORM_CHIP_MODEL_H
 
 #include "base/run_record.h"
+#include "graph/profiling.h"
 #include "platform/chip/chip.h"
 #include "platform/chip/events.h"
 #include "tile/check/findings.h"
+#include "tile/check/meter.h"
 
 /* Delays in nanoseconds. The first four are a2a3's published ones; the rest are assumed. */
 #define REGISTER_NS_LEAST 95
@@ -86,6 +88,10 @@ typedef struct core {
     uint64_t last_id;
     bool is_acked; /* the running dispatch is known to be latched */
     bool is_held;  /* it is still behind its gate */
+
+    profile_core *profile; /* or NULL */
+    meter meter;
+    int64_t blocked_since;
 } core;
 
 typedef struct scheduler {
@@ -97,6 +103,8 @@ typedef struct scheduler {
     int64_t busy_until;
     bool has_news; /* it has queued tasks since it last dispatched */
     bool has_joined_drain;
+    profile_thread *phases; /* or NULL */
+    uint32_t completed;     /* in this turn */
 } scheduler;
 
 /* In order of priority. */
@@ -208,6 +216,15 @@ bool turns_only_kernels_look(const simulation *s);
 
 void channel_step(actor *self);
 void channel_copy_queued(platform *p, int channel);
+
+/* ---- chip_profile.c ---- */
+
+tr_status chip_open_profile(chip *c);
+void core_profile_dispatched(core *c, uint64_t dispatch_id);
+void core_profile_begin(core *c);
+void core_profile_unblocked(core *c);
+void core_profile_finished(core *c, const dispatch *d);
+void scheduler_profile_turn(scheduler *s, int64_t scan_ns, uint32_t dispatched);
 
 /* ---- core.c ---- */
 

@@ -60,15 +60,24 @@ static void enqueue(scheduler *s, task_list batch) {
     }
 }
 
+static void complete(scheduler *s, task *t, task_list *ready) {
+    if (PROFILING(s->chip->rt->profiling))
+        profiling_dump(s->chip->rt, t, AFTER_COMPLETION);
+    task_complete(s->chip->rt->ring.slots, t, ready);
+}
+
 void scheduler_release(scheduler *s, task *t) {
     task_list ready = {0};
     if (task_leave(t))
-        task_complete(s->chip->rt->ring.slots, t, &ready);
+        complete(s, t, &ready);
     enqueue(s, ready);
 }
 
 static void retire_running(scheduler *s, core *c) {
     task *finished = c->running.task;
+    if (PROFILING(c->profile) && finished)
+        core_profile_finished(c, &c->running);
+    s->completed++;
     c->running = c->pending;
     c->pending = (dispatch){0};
     c->is_acked = false;
@@ -99,7 +108,7 @@ static void settle_conditions(scheduler *s) {
         const call *rest;
         task *t = condition_settle(w, &rest);
         if (t)
-            task_complete(c->rt->ring.slots, t, &ready);
+            complete(s, t, &ready);
     }
     enqueue(s, ready);
 }
@@ -111,7 +120,7 @@ void scheduler_step(actor *self) {
         events_wake(c->events, self, s->busy_until - c->events->now);
         return;
     }
-    s->spent = 0;
+    s->spent = s->completed = 0;
     for (core *at = s->cores; at < s->cores + s->core_count; at++)
         if (at->running.id)
             scan(s, at);
@@ -121,6 +130,10 @@ void scheduler_step(actor *self) {
     while (task_ring_admit(&c->rt->ring, ADMIT_BATCH, &admitted)) {
     }
     enqueue(s, admitted);
+    const int64_t scan_ns = s->spent;
+    const uint64_t dispatched = c->dispatches.all;
     dispatch_ready(s);
+    if (PROFILING(s->phases))
+        scheduler_profile_turn(s, scan_ns, (uint32_t)(c->dispatches.all - dispatched));
     s->busy_until = c->events->now + s->spent + chip_stall(c);
 }

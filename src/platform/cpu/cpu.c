@@ -9,6 +9,7 @@
 
 static void *worker_main(void *worker_pointer) {
     worker *w = worker_pointer;
+    executor_phase(&w->executor, PHASE_IDLE);
     while (!atomic_load_explicit(&w->pool->closing, memory_order_relaxed)) {
         if (worker_search(w))
             worker_run(w);
@@ -78,6 +79,21 @@ static bool add_workers(pool *p, int count) {
     return true;
 }
 
+/* Each worker stands for a core and for its scheduler. */
+static tr_status open_profile(pool *p) {
+    tr_status status = profiling_open(p->rt, (profile_machine){.platform = "cpu",
+                                                               .transport = &shared_mapping,
+                                                               .core_count = p->count,
+                                                               .thread_count = p->count});
+    if (status != TR_OK || !p->rt->profiling)
+        return status;
+    profile_core *cores = p->rt->profiling->profile->cores;
+    for (int i = 0; i < p->count; i++)
+        p->workers[i].executor.profile = &cores[i];
+    p->rt->direct.executor.profile = &cores[p->count];
+    return TR_OK;
+}
+
 tr_status cpu_open(tr_runtime *rt) {
     pool *p = zeroed_lines(sizeof *p);
     if (!p)
@@ -96,6 +112,9 @@ tr_status cpu_open(tr_runtime *rt) {
     if (!add_workers(p, rt->options.threads))
         return graph_refuse(rt, TR_ERR_MEMORY, "out of memory for %d workers with %zu-byte stacks",
                             rt->options.threads, rt->options.stack_bytes);
+    tr_status status = open_profile(p);
+    if (status != TR_OK)
+        return status;
     int error = start_threads(p);
     if (error != 0)
         return graph_refuse(rt, TR_ERR_MEMORY, "cannot start %d threads: %s", p->count,

@@ -12,7 +12,7 @@
 
 #include "base/clock.h"
 #include "base/run_queue.h"
-#include "graph/graph.h"
+#include "graph/profiling.h"
 
 typedef struct pool pool;
 

@@ -11,6 +11,7 @@ static void leave_seat(pool *p) {
     worker *w = p->workers;
     w->until = NULL;
     worker_share_all(w);
+    executor_phase(&w->executor, NO_PHASE);
     bool leaves_work = run_queue_length(&w->queue) > 0;
     atomic_store_explicit(&p->seat, SEAT_FREE, memory_order_release);
     /* While this thread searched, pushes counted on it and woke nobody. */
@@ -37,6 +38,7 @@ static bool submitter_sits(pool *p, const task *until) {
 
 /* Runs tasks until `t` has finished or there have been none for a while. */
 static void help(worker *w, const task *t) {
+    executor_phase(&w->executor, PHASE_IDLE);
     for (bool found = worker_find_work(w, 1); !task_is_finished(t); found = false) {
         if (!found && !worker_search(w))
             return;

@@ -15,6 +15,8 @@ bool worker_must_stop(const worker *w) {
 
 static inline void complete_task(worker *w, task *t) {
     task_list ready = {0};
+    if (PROFILING(w->executor.profile))
+        profiling_dump(w->executor.rt, t, AFTER_COMPLETION);
     if (task_complete(w->slots, t, &ready))
         bell_ring(&w->pool->workers[0].bell);
     if (!w->next)
@@ -43,6 +45,7 @@ static void invite(worker *w, task *t) {
 /* NULL sends the loop back to worker_run(). */
 static inline task *next_task(worker *w) {
     for (;;) {
+        executor_phase(&w->executor, PHASE_DISPATCH);
         if (w->to_resume || worker_must_stop(w))
             return NULL;
         task *t = take_invitation(w);
@@ -55,6 +58,7 @@ static inline task *next_task(worker *w) {
         if (!atomic_load_explicit(&w->inbox.has_mail, memory_order_relaxed) &&
             (t = run_queue_pop(&w->queue)))
             return t;
+        executor_phase(&w->executor, PHASE_SCAN);
         if (!worker_find_work(w, ADMIT_BATCH / 2))
             return NULL;
     }
@@ -106,6 +110,7 @@ static void park_kernel(worker *w, tr_ctx *k) {
                            "it cannot block, because the system gives no more stacks; let fewer "
                            "kernels block at once, or lower stack_bytes");
             fiber_discard(&k->fiber);
+            k->is_timed = false;
             abandon_kernel(w, k);
             return;
         }
@@ -151,6 +156,7 @@ void worker_run(worker *w) {
                 break;
         }
     } while (!worker_must_stop(w));
+    executor_phase(&w->executor, PHASE_IDLE);
 }
 
 void worker_share_all(worker *w) {

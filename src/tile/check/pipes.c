@@ -2,6 +2,7 @@
 
 #include "tile/check/drains.h"
 #include "tile/check/hazards.h"
+#include "tile/check/meter.h"
 #include "tile/check/polls.h"
 #include "tile/check/shadow.h"
 #include "tile/check/written.h"
@@ -14,6 +15,7 @@ struct pipes {
 
     /* The rest starts afresh with each kernel. */
     bool is_manual;
+    meter *meter;
     timeline time;
     double transfers_end, fifo_transfer_ends; /* the last with global memory, in cycles */
     history accesses;
@@ -58,7 +60,8 @@ static void require_memory(tr_ctx *k, bool had_memory) {
 static bool checks_sync(const pipes *p) { return p->is_manual && p->findings; }
 static double nanoseconds(const pipes *p, double cycles) { return cycles / p->chip->clock_ghz; }
 
-void pipes_begin(pipes *p, tr_ctx *k) {
+void pipes_begin(pipes *p, tr_ctx *k, meter *m) {
+    p->meter = m;
     p->is_manual = context_kernel(k).manual_sync;
     p->time = (timeline){0};
     p->transfers_end = p->fifo_transfer_ends = 0;
@@ -114,7 +117,10 @@ void pipes_issue(pipes *p, tr_ctx *k, const issued *instruction) {
     const int count = accesses_of(instruction, !k->local.in_fifo, accesses);
     for (int i = 0; i < count; i++)
         before_access(p, k, &accesses[i]);
+    const double starts = timeline_next_start(&p->time, instruction->pipe);
     const double ends = timeline_run(&p->time, instruction);
+    if (PROFILING(p->meter))
+        meter_instruction(p->meter, instruction, starts, ends);
     if (k->local.in_fifo)
         p->fifo_transfer_ends = ends;
     if (k->local.in_fifo && instruction->pipe != TR_PIPE_MTE2)

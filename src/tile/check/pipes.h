@@ -11,6 +11,7 @@
 #include "tile/chip.h"
 
 typedef struct pipes pipes;
+struct meter;
 
 /* Without findings it only keeps time. Returns NULL if there is no memory. */
 pipes *pipes_create(const chip_spec *chip, findings *f);
@@ -18,7 +19,7 @@ void pipes_destroy(pipes *p);
 
 /* All of these run on the kernel's fiber, and may fail its task. A kernel that fails gets no
  * pipes_end(). Times are virtual nanoseconds since the kernel began. */
-void pipes_begin(pipes *p, tr_ctx *k);
+void pipes_begin(pipes *p, tr_ctx *k, struct meter *m); /* the meter may be NULL */
 void pipes_issue(pipes *p, tr_ctx *k, const issued *instruction);
 
 /* The calls of sync.h, with valid arguments. */

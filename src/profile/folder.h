@@ -1,0 +1,22 @@
+/* Where a profile goes. A program's first runtime writes straight into the output folder, and
+ * later ones into run2/, run3/ and so on. Several ranks have rank0/, rank1/... within those. */
+#ifndef TILERUN_PROFILE_FOLDER_H
+#define TILERUN_PROFILE_FOLDER_H
+
+#include <limits.h>
+#include <stdio.h>
+
+#define DEFAULT_OUTPUT "tilerun-profile"
+
+/* Set by whoever has cleared the folder for the programs that it starts. */
+#define KEEP_OUTPUT_VARIABLE "TILERUN_OUTPUT_KEEP"
+
+/* Makes a new profile.bin, and puts its folder's absolute path in `folder`. A program's first use
+ * of an output folder replaces an older program's profiles. Returns NULL and sets errno if it
+ * fails. */
+FILE *folder_claim(const char *output, int rank, int rank_count, char folder[PATH_MAX]);
+
+/* Removes the profiles that no program is still writing, and no other files. */
+void folder_clear(const char *output);
+
+#endif
