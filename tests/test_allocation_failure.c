@@ -4,6 +4,7 @@
  * The scenarios check no status until the end, as a hurried user would not. */
 #include "harness.h"
 
+#include <tilerun/comm.h>
 #include <tilerun/fifo.h>
 #include <tilerun/sync.h>
 #include <tilerun/tile.h>
@@ -340,6 +341,54 @@ TEST(in_the_checker_of_pipes) {
     assert_true(n > 4);
 }
 
+/* (local, mailbox, counter) */
+static void post_and_defer(tr_ctx *k) {
+    int peer = 1 - tr_my_rank(k);
+    tr_put_async(k, REF(tr_peer(k, tr_arg_tensor(k, 1), peer)), tr_arg_tensor(k, 0));
+    tr_notify(k, tr_peer_signal(k, arg_i32(k, 2), peer), TR_ADD, 1);
+    tr_defer(k, arg_i32(k, 2), 1);
+}
+
+static tr_status swap_words(tr_runtime *own, void *received) {
+    const tr_domain_options layout = {
+        TR_BUFFERS({"mailbox", TR_I32, TR_SHAPE(1)}, {"counter", TR_I32, TR_SHAPE(1)})};
+    tr_domain *both;
+    tr_status status = tr_domain_open(own, &layout, &both);
+    if (status != TR_OK)
+        return status;
+    int32_t word = 7;
+    tr_tensor mailbox = tr_domain_buffer(both, "mailbox");
+    tr_submit(own, &(tr_task){.kernel = &(tr_kernel){.fn = post_and_defer},
+                              TR_ARGS(tr_in(CELL(&word)), tr_nodep(&mailbox),
+                                      tr_nodep(REF(tr_domain_buffer(both, "counter"))))});
+    if ((status = tr_wait(own)) == TR_OK)
+        ((int32_t *)received)[tr_rank(own)] = *(int32_t *)mailbox.data;
+    return status;
+}
+
+TEST(among_ranks_that_copy_and_defer) {
+    for (int pass = 0; pass < 4; pass++) {
+        const tr_options options = {
+            .platform = pass < 2 ? "cpu" : "a5sim", .ranks = 2, .threads = 1};
+        first_refused = 0;
+        do {
+            long before = held;
+            int32_t received[2] = {0};
+            attempts = 0;
+            last_refused = pass % 2 ? INT32_MAX : first_refused + 1;
+            first_refused++;
+            tr_status status = tr_run_ranks(&options, swap_words, received);
+            last_refused = 0;
+            REQUIRE(status == TR_OK ? received[0] == 7 && received[1] == 7
+                                    : status == TR_ERR_MEMORY && attempts >= first_refused,
+                    "refusing %ld: status %d \"%s\"", first_refused, status, tr_error(NULL));
+            tr_open(NULL, NULL); /* drops the message */
+            REQUIRE(held == before, "refusing %ld: %ld leaks", first_refused, held - before);
+        } while (attempts >= first_refused);
+        assert_true(first_refused > 20);
+    }
+}
+
 TEST(while_opening) { refuse_each(NULL, TR_OK, 5000); }
 TEST(in_a_crowded_window) { refuse_each(crowded_window, TR_OK, 4); }
 TEST(while_adding_segments) { refuse_each(many_segments_of_slots, TR_OK, 4096); }
@@ -353,8 +402,8 @@ TEST(while_reading_and_writing) { refuse_each(reads_and_writes, TR_OK, 4); }
 TEST(while_tasks_fail) { refuse_each(failures, TR_ERR_KERNEL, 4); }
 TEST(while_recording_and_replaying) { refuse_each(record_and_replay, TR_OK, 64); }
 
-RUN_TESTS(CASE(in_the_checker_of_pipes), CASE(while_opening), CASE(in_a_crowded_window),
-          CASE(while_adding_segments), CASE(among_tiles), CASE(among_layouts),
-          CASE(in_nested_scopes), CASE(while_kernels_block), CASE(in_a_mix_task),
-          CASE(while_kernels_make_tiles), CASE(while_reading_and_writing), CASE(while_tasks_fail),
-          CASE(while_recording_and_replaying))
+RUN_TESTS(CASE(in_the_checker_of_pipes), CASE(among_ranks_that_copy_and_defer), CASE(while_opening),
+          CASE(in_a_crowded_window), CASE(while_adding_segments), CASE(among_tiles),
+          CASE(among_layouts), CASE(in_nested_scopes), CASE(while_kernels_block),
+          CASE(in_a_mix_task), CASE(while_kernels_make_tiles), CASE(while_reading_and_writing),
+          CASE(while_tasks_fail), CASE(while_recording_and_replaying))

@@ -13,8 +13,9 @@
 #define KERNELS_LEFT 8U
 #define ONE_CONDITION 16U
 
-bool task_defers_on_counter(const task *t) {
-    return atomic_load_explicit(&t->holds, memory_order_acquire) & HAS_COUNTER;
+/* It writes, so that a counter added after this look is sure to see the failure before it. */
+bool task_defers_on_counter(task *t) {
+    return atomic_fetch_or_explicit(&t->holds, 0, memory_order_acq_rel) & HAS_COUNTER;
 }
 
 condition *condition_create(tr_ctx *k, size_t bytes, const char *site) {

@@ -28,7 +28,7 @@ task *condition_settle(waiter *w, const call **rest);
 static inline bool task_has_deferred(const task *t) {
     return atomic_load_explicit(&t->holds, memory_order_relaxed) != 0;
 }
-bool task_defers_on_counter(const task *t);
+bool task_defers_on_counter(task *t);
 
 /* The kernels of a task that has deferred let go. Returns true if the caller keeps the task. */
 bool deferral_leave(task *t, const call *rest);
