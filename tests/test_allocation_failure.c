@@ -44,6 +44,7 @@ WRAP(void *, aligned_alloc, size_t alignment, size_t size) {
 WRAP(void *, realloc, void *old, size_t size) {
     return refuses() ? NULL : old ? __real_realloc(old, size) : counted(__real_realloc(old, size));
 }
+WRAP(char *, strdup, const char *text) { return refuses() ? NULL : counted(__real_strdup(text)); }
 WRAP(void, free, void *block) {
     held -= block != NULL;
     __real_free(block);

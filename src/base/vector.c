@@ -18,6 +18,6 @@ bool vector_grow(void *items_field, size_t *capacity, size_t needed, size_t item
 }
 
 void *zeroed_lines(size_t bytes) {
-    void *memory = aligned_alloc(TR_CACHE_LINE, bytes);
+    void *memory = aligned_alloc(TR_CACHE_LINE, round_up(bytes, TR_CACHE_LINE));
     return memory ? memset(memory, 0, bytes) : NULL;
 }

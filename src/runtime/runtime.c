@@ -25,9 +25,7 @@ void runtime_leave_message(const message *m) {
     if (!has_key)
         return;
     free(whole_message());
-    char *copy = m->length >= sizeof short_message ? malloc(m->length + 1) : NULL;
-    if (copy)
-        memcpy(copy, m->text, m->length + 1);
+    char *copy = m->length >= sizeof short_message ? strdup(m->text) : NULL;
     if (pthread_setspecific(long_message, copy) != 0)
         free(copy);
 }
