@@ -13,6 +13,9 @@ extern "C" {
 /* One decoding step of attention over a paged KV cache. Token t of sequence s is row
  * t % block_size of block block_table[s][t / block_size].
  *
+ * For prefill, `query` and `out` are [batch, tokens, heads, head_size]. Those are each sequence's
+ * last tokens, and each attends to itself and the ones before it.
+ *
  * Tasks read the table and the lengths when they run, so a recording stays right as those change.
  * Nothing past a sequence's length is read. A sequence of length 0 gives zeros. */
 typedef struct tr_attention {
@@ -42,6 +45,46 @@ typedef struct tr_gemm_options {
 TR_API tr_status tr_gemm_at(tr_runtime *rt, const tr_tensor *c, const tr_tensor *a,
                             const tr_tensor *b, const tr_gemm_options *options, const char *site);
 #define tr_gemm(...) tr_gemm_at(__VA_ARGS__, TR_HERE)
+
+/* ---- The layers of a transformer. Tensors are f32, f16 or bf16, and arithmetic is in f32. An
+ * output overlaps no input. An optional tensor in a struct is absent if it is left zeroed. ---- */
+
+/* out [rows, outputs] = in [rows, inputs] times the transpose of weight [outputs, inputs], which
+ * has the dtype of `in`, plus bias [outputs] on each row. The bias is f32, or NULL. */
+TR_API tr_status tr_linear_at(tr_runtime *rt, const tr_tensor *out, const tr_tensor *in,
+                              const tr_tensor *weight, const tr_tensor *bias, const char *site);
+#define tr_linear(...) tr_linear_at(__VA_ARGS__, TR_HERE)
+
+/* out = in / sqrt(mean(in * in) + epsilon) * weight, along each row. */
+typedef struct tr_norm {
+    tr_tensor out, in; /* [rows, size] */
+    tr_tensor weight;  /* [size] */
+    tr_tensor addend;  /* optional; [rows, size]; first, in += addend, as for a residual stream */
+    double epsilon;
+} tr_norm;
+
+TR_API tr_status tr_rms_norm_at(tr_runtime *rt, const tr_norm *norm, const char *site);
+#define tr_rms_norm(...) tr_rms_norm_at(__VA_ARGS__, TR_HERE)
+
+/* out = gate / (1 + exp(-gate)) * up. All are [rows, size]. */
+TR_API tr_status tr_swiglu_at(tr_runtime *rt, const tr_tensor *out, const tr_tensor *gate,
+                              const tr_tensor *up, const char *site);
+#define tr_swiglu(...) tr_swiglu_at(__VA_ARGS__, TR_HERE)
+
+/* What comes before attention: turns each head of the queries and keys by its token's angles, and
+ * puts the keys and values in a paged cache. Element i of a head turns with i + head_size / 2. */
+typedef struct tr_rotary {
+    tr_tensor out, query;   /* [tokens, heads, head_size] */
+    tr_tensor key, value;   /* [tokens, kv_heads, head_size] */
+    tr_tensor keys, values; /* the cache, [blocks, block_size, kv_heads, head_size] */
+    tr_tensor slots;        /* [tokens], all different; i32 or i64; block * block_size + row */
+    tr_tensor angles;       /* [tokens, head_size]; f32; the cosines, and then the sines */
+    tr_tensor query_norm, key_norm; /* optional; [head_size]; f32; first, RMSNorm on each head */
+    double epsilon;                 /* of those norms */
+} tr_rotary;
+
+TR_API tr_status tr_rope_at(tr_runtime *rt, const tr_rotary *rotary, const char *site);
+#define tr_rope(...) tr_rope_at(__VA_ARGS__, TR_HERE)
 
 #ifdef __cplusplus
 }

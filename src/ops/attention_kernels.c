@@ -4,6 +4,7 @@
 
 #include <float.h>
 #include <inttypes.h>
+#include <math.h>
 
 static const attention_span *span_of(tr_ctx *k) {
     return tr_arg_struct(k, SPAN_ARG, attention_span);
@@ -13,21 +14,21 @@ static const tr_tensor *own_arg(tr_ctx *k, int index) {
     return tr_arg_tensor(k, FIRST_OWN_ARG + index);
 }
 
-static int64_t read_index(const tr_tensor *t, int64_t i) {
-    return t->dtype == TR_I32 ? ((const int32_t *)t->data)[i * t->stride[0]]
-                              : ((const int64_t *)t->data)[i * t->stride[0]];
-}
-
-/* How many of the span's tokens the sequence has now. With none, its tasks have nothing to do. */
-static int64_t live_tokens(tr_ctx *k) {
+/* The tokens that the last row sees, from the span's first on. It may be negative. */
+static int64_t tokens_left(tr_ctx *k) {
     const attention_span *span = span_of(k);
-    const int64_t length = read_index(tr_arg_tensor(k, LENGTH_ARG), 0);
+    const int64_t length = read_index(k, tr_arg_tensor(k, LENGTH_ARG), 0);
     if (length < 0 || length > span->capacity)
         tr_fail(k,
                 "lengths[%" PRId64 "] is %" PRId64 ", but the block table holds 0 to %" PRId64
                 " tokens",
                 span->sequence, length, span->capacity);
-    return larger(0, smaller(span->tokens, length - span->first_token));
+    return length - span->later_tokens - span->first_token;
+}
+
+/* How many of those are the span's. With none, its tasks have nothing to do. */
+static int64_t live_tokens(tr_ctx *k, int64_t left) {
+    return larger(0, smaller(span_of(k)->tokens, left));
 }
 
 static int64_t table_entry(tr_ctx *k, const tr_tensor *cache, int64_t token) {
@@ -52,7 +53,7 @@ static tr_tensor view_of_block(const tr_tensor *cache, int64_t block, int64_t to
 /* The live part of the block that starts at this token of the span. */
 static tr_tensor cache_block(tr_ctx *k, const tr_tensor *cache, const tr_tensor *table,
                              int64_t token, int64_t live) {
-    const int64_t entry = table_entry(k, cache, token), block = read_index(table, entry);
+    const int64_t entry = table_entry(k, cache, token), block = read_index(k, table, entry);
     if (!has_block(cache, block))
         tr_fail(k,
                 "block_table[%" PRId64 "][%" PRId64 "] is %" PRId64 ", but the cache has %" PRId64
@@ -63,10 +64,9 @@ static tr_tensor cache_block(tr_ctx *k, const tr_tensor *cache, const tr_tensor 
 
 /* The token may lie past the span. A bad entry is left for the task that needs it to report. */
 static void prefetch_block(tr_ctx *k, const tr_tensor *cache, const tr_tensor *table,
-                           int64_t token) {
-    const int64_t left =
-        read_index(tr_arg_tensor(k, LENGTH_ARG), 0) - span_of(k)->first_token - token;
-    const int64_t block = left > 0 ? read_index(table, table_entry(k, cache, token)) : -1;
+                           int64_t token, int64_t end) {
+    const int64_t left = end - token;
+    const int64_t block = left > 0 ? read_index(k, table, table_entry(k, cache, token)) : -1;
     if (has_block(cache, block)) {
         const tr_tensor view = view_of_block(cache, block, left);
         tr_prefetch(k, &view);
@@ -92,7 +92,7 @@ static tr_tensor by_group(const tr_tensor *t, int64_t group, int64_t first, int6
 static void qk(tr_ctx *k) {
     const tr_tensor *query = own_arg(k, 0), *keys = own_arg(k, 1), *table = own_arg(k, 2);
     const tr_tensor *scores = own_arg(k, 3), *values = own_arg(k, 4);
-    const int64_t live = live_tokens(k), kv_heads = keys->shape[2];
+    const int64_t left = tokens_left(k), live = live_tokens(k, left), kv_heads = keys->shape[2];
     const int64_t group = query->shape[0] / kv_heads;
     if (live == 0)
         return;
@@ -102,9 +102,9 @@ static void qk(tr_ctx *k) {
     for (int64_t token = 0; token < live; token += keys->shape[1]) {
         /* A core most often goes on to this span's other tasks, and then to the next span's. */
         if (stays_near(values, live))
-            prefetch_block(k, values, table, token);
+            prefetch_block(k, values, table, token, left);
         if (stays_near(keys, keys->shape[1]))
-            prefetch_block(k, keys, table, token + keys->shape[1]);
+            prefetch_block(k, keys, table, token + keys->shape[1], left);
         const tr_tensor block = tr_transpose(cache_block(k, keys, table, token, live), 1, 2);
         const tr_tensor block_scores = by_group(scores, group, token, block.shape[2]);
         for (int64_t head = 0; head < kv_heads; head++) {
@@ -116,24 +116,65 @@ static void qk(tr_ctx *k) {
     cube_end(&cube);
 }
 
+/* What hides from each row of a tile of scores the tokens that come after its own. */
+typedef struct causal_mask {
+    int64_t seen;      /* columns of the scores that their first row sees */
+    tr_tile *distance; /* column - row; NULL if nothing is hidden */
+    tr_tile *visible;
+} causal_mask;
+
+static tr_tile *count_from_zero(tr_ctx *k, int64_t count) {
+    tr_tile *integers = tr_tile_new(k, TR_UB, TR_I32, 1, count);
+    tr_tile *floats = tr_tile_new(k, TR_UB, TR_F32, 1, count);
+    tr_vector_sequence(k, integers, 0, 1);
+    tr_convert(k, floats, integers);
+    return floats;
+}
+
+static causal_mask make_mask(tr_ctx *k, const tr_tensor *scores, int64_t left, tile_size size) {
+    enum { ROW_BYTES = 32 };
+    causal_mask mask = {.seen = left - (scores->shape[0] - 1)};
+    if (!span_of(k)->is_causal || mask.seen >= scores->shape[1])
+        return mask;
+    tr_tile *rows = tr_tile_new(k, TR_UB, TR_F32, size.rows, 1);
+    mask.distance = tr_tile_new(k, TR_UB, TR_F32, size.rows, size.cols);
+    mask.visible = tr_tile_new(k, TR_UB, TR_U8, size.rows, round_up(size.cols / 8, ROW_BYTES));
+    tr_transpose_tile(k, rows, count_from_zero(k, size.rows));
+    tr_col_expand(k, mask.distance, count_from_zero(k, size.cols));
+    tr_row_expand_sub(k, mask.distance, mask.distance, rows);
+    return mask;
+}
+
+static void load_scores(tr_ctx *k, tr_tile *x, const tr_tensor *scores, int64_t row, int64_t col,
+                        const causal_mask *mask) {
+    tr_load(k, x, scores, row, col);
+    tr_mul_scalar(k, x, x, span_of(k)->scale);
+    const int64_t seen = mask->seen + row - col, rows = tr_tile_rows(x), cols = tr_tile_cols(x);
+    if (!mask->distance || seen >= cols)
+        return;
+    tr_fill_pad(k, x, x, 0); /* to the size of the mask */
+    tr_compare_scalar(k, mask->visible, mask->distance, TR_LT, (double)seen);
+    tr_where_scalar(k, x, mask->visible, x, -INFINITY);
+    tr_set_valid(k, x, rows, cols);
+}
+
 static void softmax(tr_ctx *k) {
-    const int64_t live = live_tokens(k);
+    const int64_t left = tokens_left(k), live = live_tokens(k, left);
     if (live == 0)
         return;
     const tr_tensor scores = tr_slice(*own_arg(k, 0), 1, 0, live);
     const tr_tensor *weights = own_arg(k, 1), *stats = own_arg(k, 2);
-    const double scale = span_of(k)->scale;
     const tile_size size = vector_tile_size(scores.shape[0], live);
     tr_tile *x = tr_tile_new(k, TR_UB, TR_F32, size.rows, size.cols);
     tr_tile *staging = tr_tile_new(k, TR_UB, weights->dtype, size.rows, size.cols);
     tr_tile *highest = tr_tile_new(k, TR_UB, TR_F32, size.rows, 1);
     tr_tile *total = tr_tile_new(k, TR_UB, TR_F32, size.rows, 1);
     tr_tile *piece = tr_tile_new(k, TR_UB, TR_F32, size.rows, 1);
+    const causal_mask mask = make_mask(k, &scores, left, size);
 
     for (int64_t row = 0; row < scores.shape[0]; row += size.rows) {
         for (int64_t col = 0; col < live; col += size.cols) {
-            tr_load(k, x, &scores, row, col);
-            tr_mul_scalar(k, x, x, scale);
+            load_scores(k, x, &scores, row, col, &mask);
             tr_row_max(k, piece, x);
             if (col == 0) /* a finite floor, or a span of only -inf would give inf - inf */
                 tr_max_scalar(k, highest, piece, -FLT_MAX);
@@ -141,10 +182,8 @@ static void softmax(tr_ctx *k) {
                 tr_max(k, highest, highest, piece);
         }
         for (int64_t col = 0; col < live; col += size.cols) {
-            if (live > size.cols) { /* otherwise x still holds the scores */
-                tr_load(k, x, &scores, row, col);
-                tr_mul_scalar(k, x, x, scale);
-            }
+            if (live > size.cols) /* otherwise x still holds the scores */
+                load_scores(k, x, &scores, row, col, &mask);
             tr_row_expand_sub(k, x, x, highest);
             tr_exp(k, x, x);
             store_as(k, weights, row, col, x, staging);
@@ -160,7 +199,7 @@ static void softmax(tr_ctx *k) {
 static void pv(tr_ctx *k) {
     const tr_tensor *weights = own_arg(k, 0), *values = own_arg(k, 1), *table = own_arg(k, 2);
     const tr_tensor *part = own_arg(k, 3);
-    const int64_t live = live_tokens(k), kv_heads = values->shape[2];
+    const int64_t live = live_tokens(k, tokens_left(k)), kv_heads = values->shape[2];
     const int64_t group = part->shape[0] / kv_heads;
     if (live == 0)
         return;
@@ -215,7 +254,7 @@ static void load_or_fill(tr_ctx *k, tr_tile *tile, const tr_tensor *from, int64_
 static void update(tr_ctx *k) {
     enum { NEW, RUNNING, OUT_ARG = 4 };
     const bool is_last = tr_arg_count(k) > FIRST_OWN_ARG + OUT_ARG;
-    const bool has_tokens[] = {[NEW] = live_tokens(k) > 0, [RUNNING] = span_of(k)->first_token > 0};
+    const bool has_tokens[] = {[NEW] = live_tokens(k, tokens_left(k)) > 0, [RUNNING] = span_of(k)->first_token > 0};
     if (!has_tokens[NEW] && has_tokens[RUNNING] && !is_last)
         return;
     const int64_t heads = own_arg(k, 1)->shape[0], head_size = own_arg(k, 1)->shape[1];

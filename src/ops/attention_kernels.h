@@ -13,6 +13,9 @@ typedef struct attention_span {
     int64_t first_token, tokens;
     int64_t capacity; /* tokens that the sequence's row of the block table can name */
     double scale;
+    /* In prefill the rows are not heads, but successive tokens of one head. */
+    bool is_causal;
+    int64_t later_tokens; /* of the query, after the last row's */
 } attention_span;
 
 /* The columns of a [heads, 2] tensor of softmax statistics: the highest score, and the sum of

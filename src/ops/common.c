@@ -1,6 +1,7 @@
 #include "ops/common.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -33,13 +34,20 @@ static shape_text describe(int rank, const int64_t *sizes) {
 tr_status check_tensor(const op_call *op, const char *name, const tr_tensor *t, element_kind kind,
                        tr_shape shape) {
     char why[200];
+    if (!t)
+        return refuse_call(op, "%s is NULL", name);
     if (!tr_valid(t, why, sizeof why))
         return refuse_call(op, "%s is an invalid view: %s", name, why);
 
-    const bool is_float = t->dtype == TR_F32 || t->dtype == TR_F16 || t->dtype == TR_BF16;
-    if (kind == FLOATS ? !is_float : t->dtype != TR_I32 && t->dtype != TR_I64)
+    static const struct {
+        unsigned dtypes;
+        const char *names;
+    } kinds[] = {[FLOATS] = {1U << TR_F32 | 1U << TR_F16 | 1U << TR_BF16, "f32, f16 or bf16"},
+                 [ONLY_F32] = {1U << TR_F32, "f32"},
+                 [INDICES] = {1U << TR_I32 | 1U << TR_I64, "i32 or i64"}};
+    if (!(kinds[kind].dtypes >> t->dtype & 1))
         return refuse_call(op, "%s is %s, but must be %s", name, tr_dtype_name(t->dtype),
-                           kind == FLOATS ? "f32, f16 or bf16" : "i32 or i64");
+                           kinds[kind].names);
 
     bool fits = t->rank == shape.rank;
     for (int d = 0; fits && d < shape.rank; d++)
@@ -65,4 +73,12 @@ tr_status check_output(const op_call *op, const char *name, const tr_tensor *out
     if (tr_overlap(output, input))
         return refuse_call(op, "%s overlaps %s", name, input_name);
     return TR_OK;
+}
+
+tr_status check_epsilon(const op_call *op, double epsilon) {
+    return isfinite(epsilon) && epsilon >= 0 ? TR_OK : refuse_call(op, "epsilon is %g", epsilon);
+}
+
+int blocks_for(const op_call *op, int64_t count, int64_t least) {
+    return (int)larger(1, smaller(count / larger(least, 1), tr_get_stats(op->rt).threads));
 }

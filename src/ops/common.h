@@ -30,7 +30,7 @@ static inline tr_status submit_task(const op_call *op, const tr_task *task) {
 __attribute__((format(printf, 2, 3))) tr_status refuse_call(const op_call *op, const char *format,
                                                             ...);
 
-typedef enum element_kind { FLOATS, INDICES } element_kind;
+typedef enum element_kind { FLOATS, ONLY_F32, INDICES } element_kind;
 
 /* Refuses a tensor that is invalid, or has another kind of element or another shape. A size of
  * ANY_SIZE allows any. */
@@ -42,6 +42,30 @@ tr_status check_tensor(const op_call *op, const char *name, const tr_tensor *t, 
  */
 tr_status check_output(const op_call *op, const char *name, const tr_tensor *output,
                        const char *input_name, const tr_tensor *input);
+
+/* Whether an optional tensor of a struct is there. */
+static inline bool is_given(const tr_tensor *t) { return t->dtype || t->fault; }
+
+/* Refuses an epsilon that is negative or not finite. */
+tr_status check_epsilon(const op_call *op, double epsilon);
+
+/* How many blocks should share `count` items, of which `least` are just worth a block. */
+int blocks_for(const op_call *op, int64_t count, int64_t least);
+
+typedef struct index_range {
+    int64_t begin, end;
+} index_range;
+
+/* This block's even share of 0..count-1. */
+static inline index_range share_of(tr_ctx *k, int64_t count) {
+    const int64_t block = tr_block(k), blocks = tr_block_count(k);
+    return (index_range){count * block / blocks, count * (block + 1) / blocks};
+}
+
+static inline int64_t read_index(tr_ctx *k, const tr_tensor *t, int64_t i) {
+    const double index = tr_load_scalar(k, t, 0, i);
+    return index < 0x1p63 ? (int64_t)index : INT64_MAX;
+}
 
 /* Index i along the first dimension of a [count, rows, cols] tensor. Kernels make a view for every
  * tile, and for small tiles the checks and copies of tr_select would outweigh the arithmetic. */
@@ -65,6 +89,19 @@ static inline tile_size vector_tile_size(int64_t rows, int64_t cols) {
     cols = smaller(round_up(larger(cols, 1), 16), ELEMENTS / ROW_UNIT);
     return (tile_size){smaller(round_up(rows, ROW_UNIT), ELEMENTS / cols / ROW_UNIT * ROW_UNIT),
                        cols};
+}
+
+/* Loads a tensor of any float dtype to an f32 tile. `staging` is a tile of that dtype. */
+static inline void load_as(tr_ctx *k, tr_tile *to, const tr_tensor *from, int64_t row, int64_t col,
+                           tr_tile *staging) {
+    tr_load(k, from->dtype == TR_F32 ? to : staging, from, row, col);
+    if (from->dtype != TR_F32)
+        tr_convert(k, to, staging);
+}
+
+/* The `staging` of load_as() or store_as(), if the tensor needs one. */
+static inline tr_tile *staging_for(tr_ctx *k, const tr_tensor *t, tile_size size) {
+    return t->dtype == TR_F32 ? NULL : tr_tile_new(k, TR_UB, t->dtype, size.rows, size.cols);
 }
 
 /* Stores an f32 tile to a tensor of any float dtype. `staging` is a tile of that dtype. */

@@ -1,5 +1,18 @@
 #include "ops/cube.h"
 
+/* A few rows times a transposed matrix, as in a decoder's linear layer, is limited by memory, which
+ * serves a few long runs much faster than a square's many short ones. */
+cube_step cube_step_for(int64_t rows, const tr_tensor *b) {
+    enum { FRACTAL = 16, FEW_ROWS = 32, OPERAND_BYTES = 64 * 1024, LINE_ELEMENTS = 32 };
+    const int64_t elements = OPERAND_BYTES / (b->dtype == TR_F32 ? 4 : 2);
+    if (rows > FEW_ROWS || b->shape[0] <= CUBE_TILE || b->stride[0] != 1)
+        return (cube_step){CUBE_TILE, CUBE_TILE, elements / CUBE_TILE};
+    rows = round_up(larger(rows, 1), FRACTAL);
+    const int64_t steps = count_of(b->shape[0], elements / rows);
+    const int64_t depth = round_up(count_of(b->shape[0], steps), LINE_ELEMENTS);
+    return (cube_step){rows, elements / depth / FRACTAL * FRACTAL, depth};
+}
+
 void cube_begin(cube_stream *cube, tr_ctx *k, tr_dtype dtype, cube_step step) {
     cube->k = k;
     cube->step = step;
@@ -12,6 +25,13 @@ void cube_begin(cube_stream *cube, tr_ctx *k, tr_dtype dtype, cube_step step) {
     cube->sum = tr_tile_new(k, TR_L0C, TR_F32, step.rows, step.cols);
     cube->steps = 0;
     cube->sum_begun = cube->ends_sum = false;
+    cube->bias = NULL;
+}
+
+void cube_add_bias(cube_stream *cube, const tr_tensor *bias) {
+    cube->bias = bias;
+    cube->loaded_bias = tr_tile_new(cube->k, TR_L1, TR_F32, 1, cube->step.cols);
+    cube->bias_row = tr_tile_new(cube->k, TR_BIAS, TR_F32, 1, cube->step.cols);
 }
 
 static void multiply_last_step(cube_stream *cube) {
@@ -20,10 +40,15 @@ static void multiply_last_step(cube_stream *cube) {
         return;
     tr_move(k, cube->a, cube->loaded_a[(cube->steps - 1) % 2]);
     tr_move(k, cube->b, cube->loaded_b[(cube->steps - 1) % 2]);
-    if (cube->sum_begun)
+    if (cube->sum_begun) {
         tr_matmul_acc(k, cube->sum, cube->a, cube->b);
-    else
+    } else if (cube->bias) {
+        tr_load(k, cube->loaded_bias, cube->bias, 0, cube->bias_col);
+        tr_move(k, cube->bias_row, cube->loaded_bias);
+        tr_matmul_bias(k, cube->sum, cube->a, cube->b, cube->bias_row);
+    } else {
         tr_matmul(k, cube->sum, cube->a, cube->b);
+    }
     if (cube->ends_sum)
         tr_store(k, &cube->target, cube->row, cube->col, cube->sum);
     cube->sum_begun = !cube->ends_sum;
@@ -38,6 +63,7 @@ void cube_accumulate(cube_stream *cube, const tr_tensor *a, const tr_tensor *b, 
         tr_load(cube->k, cube->loaded_a[cube->steps % 2], a, row, depth);
         multiply_last_step(cube);
         cube->steps++;
+        cube->bias_col = col;
     }
 }
 

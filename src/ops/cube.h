@@ -14,6 +14,9 @@ typedef struct cube_step {
 
 #define SQUARE_STEP ((cube_step){CUBE_TILE, CUBE_TILE, CUBE_TILE})
 
+/* The best step for so many rows times the matrix b. */
+cube_step cube_step_for(int64_t rows, const tr_tensor *b);
+
 typedef struct cube_stream {
     tr_ctx *k;
     cube_step step;
@@ -23,9 +26,15 @@ typedef struct cube_stream {
     bool ends_sum;  /* after the last step, `sum` goes to `target` at (row, col) */
     tr_tensor target;
     int64_t row, col;
+    const tr_tensor *bias; /* or NULL */
+    tr_tile *loaded_bias, *bias_row;
+    int64_t bias_col; /* of the last step */
 } cube_stream;
 
 void cube_begin(cube_stream *cube, tr_ctx *k, tr_dtype dtype, cube_step step);
+
+/* Makes every sum start from its columns of an f32 row. */
+void cube_add_bias(cube_stream *cube, const tr_tensor *bias);
 
 /* Adds the tile of the product a b at (row, col) to the running sum. */
 void cube_accumulate(cube_stream *cube, const tr_tensor *a, const tr_tensor *b, int64_t row,

@@ -3,15 +3,6 @@
 
 /* ---- Kernels. Their tensors are all [matrices, rows, cols]. ---- */
 
-/* A few rows times a transposed matrix, as in a decoder's linear layer, is limited by memory, which
- * serves a few long runs much faster than a square's many short ones. */
-static cube_step step_for(const tr_tensor *a, const tr_tensor *b) {
-    enum { THIN = 16, OPERAND_BYTES = 64 * 1024 };
-    if (a->shape[1] <= THIN && a->shape[2] > CUBE_TILE && b->stride[1] == 1)
-        return (cube_step){THIN, THIN, OPERAND_BYTES / THIN / (a->dtype == TR_F32 ? 4 : 2)};
-    return SQUARE_STEP;
-}
-
 static void prefetch_matrix(tr_ctx *k, int argument, int64_t i) {
     if (argument < tr_arg_count(k)) {
         const tr_tensor matrix = matrix_of(tr_arg_tensor(k, argument), i);
@@ -24,7 +15,8 @@ enum { SUM_ARG = 3, NEXT_B_ARG };
 static void multiply(tr_ctx *k) {
     const tr_tensor *c = tr_arg_tensor(k, 0), *a = tr_arg_tensor(k, 1), *b = tr_arg_tensor(k, 2);
     cube_stream cube;
-    cube_begin(&cube, k, a->dtype, step_for(a, b));
+    const tr_tensor first_b = matrix_of(b, 0);
+    cube_begin(&cube, k, a->dtype, cube_step_for(a->shape[1], &first_b));
     for (int64_t i = 0; i < c->shape[0]; i++) {
         const tr_tensor c_i = matrix_of(c, i), a_i = matrix_of(a, i);
         const tr_tensor b_i = matrix_of(b, i);
@@ -44,9 +36,7 @@ static void add(tr_ctx *k) {
     for (int64_t i = 0; i < c->shape[0]; i++) {
         const tr_tensor c_i = matrix_of(c, i), part_i = matrix_of(part, i);
         for (int64_t row = 0; row < c->shape[1]; row += size.rows) {
-            tr_load(k, c->dtype == TR_F32 ? sum : staging, &c_i, row, 0);
-            if (c->dtype != TR_F32)
-                tr_convert(k, sum, staging);
+            load_as(k, sum, &c_i, row, 0, staging);
             tr_load(k, addend, &part_i, row, 0);
             tr_add(k, sum, sum, addend);
             store_as(k, &c_i, row, 0, sum, staging);

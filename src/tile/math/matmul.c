@@ -22,6 +22,8 @@ enum {
     SLAB_DEPTH = 32,
     /* Lines of b that dot products wait for. Fewer let them catch up with the fetching. */
     DOT_LEAD = 128,
+    /* Dot products this long end too rarely for stacking to pay, and are worth streaming. */
+    LONG_DOT_BYTES = 1024,
 };
 
 typedef float group __attribute__((vector_size(GROUP_BYTES)));
@@ -34,6 +36,7 @@ typedef struct product {
     int64_t m, n, k;
     int64_t c_stride, a_stride, b_stride; /* to the next row; for b, or column */
     bool accumulate;
+    const matrix *stream; /* b with contiguous rows, if the product streams it */
 } product;
 
 /* Every function below is specialised on the dtype of b. */
@@ -52,8 +55,15 @@ INLINE vec multiply_add(vec sum, vec a, vec b, tr_dtype dtype) {
 
 INLINE int64_t clamp(int64_t x, int64_t most) { return x < 0 ? 0 : x > most ? most : x; }
 
-/* A step of a block's innermost loop prefetches one line, if it takes as long as memory needs. */
-INLINE bool prefetches(int rows) { return rows >= DOT_ROWS; }
+/* Lines that a step of a block's innermost loop prefetches: one, or if the block has so few rows
+ * that memory is its limit, as many as it uses. */
+INLINE int ticks_in_step(bool is_light) { return is_light ? GROUPS : 1; }
+
+static prefetch_walk begin_walk(const product *p, math_workspace *workspace, int64_t ticks,
+                                int64_t needed_at_once) {
+    return p->stream ? prefetch_stream(&workspace->prefetch, ticks, p->stream)
+                     : prefetch_begin(&workspace->prefetch, ticks, needed_at_once);
+}
 
 /* ---- b by rows: each element of a scales a row of b ---- */
 
@@ -92,8 +102,7 @@ INLINE void block_by_rows(const product *p, int64_t row, int rows, int vectors, 
     }
     const char *a = p->a + row * p->a_stride, *b = p->b;
     for (int64_t left = p->k; left >= step; left -= step) {
-        if (prefetches(rows))
-            prefetch_tick(walk);
+        prefetch_tick(walk, ticks_in_step(rows < DOT_ROWS));
         add_rows_of_b(sums, p, a, b, rows, vectors, cols, step, dtype);
         a += step * a_size(dtype);
         b += step * p->b_stride;
@@ -116,7 +125,7 @@ INLINE void block_by_rows(const product *p, int64_t row, int rows, int vectors, 
 INLINE int block_height(int64_t rows_left) {
     if (rows_left >= BLOCK_ROWS && rows_left != 8)
         return BLOCK_ROWS;
-    return rows_left >= 4 ? 4 : rows_left >= 2 ? 2 : 1;
+    return (int)at_most(rows_left, 4);
 }
 
 /* All rows of c, `cols` wide. */
@@ -128,6 +137,8 @@ INLINE void panel_by_rows(const product *p, int vectors, int64_t cols, prefetch_
             block_by_rows(p, row, BLOCK_ROWS, vectors, cols, walk, dtype);
         else if (rows == 4)
             block_by_rows(p, row, 4, vectors, cols, walk, dtype);
+        else if (rows == 3)
+            block_by_rows(p, row, 3, vectors, cols, walk, dtype);
         else if (rows == 2)
             block_by_rows(p, row, 2, vectors, cols, walk, dtype);
         else
@@ -142,9 +153,8 @@ INLINE void multiply_by_rows(const product *whole, math_workspace *workspace, tr
     const int64_t steps = panels * count_of(whole->k, in_pairs(dtype) ? 2 : 1);
     int64_t ticks = 0;
     for (int64_t left = whole->m; left > 0; left -= block_height(left))
-        ticks += prefetches(block_height(left)) ? steps : 0;
-    prefetch_walk walk = prefetch_begin(&workspace->prefetch, ticks,
-                                        depth * whole->n * float_size(dtype) / LINE_BYTES);
+        ticks += ticks_in_step(block_height(left) < DOT_ROWS) * steps;
+    prefetch_walk walk = begin_walk(whole, workspace, ticks, depth * whole->n * float_size(dtype) / LINE_BYTES);
     for (int64_t k = 0; k < whole->k; k += depth) {
         for (int64_t col = 0; col < whole->n;) {
             product p = *whole;
@@ -200,20 +210,20 @@ INLINE void store_groups(const product *p, int64_t row, int64_t col, const vec *
 }
 
 INLINE void block_by_columns(const product *p, int64_t row, int64_t col, const char *const *b,
-                             int rows, prefetch_walk *walk, tr_dtype dtype) {
+                             int rows, bool is_light, prefetch_walk *walk, tr_dtype dtype) {
     const int64_t step = VECTOR_BYTES / a_size(dtype);
     const char *a = p->a + row * p->a_stride;
     vec sums[DOT_ROWS * DOT_COLS];
-    UNROLL for (int i = 0; i < rows * DOT_COLS; i++) { sums[i] = splat(0); }
+    const int count = (rows == 3 ? DOT_ROWS : rows) * DOT_COLS; /* a power of two */
+    UNROLL for (int i = 0; i < count; i++) { sums[i] = splat(0); }
     int64_t k = 0;
     for (; k + step <= p->k; k += step) {
-        if (prefetches(rows))
-            prefetch_tick(walk);
+        prefetch_tick(walk, ticks_in_step(is_light));
         add_terms(sums, p, a, b, rows, k, step, dtype);
     }
     if (k < p->k)
         add_terms(sums, p, a, b, rows, k, p->k - k, dtype);
-    reduce_each(sums, rows * DOT_COLS, vec_add);
+    reduce_each(sums, count, vec_add);
     store_groups(p, row, col, sums, rows);
 }
 
@@ -222,7 +232,7 @@ INLINE void block_by_columns(const product *p, int64_t row, int64_t col, const c
  * are first stacked: a group's worth of each, then the next of each. */
 INLINE int64_t stack_rows(const product *p, char *stacked, tr_dtype dtype) {
     const int64_t bytes = p->k * a_size(dtype);
-    if (bytes % GROUP_BYTES || GROUPS == 1 || a_size(dtype) != float_size(dtype))
+    if (bytes % GROUP_BYTES || bytes >= LONG_DOT_BYTES || GROUPS == 1 || a_size(dtype) != float_size(dtype))
         return 0;
     int64_t row = 0;
     for (; row + STACKED_ROWS <= p->m; row += STACKED_ROWS) {
@@ -257,7 +267,7 @@ INLINE void block_of_stacked_rows(const product *p, const char *stacked, int64_t
         UNROLL for (int j = 0; j < DOT_COLS; j++) { sums[r][j] = splat(0); }
     }
     for (int64_t at = 0; at < bytes; at += GROUP_BYTES) {
-        prefetch_tick(walk);
+        prefetch_tick(walk, 1);
         UNROLL for (int r = 0; r < DOT_ROWS; r++, a += VECTOR_BYTES) {
             UNROLL for (int j = 0; j < DOT_COLS; j++) {
                 sums[r][j] = multiply_add(sums[r][j], load_bytes(a, VECTOR_BYTES),
@@ -277,7 +287,9 @@ INLINE void multiply_by_columns(const product *whole, math_workspace *workspace,
     char *stacked = workspace->turned_b; /* free, since b is used as it lies */
     const int64_t stacked_rows = stack_rows(&p, stacked, dtype);
     const int64_t steps = count_of(p.n, DOT_COLS) * count_of(p.k * a_size(dtype), VECTOR_BYTES);
-    prefetch_walk walk = prefetch_begin(&workspace->prefetch, steps * (p.m / DOT_ROWS), DOT_LEAD);
+    const int64_t busy_rows = p.m < STACKED_ROWS ? 0 : p.m - p.m % DOT_ROWS;
+    const int64_t ticks = busy_rows / DOT_ROWS + count_of(p.m - busy_rows, DOT_ROWS) * ticks_in_step(true);
+    prefetch_walk walk = begin_walk(&p, workspace, steps * ticks, DOT_LEAD);
     for (int64_t col = 0; col < p.n; col += DOT_COLS) {
         const char *b[DOT_COLS];
         UNROLL for (int j = 0; j < DOT_COLS; j++) { /* past the last column, repeat it */
@@ -286,10 +298,16 @@ INLINE void multiply_by_columns(const product *whole, math_workspace *workspace,
         int64_t row = 0;
         for (; row < stacked_rows; row += STACKED_ROWS)
             block_of_stacked_rows(&p, stacked, row, col, b, &walk, dtype);
+        for (; row < busy_rows; row += DOT_ROWS)
+            block_by_columns(&p, row, col, b, DOT_ROWS, false, &walk, dtype);
         for (; row + DOT_ROWS <= p.m; row += DOT_ROWS)
-            block_by_columns(&p, row, col, b, DOT_ROWS, &walk, dtype);
-        for (; row < p.m; row++)
-            block_by_columns(&p, row, col, b, 1, &walk, dtype);
+            block_by_columns(&p, row, col, b, DOT_ROWS, true, &walk, dtype);
+        if (p.m - row == 1)
+            block_by_columns(&p, row, col, b, 1, true, &walk, dtype);
+        else if (DOT_ROWS > 2 && p.m - row == 2)
+            block_by_columns(&p, row, col, b, 2, true, &walk, dtype);
+        else if (DOT_ROWS > 3 && p.m - row == 3)
+            block_by_columns(&p, row, col, b, 3, true, &walk, dtype);
     }
 }
 
@@ -344,6 +362,8 @@ static void multiply(const matrix *operands, bool accumulate, math_workspace *wo
         b = &turned_b;
     }
     const bool by_columns = is_by_columns(b);
+    const matrix runs = by_columns ? transposed(*b) : *b;
+    const bool streams = a.rows < DOT_ROWS || (by_columns && (a.rows < STACKED_ROWS || a.cols * float_size(a.dtype) >= LONG_DOT_BYTES));
     const product p = {.c = c->data,
                        .a = a.data,
                        .b = b->data,
@@ -354,7 +374,8 @@ static void multiply(const matrix *operands, bool accumulate, math_workspace *wo
                        .a_stride = a.row_stride * float_size(a.dtype),
                        .b_stride =
                            (by_columns ? b->col_stride : b->row_stride) * float_size(b->dtype),
-                       .accumulate = accumulate};
+                       .accumulate = accumulate,
+ .stream = streams ? &runs : NULL};
     if (b->dtype == TR_F32)
         multiply_as(TR_F32, &p, by_columns, workspace);
     else if (HAS_BF16_PAIRS && b->dtype == PAIRED_BF16)

@@ -1,7 +1,10 @@
-/* The CPU's stand-in for the chip's load pipe. A load that borrows only queues its cache lines
- * here, and the next matmul fetches them, evenly spread through its innermost loop. So a kernel
+/* The CPU's stand-in for the chip's load pipe. A load that borrows only queues its matrix
+ * here, and the next matmul fetches that, evenly spread through its innermost loop. So a kernel
  * that loads its next operands before it multiplies overlaps the two, as on the chip. Bursts
  * between blocks of arithmetic would not do: processors drop prefetches that come too fast.
+ *
+ * A product of few rows is over as soon as its b has arrived, so it streams: it fetches a short way
+ * ahead of itself in the order of memory, through b and on into the next.
  *
  * Hints, from tr_prefetch, name memory that is needed later than that. They outlive their kernel,
  * so they are only ever prefetched, never read: a little by every instruction, and by a matmul as
@@ -17,6 +20,9 @@ enum {
     PREFETCH_FRACTION_BITS = 16,
     PREFETCH_STREAMS = 4,
     PREFETCH_HINTS = 4,
+    PREFETCH_LOADS = 8,
+    STREAM_LEAD = 96, /* lines; enough to hide memory's latency, and still stay in the first cache */
+    LIST_STEP = 4,    /* lines that are listed at a time */
     PAGE_BYTES = 4096,
     EARLY_PAGES = 16,
     TRICKLE_LINES = 20, /* what memory delivers during a small instruction; more would stall it */
@@ -28,10 +34,12 @@ typedef struct prefetch_hint {
 
 typedef struct prefetch_queue {
     int64_t count;
+    matrix loads[PREFETCH_LOADS]; /* each with contiguous rows */
+    const char *streamed;         /* the matrix whose first lines a stream has fetched */
     bool cold; /* no matmul has run yet, so the next one's own operands are at the front */
     uint64_t hints_given, hints_done; /* free-running; a new hint replaces the oldest */
     prefetch_hint hints[PREFETCH_HINTS];
-    uintptr_t lines[PREFETCH_CAPACITY + 4]; /* it is filled four at a time */
+    uintptr_t lines[PREFETCH_CAPACITY + LIST_STEP];
 } prefetch_queue;
 
 static inline void prefetch_reset(prefetch_queue *queue) {
@@ -90,36 +98,38 @@ static inline bool catch_up_with_hint(prefetch_queue *queue, uintptr_t address) 
 
 /* ---- Loads ---- */
 
+/* Queues a matrix with contiguous rows, if there is room and no hint sees to it. */
+static inline void prefetch_add(prefetch_queue *queue, matrix m) {
+    if (catch_up_with_hint(queue, (uintptr_t)m.data))
+        queue->cold &= queue->count > 0; /* a product waits only for its first operand */
+    else if (queue->count < PREFETCH_LOADS)
+        queue->loads[queue->count++] = m;
+}
+
 static inline void list_lines(uintptr_t *list, line_run run) {
-    typedef uintptr_t pair __attribute__((vector_size(16), aligned(8), may_alias));
-    pair addresses = {run.first, run.first + LINE_BYTES};
-    for (int64_t line = 0; line < run.count; line += 4) {
-        *(pair *)(list + line) = addresses;
-        *(pair *)(list + line + 2) = addresses + (uintptr_t)2 * LINE_BYTES;
-        addresses += (uintptr_t)4 * LINE_BYTES;
+    typedef uintptr_t several __attribute__((vector_size(8 * LIST_STEP), aligned(8), may_alias));
+    several addresses = run.first + (several){0, 1, 2, 3} * LINE_BYTES;
+    for (int64_t line = 0; line < run.count; line += LIST_STEP) {
+        *(several *)(list + line) = addresses;
+        addresses += (uintptr_t)LIST_STEP * LINE_BYTES;
     }
 }
 
-/* Queues a matrix with contiguous rows, if there is room and no hint sees to it. */
-static inline void prefetch_add(prefetch_queue *queue, matrix m) {
-    if (catch_up_with_hint(queue, (uintptr_t)m.data)) {
-        queue->cold &= queue->count > 0; /* a product waits only for its first operand */
-        return;
-    }
-    const int64_t size = tr_dtype_size(m.dtype);
-    const int64_t rows = is_dense(&m) ? 1 : m.rows;
-    const uintptr_t row_bytes = (uintptr_t)((is_dense(&m) ? m.rows : 1) * m.cols * size);
-    uintptr_t *next = queue->lines + queue->count, row = (uintptr_t)m.data;
-    for (int64_t i = 0; i < rows; i++, row += (uintptr_t)(m.row_stride * size)) {
+/* Lists a matrix's lines from position `count`, as far as `most`. Returns the new count. */
+static inline int64_t list_matrix(uintptr_t *list, int64_t count, int64_t most, const matrix *m) {
+    const int64_t size = tr_dtype_size(m->dtype), rows = is_dense(m) ? 1 : m->rows;
+    const uintptr_t row_bytes = (uintptr_t)((is_dense(m) ? m->rows : 1) * m->cols * size);
+    const uintptr_t stride = (uintptr_t)(m->row_stride * size);
+    uintptr_t row = (uintptr_t)m->data;
+    for (int64_t i = 0; i < rows && count < most; i++, row += stride) {
         const uintptr_t first = row - row % LINE_BYTES;
-        const uintptr_t lines = (row + row_bytes - first + LINE_BYTES - 1) / LINE_BYTES;
-        if ((uintptr_t)(next - queue->lines) + lines > PREFETCH_CAPACITY)
-            break;
-        list_lines(next, (line_run){first, (int64_t)lines});
-        *next = row; /* so that every address is inside the matrix, and may be read */
-        next += lines;
+        const int64_t lines =
+            at_most(count_of((int64_t)(row + row_bytes - first), LINE_BYTES), most - count);
+        list_lines(list + count, (line_run){first, lines});
+        list[count] = row; /* so that every address is inside the matrix, and may be read */
+        count += lines;
     }
-    queue->count = next - queue->lines;
+    return count;
 }
 
 /* A walk through the queue in fixed point. It repeats lines when it has ticks to spare. */
@@ -139,14 +149,25 @@ static inline void read_lines(const uintptr_t *lines, int64_t count) {
     }
 }
 
-/* Empties the queue into a walk of at most `ticks` ticks. It first reads the `needed_at_once` lines
- * at the front of a cold queue, and those at the back that the walk has no time for. With no
- * ticks it reads nothing: arithmetic that light streams its operands as fast by itself. Ticks to
- * spare go to hints. */
+/* Empties the queue, and starts a walk of `ticks` ticks over the listed lines begin..end-1. */
+static inline prefetch_walk walk_over(prefetch_queue *queue, int64_t begin, int64_t end,
+                                      int64_t ticks) {
+    queue->lines[end] = (uintptr_t)queue; /* harmless, for a walk with nothing to fetch */
+    queue->count = 0;
+    queue->cold = false;
+    return (prefetch_walk){queue->lines + begin, 0,
+                           ticks ? ((end - begin) << PREFETCH_FRACTION_BITS) / ticks : 0};
+}
+
+/* A walk over the queue, of at most `ticks` ticks. It first reads the `needed_at_once` lines at the
+ * front of a cold queue, and those at the back that the walk has no time for. Ticks to spare go to
+ * hints. */
 static inline prefetch_walk prefetch_begin(prefetch_queue *queue, int64_t ticks,
                                            int64_t needed_at_once) {
-    const int64_t count = ticks ? queue->count : 0;
-    const int64_t begin = !queue->cold ? 0 : needed_at_once < count ? needed_at_once : count;
+    int64_t count = 0;
+    for (int64_t i = 0; i < queue->count; i++)
+        count = list_matrix(queue->lines, count, PREFETCH_CAPACITY, &queue->loads[i]);
+    const int64_t begin = queue->cold ? at_most(needed_at_once, count) : 0;
     const int64_t room = at_most(begin + ticks, PREFETCH_CAPACITY);
     int64_t end = at_most(count, room);
     /* Early translations, as for a hint. Rows with gaps put fewer lines on a page. */
@@ -156,16 +177,34 @@ static inline prefetch_walk prefetch_begin(prefetch_queue *queue, int64_t ticks,
     read_lines(queue->lines + end, count - end);
     for (line_run run; end < room && (run = take_hinted(queue, room - end)).count; end += run.count)
         list_lines(queue->lines + end, run);
-    queue->lines[end] = (uintptr_t)queue; /* harmless, for a walk with nothing to fetch */
-    queue->count = 0;
-    queue->cold = false;
-    return (prefetch_walk){queue->lines + begin, 0,
-                           ticks ? ((end - begin) << PREFETCH_FRACTION_BITS) / ticks : 0};
+    return walk_over(queue, begin, end, ticks);
 }
 
-INLINE void prefetch_tick(prefetch_walk *walk) {
-    __builtin_prefetch((const void *)walk->lines[walk->position >> PREFETCH_FRACTION_BITS]);
-    walk->position += walk->advance;
+/* A walk that keeps STREAM_LEAD lines ahead of a product with b, whose rows are contiguous. The
+ * largest other matrix in the queue is taken to be the next b. */
+static inline prefetch_walk prefetch_stream(prefetch_queue *queue, int64_t ticks, const matrix *b) {
+    const matrix *next = NULL;
+    for (const matrix *m = queue->loads; m < queue->loads + queue->count; m++)
+        if (m->data != b->data && (!next || m->rows * m->cols > next->rows * next->cols))
+            next = m;
+    int64_t end = list_matrix(queue->lines, 0, PREFETCH_CAPACITY - STREAM_LEAD, b);
+    const int64_t begin = at_most(STREAM_LEAD, end), count = end;
+    if (queue->streamed != b->data)
+        for (int64_t i = 0; i < begin; i++)
+            __builtin_prefetch((const void *)queue->lines[i]);
+    if (next)
+        end = list_matrix(queue->lines, end, end + STREAM_LEAD, next);
+    queue->streamed = next ? next->data : NULL;
+    for (; end < count + begin; end++) /* keeps the pace */
+        queue->lines[end] = (uintptr_t)queue;
+    return walk_over(queue, begin, end, ticks);
+}
+
+INLINE void prefetch_tick(prefetch_walk *walk, int ticks) {
+    UNROLL for (int i = 0; i < ticks; i++) {
+        __builtin_prefetch((const void *)walk->lines[walk->position >> PREFETCH_FRACTION_BITS]);
+        walk->position += walk->advance;
+    }
 }
 
 #endif
