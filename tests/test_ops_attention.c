@@ -127,7 +127,39 @@ static void shapes_larger_than_a_tile_match_f64(void **state) {
     check_sizes(TR_F32, (sizes){3, 2, 5, 20, 601, 2}, 1, 0);
 }
 
+/* Each token of a prefill must get what a decoding step over the tokens up to it would. */
+static void check_prefill(tr_dtype dtype, sizes s, int64_t tokens, int blocks_per_task) {
+    tr_attention a = make_attention(dtype, s);
+    const int64_t capacity = s.blocks_each * s.block_size;
+    for (int64_t i = 0; i < s.batch; i++)
+        append_tokens(&a, i, i == 0 ? capacity : random_below(capacity + 1));
+    const tr_shape shape = TR_SHAPE(s.batch, tokens, s.kv_heads * s.group, s.head_size);
+    tr_attention all = a;
+    all.query = random_layout(dtype, shape);
+    all.out = random_layout(dtype, shape);
+    all.blocks_per_task = blocks_per_task;
+    tr_paged_attention(rt, &all);
+    for (int64_t t = tokens - 1; t >= 0; t--) {
+        a.query = tr_select(all.query, 1, t);
+        a.out = tr_select(all.out, 1, t);
+        check_output(&a);
+        for (int64_t i = 0; i < s.batch; i++)
+            SET(a.lengths, fmax(0, GET(a.lengths, i) - 1), i);
+    }
+    free_tensors();
+}
+
+static void prefill_is_causal(void **state) {
+    (void)state;
+    check_prefill(TR_BF16, (sizes){2, 1, 1, 8, 50, 3}, 140, 2);
+    check_prefill(TR_F32, (sizes){1, 1, 1, 4, 300, 2}, 100, 2);
+    for (int round = 0; round < 9; round++)
+        check_prefill(float_dtypes[round % 3], (sizes){3, 2, 2, 10, 1 + random_below(9), 3},
+                      random_below(20), round % 4);
+}
+
 static void check_some_sizes(void) {
+    check_prefill(TR_BF16, (sizes){2, 2, 2, 16, 16, 3}, 21, 2);
     check_sizes(TR_BF16, (sizes){3, 1, 16, 128, 128, 3}, 0, 0);
     check_sizes(TR_F16, (sizes){3, 2, 5, 40, 7, 5}, 2, 0);
     check_sizes(TR_F32, (sizes){3, 3, 1, 16, 16, 4}, 0, 0);
@@ -276,6 +308,7 @@ int main(void) {
         cmocka_unit_test(consumers_of_a_refused_call_do_not_run),
         cmocka_unit_test(errors_name_the_callers_line),
         cmocka_unit_test(it_is_right_in_a_manual_scope),
+        cmocka_unit_test(prefill_is_causal),
         cmocka_unit_test(it_is_right_on_the_simulators),
     };
     return cmocka_run_group_tests(tests, open_runtime, close_runtime);

@@ -94,11 +94,11 @@ static tr_status submit_sequence(const op_call *op, const tr_attention *all, int
                .length = tr_slice(all->lengths, 0, index, index + 1)};
     const int64_t block_size = s.keys.shape[1], blocks = s.table.shape[0];
     const int64_t span_blocks = larger(1, smaller(all->blocks_per_task, blocks));
-    const attention_span span = {
-        .sequence = index,
-        .tokens = span_blocks * block_size,
-        .capacity = blocks * block_size,
-        .scale = all->scale != 0 ? all->scale : 1 / sqrt((double)s.keys.shape[3])};
+    const attention_span span = {.sequence = index,
+                                 .tokens = span_blocks * block_size,
+                                 .capacity = blocks * block_size,
+                                 .scale = all->scale != 0 ? all->scale
+                                                          : 1 / sqrt((double)s.keys.shape[3])};
     return s.query.rank == 2 ? submit_chain(op, &s, span) : submit_prefill(op, &s, span);
 }
 
@@ -106,8 +106,10 @@ static tr_status check_tensors(const op_call *op, const tr_attention *a) {
     const int64_t *q = a->query.shape, *kv = a->keys.shape;
     const int rank = a->query.rank == 4 ? 4 : 3;
     const bool refused =
-        check_tensor(op, "query", &a->query, FLOATS, (tr_shape){rank, {ANY_SIZE, ANY_SIZE, ANY_SIZE, ANY_SIZE}}) ||
-        check_tensor(op, "keys", &a->keys, FLOATS, TR_SHAPE(ANY_SIZE, ANY_SIZE, ANY_SIZE, q[rank - 1])) ||
+        check_tensor(op, "query", &a->query, FLOATS,
+                     (tr_shape){rank, {ANY_SIZE, ANY_SIZE, ANY_SIZE, ANY_SIZE}}) ||
+        check_tensor(op, "keys", &a->keys, FLOATS,
+                     TR_SHAPE(ANY_SIZE, ANY_SIZE, ANY_SIZE, q[rank - 1])) ||
         check_tensor(op, "values", &a->values, FLOATS, TR_SHAPE(kv[0], kv[1], kv[2], kv[3])) ||
         check_tensor(op, "block_table", &a->block_table, INDICES, TR_SHAPE(q[0], ANY_SIZE)) ||
         check_tensor(op, "lengths", &a->lengths, INDICES, TR_SHAPE(q[0])) ||

@@ -63,8 +63,8 @@ static tr_tensor cache_block(tr_ctx *k, const tr_tensor *cache, const tr_tensor 
 }
 
 /* The token may lie past the span. A bad entry is left for the task that needs it to report. */
-static void prefetch_block(tr_ctx *k, const tr_tensor *cache, const tr_tensor *table,
-                           int64_t token, int64_t end) {
+static void prefetch_block(tr_ctx *k, const tr_tensor *cache, const tr_tensor *table, int64_t token,
+                           int64_t end) {
     const int64_t left = end - token;
     const int64_t block = left > 0 ? read_index(k, table, table_entry(k, cache, token)) : -1;
     if (has_block(cache, block)) {
@@ -254,7 +254,8 @@ static void load_or_fill(tr_ctx *k, tr_tile *tile, const tr_tensor *from, int64_
 static void update(tr_ctx *k) {
     enum { NEW, RUNNING, OUT_ARG = 4 };
     const bool is_last = tr_arg_count(k) > FIRST_OWN_ARG + OUT_ARG;
-    const bool has_tokens[] = {[NEW] = live_tokens(k, tokens_left(k)) > 0, [RUNNING] = span_of(k)->first_token > 0};
+    const bool has_tokens[] = {
+        [NEW] = live_tokens(k, tokens_left(k)) > 0, [RUNNING] = span_of(k)->first_token > 0};
     if (!has_tokens[NEW] && has_tokens[RUNNING] && !is_last)
         return;
     const int64_t heads = own_arg(k, 1)->shape[0], head_size = own_arg(k, 1)->shape[1];

@@ -1,8 +1,6 @@
 /* A linear layer: one task, whose blocks share out the outputs, so each weight is read once. */
 #include "ops/cube.h"
 
-#include <stdlib.h>
-
 enum { OUT_ARG, IN_ARG, WEIGHT_ARG, BIAS_ARG, COLUMN_UNIT = 16 };
 
 static void linear(tr_ctx *k) {

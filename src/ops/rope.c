@@ -131,7 +131,8 @@ static tr_status check_shapes(const op_call *op, const tr_rotary *r) {
     if (refused)
         return TR_ERR_ARGUMENT;
     if (q[1] == 0 || q[2] == 0 || q[2] % 2 || q[2] > MAX_HEAD_SIZE)
-        return refuse_call(op, "there are %" PRId64 " heads of size %" PRId64
+        return refuse_call(op,
+                           "there are %" PRId64 " heads of size %" PRId64
                            ", but there must be some, of an even size from 2 to %d",
                            q[1], q[2], MAX_HEAD_SIZE);
     return check_epsilon(op, r->epsilon);

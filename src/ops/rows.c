@@ -17,7 +17,8 @@ static tile_size size_for(const tr_tensor *t) {
 
 static operand make_operand(tr_ctx *k, int argument, tile_size size) {
     const tr_tensor *t = tr_arg_tensor(k, argument);
-    const index_range mine = t->rank == 2 ? share_of(k, t->shape[0]) : (index_range){0, t->shape[0]};
+    const index_range mine =
+        t->rank == 2 ? share_of(k, t->shape[0]) : (index_range){0, t->shape[0]};
     return (operand){tr_slice(*t, 0, mine.begin, mine.end),
                      tr_tile_new(k, TR_UB, TR_F32, size.rows, size.cols), staging_for(k, t, size)};
 }

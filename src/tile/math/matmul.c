@@ -59,12 +59,6 @@ INLINE int64_t clamp(int64_t x, int64_t most) { return x < 0 ? 0 : x > most ? mo
  * that memory is its limit, as many as it uses. */
 INLINE int ticks_in_step(bool is_light) { return is_light ? GROUPS : 1; }
 
-static prefetch_walk begin_walk(const product *p, math_workspace *workspace, int64_t ticks,
-                                int64_t needed_at_once) {
-    return p->stream ? prefetch_stream(&workspace->prefetch, ticks, p->stream)
-                     : prefetch_begin(&workspace->prefetch, ticks, needed_at_once);
-}
-
 /* ---- b by rows: each element of a scales a row of b ---- */
 
 /* Adds `depth` rows of b, one or a pair, `cols` wide. */
@@ -154,7 +148,11 @@ INLINE void multiply_by_rows(const product *whole, math_workspace *workspace, tr
     int64_t ticks = 0;
     for (int64_t left = whole->m; left > 0; left -= block_height(left))
         ticks += ticks_in_step(block_height(left) < DOT_ROWS) * steps;
-    prefetch_walk walk = begin_walk(whole, workspace, ticks, depth * whole->n * float_size(dtype) / LINE_BYTES);
+    prefetch_walk walk =
+        whole->stream
+            ? prefetch_stream(&workspace->prefetch, ticks, whole->stream, panels > 1 ? depth : 0)
+            : prefetch_begin(&workspace->prefetch, ticks,
+                             depth * whole->n * float_size(dtype) / LINE_BYTES);
     for (int64_t k = 0; k < whole->k; k += depth) {
         for (int64_t col = 0; col < whole->n;) {
             product p = *whole;
@@ -178,17 +176,17 @@ INLINE void multiply_by_rows(const product *whole, math_workspace *workspace, tr
 
 /* Adds the `count` terms that start at k, a vector's worth at most. */
 INLINE void add_terms(vec *sums, const product *p, const char *a, const char *const *b, int rows,
-                      int64_t k, int64_t count, tr_dtype dtype) {
+                      int cols, int64_t k, int64_t count, tr_dtype dtype) {
     vec b_col[DOT_COLS];
-    UNROLL for (int j = 0; j < DOT_COLS; j++) {
+    UNROLL for (int j = 0; j < cols; j++) {
         const char *from = b[j] + k * float_size(dtype);
         b_col[j] = in_pairs(dtype) ? load_bytes(from, count * 2) : load(from, dtype, count);
     }
     UNROLL for (int r = 0; r < rows; r++) {
         const vec a_row =
             load_bytes(a + r * p->a_stride + k * a_size(dtype), count * a_size(dtype));
-        UNROLL for (int j = 0; j < DOT_COLS; j++) {
-            sums[r * DOT_COLS + j] = multiply_add(sums[r * DOT_COLS + j], a_row, b_col[j], dtype);
+        UNROLL for (int j = 0; j < cols; j++) {
+            sums[r * cols + j] = multiply_add(sums[r * cols + j], a_row, b_col[j], dtype);
         }
     }
 }
@@ -219,10 +217,10 @@ INLINE void block_by_columns(const product *p, int64_t row, int64_t col, const c
     int64_t k = 0;
     for (; k + step <= p->k; k += step) {
         prefetch_tick(walk, ticks_in_step(is_light));
-        add_terms(sums, p, a, b, rows, k, step, dtype);
+        add_terms(sums, p, a, b, rows, DOT_COLS, k, step, dtype);
     }
     if (k < p->k)
-        add_terms(sums, p, a, b, rows, k, p->k - k, dtype);
+        add_terms(sums, p, a, b, rows, DOT_COLS, k, p->k - k, dtype);
     reduce_each(sums, count, vec_add);
     store_groups(p, row, col, sums, rows);
 }
@@ -232,7 +230,8 @@ INLINE void block_by_columns(const product *p, int64_t row, int64_t col, const c
  * are first stacked: a group's worth of each, then the next of each. */
 INLINE int64_t stack_rows(const product *p, char *stacked, tr_dtype dtype) {
     const int64_t bytes = p->k * a_size(dtype);
-    if (bytes % GROUP_BYTES || bytes >= LONG_DOT_BYTES || GROUPS == 1 || a_size(dtype) != float_size(dtype))
+    if (bytes % GROUP_BYTES || bytes >= LONG_DOT_BYTES || GROUPS == 1 ||
+        a_size(dtype) != float_size(dtype))
         return 0;
     int64_t row = 0;
     for (; row + STACKED_ROWS <= p->m; row += STACKED_ROWS) {
@@ -288,8 +287,11 @@ INLINE void multiply_by_columns(const product *whole, math_workspace *workspace,
     const int64_t stacked_rows = stack_rows(&p, stacked, dtype);
     const int64_t steps = count_of(p.n, DOT_COLS) * count_of(p.k * a_size(dtype), VECTOR_BYTES);
     const int64_t busy_rows = p.m < STACKED_ROWS ? 0 : p.m - p.m % DOT_ROWS;
-    const int64_t ticks = busy_rows / DOT_ROWS + count_of(p.m - busy_rows, DOT_ROWS) * ticks_in_step(true);
-    prefetch_walk walk = begin_walk(&p, workspace, steps * ticks, DOT_LEAD);
+    const int64_t ticks =
+        busy_rows / DOT_ROWS + count_of(p.m - busy_rows, DOT_ROWS) * ticks_in_step(true);
+    prefetch_walk walk =
+        p.stream ? prefetch_stream(&workspace->prefetch, steps * ticks, p.stream, DOT_COLS)
+                 : prefetch_begin(&workspace->prefetch, steps * ticks, DOT_LEAD);
     for (int64_t col = 0; col < p.n; col += DOT_COLS) {
         const char *b[DOT_COLS];
         UNROLL for (int j = 0; j < DOT_COLS; j++) { /* past the last column, repeat it */
@@ -308,6 +310,40 @@ INLINE void multiply_by_columns(const product *whole, math_workspace *workspace,
             block_by_columns(&p, row, col, b, 2, true, &walk, dtype);
         else if (DOT_ROWS > 3 && p.m - row == 3)
             block_by_columns(&p, row, col, b, 3, true, &walk, dtype);
+    }
+}
+
+/* Very few rows and long columns: b is read in the order of memory, which serves that fastest. */
+INLINE void multiply_in_order(const product *whole, int rows, math_workspace *workspace,
+                              tr_dtype dtype) {
+    enum { CHAINS = 2, MOST_ROWS = 4 };
+    const product p = *whole;
+    const int64_t step = VECTOR_BYTES / a_size(dtype), size = float_size(dtype);
+    const int64_t rounds = p.k / (CHAINS * step);
+    const row_stream stream = prefetch_rows(&workspace->prefetch, p.stream);
+    for (int64_t col = 0; col < p.n; col++) {
+        const char *b = p.b + col * p.b_stride;
+        const uintptr_t ahead = row_ahead(&stream, col, size);
+        vec sums[CHAINS][MOST_ROWS] = {0};
+        int64_t k = 0;
+        while (k < rounds * CHAINS * step) {
+            UNROLL for (int64_t at = 0; at < CHAINS * step * size; at += LINE_BYTES) {
+                __builtin_prefetch((const void *)(ahead + (uintptr_t)(k * size + at)));
+            }
+            UNROLL for (int chain = 0; chain < CHAINS; chain++, k += step) {
+                add_terms(sums[chain], &p, p.a, &b, rows, 1, k, step, dtype);
+            }
+        }
+        for (; k < p.k; k += step) {
+            __builtin_prefetch((const void *)(ahead + (uintptr_t)(k * size)));
+            add_terms(sums[0], &p, p.a, &b, rows, 1, k, at_most(p.k - k, step), dtype);
+        }
+        UNROLL for (int r = 0; r < rows; r++) { sums[0][r] += sums[1][r]; }
+        reduce_each(sums[0], rows == 3 ? MOST_ROWS : rows, vec_add);
+        UNROLL for (int r = 0; r < rows; r++) {
+            float *c = (float *)(p.c + r * p.c_stride) + col;
+            *c = p.accumulate ? *c + sums[0][0][r] : sums[0][0][r];
+        }
     }
 }
 
@@ -341,7 +377,14 @@ static matrix prepare_a(const matrix *given, math_workspace *workspace) {
 
 INLINE void multiply_as(tr_dtype dtype, const product *p, bool by_columns,
                         math_workspace *workspace) {
-    if (by_columns)
+    const bool is_long = by_columns && p->k * float_size(dtype) >= LONG_DOT_BYTES;
+    if (is_long && p->m == 1)
+        multiply_in_order(p, 1, workspace, dtype);
+    else if (is_long && p->m == 2)
+        multiply_in_order(p, 2, workspace, dtype);
+    else if (is_long && p->m == 3)
+        multiply_in_order(p, 3, workspace, dtype);
+    else if (by_columns)
         multiply_by_columns(p, workspace, dtype);
     else
         multiply_by_rows(p, workspace, dtype);
@@ -363,7 +406,9 @@ static void multiply(const matrix *operands, bool accumulate, math_workspace *wo
     }
     const bool by_columns = is_by_columns(b);
     const matrix runs = by_columns ? transposed(*b) : *b;
-    const bool streams = a.rows < DOT_ROWS || (by_columns && (a.rows < STACKED_ROWS || a.cols * float_size(a.dtype) >= LONG_DOT_BYTES));
+    const bool streams =
+        a.rows < DOT_ROWS ||
+        (by_columns && (a.rows < STACKED_ROWS || a.cols * float_size(a.dtype) >= LONG_DOT_BYTES));
     const product p = {.c = c->data,
                        .a = a.data,
                        .b = b->data,
@@ -375,7 +420,7 @@ static void multiply(const matrix *operands, bool accumulate, math_workspace *wo
                        .b_stride =
                            (by_columns ? b->col_stride : b->row_stride) * float_size(b->dtype),
                        .accumulate = accumulate,
- .stream = streams ? &runs : NULL};
+                       .stream = streams ? &runs : NULL};
     if (b->dtype == TR_F32)
         multiply_as(TR_F32, &p, by_columns, workspace);
     else if (HAS_BF16_PAIRS && b->dtype == PAIRED_BF16)

@@ -21,8 +21,9 @@ enum {
     PREFETCH_STREAMS = 4,
     PREFETCH_HINTS = 4,
     PREFETCH_LOADS = 8,
-    STREAM_LEAD = 96, /* lines; enough to hide memory's latency, and still stay in the first cache */
-    LIST_STEP = 4,    /* lines that are listed at a time */
+    STREAM_LEAD =
+        80,        /* lines; enough to hide memory's latency, and still stay in the first cache */
+    LIST_STEP = 4, /* lines that are listed at a time */
     PAGE_BYTES = 4096,
     EARLY_PAGES = 16,
     TRICKLE_LINES = 20, /* what memory delivers during a small instruction; more would stall it */
@@ -180,24 +181,63 @@ static inline prefetch_walk prefetch_begin(prefetch_queue *queue, int64_t ticks,
     return walk_over(queue, begin, end, ticks);
 }
 
-/* A walk that keeps STREAM_LEAD lines ahead of a product with b, whose rows are contiguous. The
- * largest other matrix in the queue is taken to be the next b. */
-static inline prefetch_walk prefetch_stream(prefetch_queue *queue, int64_t ticks, const matrix *b) {
+/* What a stream goes on to after b: the largest other matrix in the queue, or NULL. */
+static inline const matrix *next_in_stream(const prefetch_queue *queue, const matrix *b) {
     const matrix *next = NULL;
     for (const matrix *m = queue->loads; m < queue->loads + queue->count; m++)
         if (m->data != b->data && (!next || m->rows * m->cols > next->rows * next->cols))
             next = m;
-    int64_t end = list_matrix(queue->lines, 0, PREFETCH_CAPACITY - STREAM_LEAD, b);
-    const int64_t begin = at_most(STREAM_LEAD, end), count = end;
+    return next;
+}
+
+/* A walk that keeps ahead of a product with b, of whose contiguous rows it reads `at_once` side by
+ * side. */
+static inline prefetch_walk prefetch_stream(prefetch_queue *queue, int64_t ticks, const matrix *b,
+                                            int64_t at_once) {
+    const matrix *next = next_in_stream(queue, b);
+    const int64_t lead = STREAM_LEAD + at_once * b->cols * tr_dtype_size(b->dtype) / LINE_BYTES;
+    int64_t end = list_matrix(queue->lines, 0, PREFETCH_CAPACITY / 2, b);
+    const int64_t begin = at_most(lead, end), count = end;
     if (queue->streamed != b->data)
         for (int64_t i = 0; i < begin; i++)
             __builtin_prefetch((const void *)queue->lines[i]);
     if (next)
-        end = list_matrix(queue->lines, end, end + STREAM_LEAD, next);
+        end = list_matrix(queue->lines, end, end + begin, next);
     queue->streamed = next ? next->data : NULL;
     for (; end < count + begin; end++) /* keeps the pace */
         queue->lines[end] = (uintptr_t)queue;
     return walk_over(queue, begin, end, ticks);
+}
+
+/* The same for a product that reads one row of b at a time. It is over so soon that listing the
+ * lines would show, so it fetches whole rows some way ahead. */
+typedef struct row_stream {
+    matrix b, next;
+    int64_t lead; /* rows */
+} row_stream;
+
+static inline row_stream prefetch_rows(prefetch_queue *queue, const matrix *b) {
+    const matrix *next = next_in_stream(queue, b);
+    const int64_t row_lines = count_of(b->cols * tr_dtype_size(b->dtype), LINE_BYTES);
+    const row_stream stream = {*b, next ? *next : window_of(b, b->rows - 1, 0, 1, b->cols),
+                               at_most(count_of(STREAM_LEAD, row_lines), b->rows)};
+    for (int64_t row = 0; row < stream.lead && queue->streamed != b->data; row++)
+        for (int64_t line = 0; line < row_lines; line++)
+            __builtin_prefetch(matrix_at(b, row, 0) + line * LINE_BYTES);
+    queue->streamed = next ? next->data : NULL;
+    walk_over(queue, 0, 0, 0);
+    return stream;
+}
+
+/* The row to fetch while reading this one. */
+INLINE uintptr_t row_ahead(const row_stream *stream, int64_t row, int64_t element_size) {
+    const matrix *m = &stream->b;
+    row += stream->lead;
+    if (row >= m->rows) {
+        row = at_most(row - m->rows, stream->next.rows - 1);
+        m = &stream->next;
+    }
+    return (uintptr_t)m->data + (uintptr_t)(row * m->row_stride * element_size);
 }
 
 INLINE void prefetch_tick(prefetch_walk *walk, int ticks) {
