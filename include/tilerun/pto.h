@@ -92,8 +92,8 @@ TR_API tr_status tr_pto_submit_at(tr_runtime *rt, const tr_pto_kernel *kernel, c
                                   const char *site);
 #define tr_pto_submit(...) tr_pto_submit_at(__VA_ARGS__, TR_HERE)
 
-/* How many elements each pointer's views span, for so many blocks. `values` has an entry for each
- * parameter, of which only the integers' count. Integers loaded from memory are taken as 0. */
+/* How many elements each pointer's views span, for so many blocks; -1 if nothing bounds them. Both
+ * arrays have an entry for each parameter. Integers that the kernel loads are taken as 0. */
 TR_API tr_status tr_pto_sizes(const tr_pto_kernel *kernel, const int64_t *values, int blocks,
                               int64_t *elements);
 

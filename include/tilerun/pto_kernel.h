@@ -1,0 +1,121 @@
+/* What assembled kernels call: PTO's tiles and views, on top of tile.h. The C that `tilerun as`
+ * writes includes this, and kernels from tr_pto_open run through the same functions.
+ *
+ * Misuse fails the task as tr_fail does, naming `site`. */
+#ifndef TILERUN_PTO_KERNEL_H
+#define TILERUN_PTO_KERNEL_H
+
+#include <tilerun/comm.h>
+#include <tilerun/fifo.h>
+#include <tilerun/sync.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* A tile as a plain value. As in PTO, only the kernel changes its valid region, and a result's
+ * region says how much an instruction does. With an empty one it does nothing. */
+typedef struct tr_pto_tile {
+    tr_buffer buffer;
+    tr_dtype dtype;
+    tr_layout layout;
+    int64_t rows, cols, address, valid_rows, valid_cols;
+} tr_pto_tile;
+
+/* Elements of a tensor argument, from `offset` on. A pointer is a view with no dimensions. Views
+ * are checked against their argument when they are used. */
+typedef struct tr_pto_view {
+    int argument;
+    int64_t offset;
+    tr_shape shape, stride;
+} tr_pto_view;
+
+/* The start of an argument, which must be contiguous and of that dtype. */
+TR_API tr_pto_view tr_pto_pointer(tr_ctx *k, int argument, tr_dtype dtype, const char *site);
+
+static inline tr_pto_view tr_pto_advance(tr_pto_view view, int64_t elements) {
+    view.offset = (int64_t)((uint64_t)view.offset + (uint64_t)elements);
+    return view;
+}
+
+static inline tr_pto_view tr_pto_make_view(tr_pto_view pointer, tr_shape shape, tr_shape stride) {
+    pointer.shape = shape;
+    pointer.stride = stride;
+    return pointer;
+}
+
+static inline tr_pto_view tr_pto_partition(tr_pto_view view, tr_shape offsets, tr_shape sizes) {
+    for (int d = 0; d < sizes.rank; d++)
+        view = tr_pto_advance(view, (int64_t)((uint64_t)offsets.dim[d] * view.stride.dim[d]));
+    view.shape = sizes;
+    return view;
+}
+
+/* As a tr_instruction. The `col` of TR_TGETVAL and TR_TSETVAL counts on across the tile's rows, and
+ * a scalar load or store takes a pointer. */
+typedef struct tr_pto_instruction {
+    tr_opcode opcode;
+    const tr_pto_tile *tiles[TR_MAX_OPERANDS];
+    const tr_pto_view *view;
+    const tr_pto_tile *accumulator; /* that TR_TMATMUL_ACC adds to; it must be the result */
+    int64_t row, col;
+    double scalar;
+    int mode;
+} tr_pto_instruction;
+
+TR_API double tr_pto_execute(tr_ctx *k, const tr_pto_instruction *instruction, const char *site);
+
+/* What it returns, as an integer. */
+static inline int64_t tr_pto_integer(double x) {
+    int64_t n;
+    tr_from_double(TR_I64, &n, x);
+    return n;
+}
+
+/* x, rounded to the dtype. */
+static inline double tr_pto_real(tr_dtype dtype, double x) {
+    int64_t element;
+    tr_from_double(dtype, &element, x);
+    return tr_to_double(dtype, &element);
+}
+
+/* A loop's next index, or its end. */
+static inline int64_t tr_pto_next(tr_ctx *k, int64_t index, int64_t end, int64_t step,
+                                  const char *site) {
+    if (step < 1)
+        tr_fail(k, "%s: the loop's step is %lld, but must be positive", site, (long long)step);
+    return (uint64_t)end - (uint64_t)index > (uint64_t)step ? index + step : end;
+}
+
+/* tr_flush for the cache line where the view starts, or with NULL for all. */
+TR_API void tr_pto_flush(tr_ctx *k, const tr_pto_view *view, const char *site);
+
+/* Writes the valid region to standard output, between two barriers on all pipes. */
+TR_API void tr_pto_print(tr_ctx *k, const tr_pto_tile *tile, const char *site);
+
+TR_API void tr_pto_push(tr_ctx *k, const tr_fifo *fifo, const tr_pto_tile *tile, const char *site);
+TR_API void tr_pto_pop(tr_ctx *k, const tr_fifo *fifo, const tr_pto_tile *tile, const char *site);
+
+/* In these, a view may have been advanced to a peer's window by way of tr_pto_context. */
+TR_API void tr_pto_transfer(tr_ctx *k, tr_transfer_kind kind, const tr_pto_view *to,
+                            const tr_pto_view *from, const tr_pto_tile *staging,
+                            const tr_pto_tile *second, const char *site);
+TR_API tr_event tr_pto_copy_async(tr_ctx *k, tr_transfer_kind kind, const tr_pto_view *to,
+                                  const tr_pto_view *from, const char *site);
+TR_API void tr_pto_notify(tr_ctx *k, const tr_pto_view *signal, tr_update update, int64_t value,
+                          const char *site);
+
+/* Whether every element compares so. With `blocks`, it waits until they do. */
+TR_API bool tr_pto_await(tr_ctx *k, const tr_pto_view *signals, tr_compare compare, int64_t value,
+                         bool blocks, const char *site);
+
+static inline bool tr_pto_await_event(tr_ctx *k, tr_event event, bool blocks, const char *site) {
+    if (blocks)
+        tr_await_event_at(k, event, site);
+    return blocks || tr_test_event_at(k, event, site);
+}
+
+#ifdef __cplusplus
+}
+#endif
+#endif

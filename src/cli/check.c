@@ -1,0 +1,397 @@
+/* `tilerun check`: runs a .pto file's kernels on a simulator, with generated inputs. */
+#include "pto_flags.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <tilerun/comm.h>
+
+extern const command check_command;
+
+enum {
+    FLAG_ARG = FIRST_OWN_FLAG,
+    FLAG_KERNEL,
+    FLAG_BLOCKS,
+    FLAG_RANKS,
+    MAX_RANKS = 64,
+    RANDOM_ELEMENTS = 1 << 18, /* of each input; the rest is 0, and so takes no memory */
+};
+
+typedef struct request {
+    tr_pto_options options;
+    const char *platform, *kernel;
+    int blocks, ranks;
+    const char *settings[4 * TR_MAX_ARGS]; /* each --arg */
+    int setting_count;
+} request;
+
+/* One run of one kernel. */
+typedef struct trial {
+    const request *request;
+    const tr_pto_kernel *kernel;
+    int ranks;
+    const char *given[TR_MAX_ARGS]; /* the value of an --arg, or NULL */
+    int64_t guesses[TR_MAX_ARGS], sizes[TR_MAX_ARGS];
+    void *memory[MAX_RANKS][TR_MAX_ARGS];
+    int64_t modelled_ns;
+    char warnings[TR_PTO_MESSAGE_BYTES];
+} trial;
+
+static void print_help(void) {
+    puts("usage: tilerun check [FLAG]... FILE\n\n"
+         "Runs a .pto file's kernels on a simulator with just the sync that they have, and fails "
+         "if\n"
+         "a device could get them wrong.\n\n"
+         "  -p, --platform CHIP    a2a3sim or a5sim; by default the file's\n"
+         "  --arg NAME=VALUE       a number, or the elements that a pointer has. NAME is the\n"
+         "                         parameter's or its place from 0; VALUE may list one for each "
+         "rank.\n"
+         "                         Integers that are not set are tried at several small values\n"
+         "  --kernel NAME          only this one\n"
+         "  --blocks N             blocks of the task; 1 by default\n"
+         "  --ranks N              by default 2 for a kernel that communicates, and else "
+         "1\n" PTO_FLAGS_HELP);
+}
+
+/* ---- Arguments ---- */
+
+static bool is_pointer(const tr_pto_param *param) { return param->kind <= TR_ARG_NODEP; }
+
+static bool is_context(const trial *t, int i) {
+    const tr_pto_param *param = &t->kernel->params[i];
+    return t->kernel->communicates && param->kind == TR_ARG_IN && param->dtype == TR_I64;
+}
+
+/* The rank's entry in a list of numbers with commas, or the last. False if any is no number. */
+static bool read_value(const char *list, bool is_real, int rank, tr_arg *value) {
+    for (int i = 0;; i++) {
+        char *end;
+        errno = 0;
+        const tr_arg entry = is_real ? tr_f64(strtod(list, &end)) : tr_i64(strtoll(list, &end, 10));
+        if (errno || end == list || (*end && *end != ','))
+            return false;
+        *value = i <= rank ? entry : *value;
+        if (!*end)
+            return true;
+        list = end + 1;
+    }
+}
+
+static tr_arg value_of(const trial *t, int i, int rank) {
+    const bool is_real = t->kernel->params[i].kind == TR_ARG_F64;
+    tr_arg value = is_real ? tr_f64(1) : tr_i64(t->guesses[i]);
+    if (t->given[i])
+        read_value(t->given[i], is_real, rank, &value);
+    return value;
+}
+
+/* The parameter that NAME=VALUE sets, or -1. A name goes before a place. */
+static int param_set_by(const tr_pto_kernel *kernel, const char *setting) {
+    const char *name = setting + (*setting == '%');
+    const size_t length = strcspn(name, "=");
+    for (int i = 0; i < kernel->param_count; i++)
+        if (strlen(kernel->params[i].name) == length &&
+            !strncmp(kernel->params[i].name, name, length))
+            return i;
+    char *end;
+    const long place = strtol(setting, &end, 10);
+    return isdigit((unsigned char)*setting) && *end == '=' && place < kernel->param_count
+               ? (int)place
+               : -1;
+}
+
+static int take_settings(trial *t) {
+    for (int s = 0; s < t->request->setting_count; s++) {
+        const char *setting = t->request->settings[s];
+        const int i = param_set_by(t->kernel, setting);
+        if (i < 0)
+            continue;
+        const tr_pto_param *param = &t->kernel->params[i];
+        tr_arg value = {0};
+        t->given[i] = strchr(setting, '=') + 1;
+        if (!read_value(t->given[i], param->kind == TR_ARG_F64, 0, &value) ||
+            (is_pointer(param) && value.as.i64 < 1))
+            return usage_error(&check_command, "--arg %s: %%%s takes %s", setting, param->name,
+                               is_pointer(param)           ? "a positive count of elements"
+                               : param->kind == TR_ARG_F64 ? "a number"
+                                                           : "an integer");
+    }
+    return EXIT_SUCCESS;
+}
+
+/* Returns the pointer whose size nothing bounds, or -1. */
+static int find_sizes(trial *t) {
+    const int count = t->kernel->param_count;
+    memset(t->sizes, 0, sizeof t->sizes);
+    for (int rank = 0; rank < t->ranks; rank++) {
+        int64_t values[TR_MAX_ARGS], sizes[TR_MAX_ARGS];
+        for (int i = 0; i < count; i++)
+            values[i] = value_of(t, i, rank).as.i64;
+        const bool is_sized = tr_pto_sizes(t->kernel, values, t->request->blocks, sizes) == TR_OK;
+        for (int i = 0; i < count; i++) {
+            int64_t size = is_sized ? sizes[i] : -1;
+            if (t->given[i] || is_context(t, i))
+                size = t->given[i] && !is_context(t, i) ? values[i] : TR_PTO_CONTEXT_WORDS;
+            if (size < 0 && is_pointer(&t->kernel->params[i]))
+                return i;
+            t->sizes[i] = size > t->sizes[i] ? size : t->sizes[i] + !t->sizes[i];
+        }
+    }
+    return -1;
+}
+
+/* Floats from 0.5 to 1.5. Integers stay 0, since they may be indices or signals. */
+static void fill(const tr_tensor *t, uint64_t seed) {
+    for (int64_t i = 0; t->data && t->dtype <= TR_F64 && i < t->shape[0] && i < RANDOM_ELEMENTS;
+         i++) {
+        seed = seed * 6364136223846793005U + 1442695040888963407U;
+        tr_from_double(t->dtype, (char *)t->data + i * tr_dtype_size(t->dtype),
+                       0.5 + (double)(seed >> 40) * 0x1p-24);
+    }
+}
+
+/* ---- One run ---- */
+
+/* Any pointer may be meant for a peer, so all but the contexts lie in a window. */
+static tr_status open_window(tr_runtime *rt, const trial *t, tr_domain **domain) {
+    tr_window_buffer buffers[TR_MAX_ARGS];
+    int count = 0;
+    for (int i = 0; i < t->kernel->param_count; i++) {
+        const tr_pto_param *param = &t->kernel->params[i];
+        if (is_pointer(param) && !is_context(t, i))
+            buffers[count++] = (tr_window_buffer){param->name, param->dtype, TR_SHAPE(t->sizes[i])};
+    }
+    return count ? tr_domain_open(
+                       rt, &(tr_domain_options){.buffers = buffers, .buffer_count = count}, domain)
+                 : TR_OK;
+}
+
+static tr_status run_rank(tr_runtime *rt, void *user) {
+    trial *t = user;
+    const int rank = tr_rank(rt), count = t->kernel->param_count;
+    tr_domain *domain = NULL;
+    tr_status status = t->kernel->communicates ? open_window(rt, t, &domain) : TR_OK;
+    tr_tensor tensors[TR_MAX_ARGS];
+    tr_arg args[TR_MAX_ARGS];
+    for (int i = 0; i < count && status == TR_OK; i++) {
+        const tr_pto_param *param = &t->kernel->params[i];
+        args[i] = is_pointer(param) ? tr_arg_of(param->kind, &tensors[i], 0) : value_of(t, i, rank);
+        if (!is_pointer(param))
+            continue;
+        if (domain && !is_context(t, i))
+            tensors[i] = tr_domain_buffer(domain, param->name);
+        else if ((t->memory[rank][i] =
+                      calloc((size_t)t->sizes[i], (size_t)tr_dtype_size(param->dtype))))
+            tensors[i] = tr_wrap(t->memory[rank][i], param->dtype, TR_SHAPE(t->sizes[i]));
+        else
+            return tr_refuse(rt, TR_ERR_MEMORY, "no memory for the %" PRId64 " elements of %%%s",
+                             t->sizes[i], param->name);
+        fill(&tensors[i], (uint64_t)i);
+        if (is_context(t, i))
+            tr_pto_context(rank, t->ranks, tensors[i].data);
+    }
+    if (status == TR_OK)
+        tr_pto_submit_at(rt, t->kernel,
+                         &(tr_task){.args = args, .arg_count = count, .blocks = t->request->blocks},
+                         "tilerun check");
+    if ((status = tr_wait(rt)) != TR_OK)
+        return status;
+    const char *warning = strstr(tr_summary(rt), "warning");
+    if (warning && !*t->warnings)
+        snprintf(t->warnings, sizeof t->warnings, "%s", warning);
+    t->modelled_ns = tr_get_stats(rt).modelled_ns;
+    return TR_OK;
+}
+
+static tr_status run(trial *t, const char *platform) {
+    const tr_status status =
+        tr_run_ranks(&(tr_options){.platform = platform, .ranks = t->ranks}, run_rank, t);
+    for (int rank = 0; rank < t->ranks; rank++) {
+        for (int i = 0; i < t->kernel->param_count; i++) {
+            free(t->memory[rank][i]);
+            t->memory[rank][i] = NULL;
+        }
+    }
+    return status;
+}
+
+/* ---- Guessing the integers ---- */
+
+static bool is_guessed(const trial *t, int i) {
+    return t->kernel->params[i].kind == TR_ARG_I64 && !t->given[i];
+}
+
+/* All at 1, 0, 2 and 5; then each at 5 with the rest at 0, as a count beside indices would be.
+ * Returns false past the last. */
+static bool guess(trial *t, int attempt) {
+    static const int64_t alike[] = {1, 0, 2, 5};
+    const int chosen = attempt - (int)(sizeof alike / sizeof *alike);
+    int count = 0;
+    for (int i = 0; i < t->kernel->param_count; i++)
+        if (is_guessed(t, i))
+            t->guesses[i] = count++ == chosen ? 5 : chosen < 0 ? alike[attempt] : 0;
+    return attempt == 0 || (count > 0 && chosen < (count > 1 ? count : 0));
+}
+
+static void describe_guesses(const trial *t, FILE *to) {
+    for (int i = 0; i < t->kernel->param_count; i++)
+        if (is_guessed(t, i))
+            fprintf(to, " --arg %s=%" PRId64, t->kernel->params[i].name, t->guesses[i]);
+}
+
+static void report_failure(const trial *t) {
+    fprintf(stderr, "%s\ntilerun check: %s failed", tr_error(NULL), t->kernel->name);
+    for (int i = 0; i < t->kernel->param_count; i++) {
+        if (is_guessed(t, i)) {
+            fputs(" with", stderr);
+            describe_guesses(t, stderr);
+            break;
+        }
+    }
+    fputc('\n', stderr);
+}
+
+/* A guess may make no sense to the kernel, so misuse fails the check only if every guess meets it.
+ */
+static int check_kernel(trial *t, const char *platform) {
+    int passed = 0, skipped = 0;
+    for (int attempt = 0; guess(t, attempt); attempt++) {
+        const int unsized = find_sizes(t);
+        if (unsized >= 0)
+            return usage_error(
+                &check_command,
+                "nothing bounds the views of %%%s; give its size with --arg %s=ELEMENTS",
+                t->kernel->params[unsized].name, t->kernel->params[unsized].name);
+        const tr_status status = run(t, platform);
+        if (status != TR_OK && status != TR_ERR_KERNEL) {
+            report_failure(t);
+            return EXIT_FAILURE;
+        }
+        passed += status == TR_OK;
+        skipped += status != TR_OK;
+    }
+    if (passed == 0) {
+        guess(t, 0);
+        find_sizes(t);
+        run(t, platform);
+        report_failure(t);
+        return EXIT_FAILURE;
+    }
+    fputs(t->warnings, stderr);
+    printf("%s: no race on %s in %d run%s", t->kernel->name, platform, passed,
+           passed == 1 ? "" : "s");
+    if (skipped > 0)
+        printf("; %d more did not finish with the integers that were guessed", skipped);
+    else if (passed == 1)
+        printf("; %.1f us modelled", (double)t->modelled_ns * 1e-3);
+    putchar('\n');
+    return EXIT_SUCCESS;
+}
+
+/* ---- The command ---- */
+
+static bool is_chosen(const request *r, const tr_pto *program, const tr_pto_kernel *kernel) {
+    return !r->kernel || tr_pto_find(program, r->kernel) == kernel;
+}
+
+static int check_request(const request *r, const tr_pto *program) {
+    if (r->kernel && !tr_pto_find(program, r->kernel))
+        return usage_error(&check_command, "the file has no kernel \"%s\"", r->kernel);
+    if (!tr_pto_kernel_at(program, 0))
+        return usage_error(&check_command, "the file has no public function");
+    for (int s = 0; s < r->setting_count; s++) {
+        bool is_used = false;
+        const tr_pto_kernel *kernel;
+        for (int i = 0; (kernel = tr_pto_kernel_at(program, i)); i++)
+            is_used |= is_chosen(r, program, kernel) && param_set_by(kernel, r->settings[s]) >= 0;
+        if (!is_used)
+            return usage_error(&check_command, "--arg %s names no parameter", r->settings[s]);
+    }
+    return EXIT_SUCCESS;
+}
+
+static int check_program(const request *r, const tr_pto *program) {
+    char platform[32];
+    snprintf(platform, sizeof platform, "%ssim", tr_pto_arch(program));
+    int status = check_request(r, program);
+    const tr_pto_kernel *kernel;
+    for (int i = 0; status == EXIT_SUCCESS && (kernel = tr_pto_kernel_at(program, i)); i++) {
+        trial t = {r, kernel, .ranks = r->ranks ? r->ranks : 1 + kernel->communicates};
+        if (is_chosen(r, program, kernel) && (status = take_settings(&t)) == EXIT_SUCCESS)
+            status = check_kernel(&t, r->platform ? r->platform : platform);
+    }
+    return status;
+}
+
+static int take_count(const char *flag, int most, int *count) {
+    tr_arg value = {0};
+    if (strchr(optarg, ',') || !read_value(optarg, false, 0, &value) || value.as.i64 < 1 ||
+        value.as.i64 > most)
+        return usage_error(&check_command, "%s is \"%s\", not a number from 1 to %d", flag, optarg,
+                           most);
+    *count = (int)value.as.i64;
+    return EXIT_SUCCESS;
+}
+
+static int take_flag(request *r, int code, char **argv) {
+    switch (code) {
+    case 'p':
+        if (!strcmp(optarg, "a5sim") || !strcmp(optarg, "a5"))
+            r->platform = "a5sim";
+        else if (!strcmp(optarg, "a2a3sim") || !strcmp(optarg, "a2a3") || !strcmp(optarg, "a3"))
+            r->platform = "a2a3sim";
+        else
+            return usage_error(&check_command, "the chip is \"%s\", not a2a3sim or a5sim", optarg);
+        return EXIT_SUCCESS;
+    case FLAG_ARG:
+        if (!strchr(optarg, '='))
+            return usage_error(&check_command, "--arg is \"%s\", not NAME=VALUE", optarg);
+        if (r->setting_count == sizeof r->settings / sizeof *r->settings)
+            return usage_error(&check_command, "there are too many --arg");
+        r->settings[r->setting_count++] = optarg;
+        return EXIT_SUCCESS;
+    case FLAG_KERNEL:
+        r->kernel = optarg;
+        return EXIT_SUCCESS;
+    case FLAG_BLOCKS:
+        return take_count("--blocks", INT16_MAX, &r->blocks);
+    case FLAG_RANKS:
+        return take_count("--ranks", MAX_RANKS, &r->ranks);
+    default:
+        return take_pto_flag(&check_command, code, argv, &r->options);
+    }
+}
+
+static int check(int argc, char **argv) {
+    static const struct option flags[] = {PTO_FLAGS,
+                                          {"platform", required_argument, NULL, 'p'},
+                                          {"arg", required_argument, NULL, FLAG_ARG},
+                                          {"kernel", required_argument, NULL, FLAG_KERNEL},
+                                          {"blocks", required_argument, NULL, FLAG_BLOCKS},
+                                          {"ranks", required_argument, NULL, FLAG_RANKS},
+                                          {0}};
+    request r = {.options = {.sync = TR_PTO_MANUAL_SYNC}, .blocks = 1};
+    int status = EXIT_SUCCESS;
+    for (int code; !status && (code = getopt_long(argc, argv, ":hp:", flags, NULL)) != -1;) {
+        if (code == 'h') {
+            print_help();
+            return EXIT_SUCCESS;
+        }
+        status = take_flag(&r, code, argv);
+    }
+    if (r.platform && !r.options.arch)
+        r.options.arch = strcmp(r.platform, "a5sim") ? "a2a3" : "a5";
+    unsetenv("TILERUN_CHECK"); /* which could only make this pass unseen */
+    tr_pto *program = NULL;
+    if (status == EXIT_SUCCESS)
+        status = open_pto(&check_command, argc, argv, &r.options, &program);
+    if (status == EXIT_SUCCESS)
+        status = check_program(&r, program);
+    tr_pto_close(program);
+    return status;
+}
+
+const command check_command = {"check", "run a .pto kernel on a simulator, and report its races",
+                               check};
