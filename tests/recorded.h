@@ -11,7 +11,8 @@
 static char scratch[64], output[96];
 static json_t *records; /* l2_perf_records.json */
 
-static inline int remove_entry(const char *path, const struct stat *about, int kind, struct FTW *at) {
+static inline int remove_entry(const char *path, const struct stat *about, int kind,
+                               struct FTW *at) {
     (void)about, (void)kind, (void)at;
     return remove(path);
 }

@@ -54,7 +54,8 @@ TEST(a_buffer_may_end_short_full_or_just_begun) {
     FOR_ALL_PLATFORMS_AND_SEEDS(2) {
         for (int tasks = 0; tasks <= 5; tasks++) {
             OPEN(.platform = platform, .threads = 1, .clusters = 1, .seed = seed,
-                 .profile = {.swimlane = 1 + tasks % 4, .output = new_output(), .buffer_records = 4});
+                 .profile = {
+                     .swimlane = 1 + tasks % 4, .output = new_output(), .buffer_records = 4});
             for (int i = 0; i < tasks; i++)
                 assert_ok(tr_submit(rt, &(tr_task){.kernel = &on_cube}));
             assert_one_record_each(tasks);
@@ -89,7 +90,8 @@ TEST(on_off_on) {
 TEST(dropping_is_an_option_that_the_files_admit) {
     FOR_ALL_PLATFORMS_AND_SEEDS(1) {
         OPEN(.platform = platform, .threads = 2, .clusters = 1,
-             .profile = {.swimlane = 1, .output = new_output(), .buffer_records = 4, .may_drop = true});
+             .profile = {
+                 .swimlane = 1, .output = new_output(), .buffer_records = 4, .may_drop = true});
         set(&disk_is_stuck, true);
         SUBMIT(nothing, .blocks = 1000);
         tr_status status = tr_wait(rt);
@@ -181,7 +183,8 @@ TEST(so_does_a_program_that_exits_without_closing) {
         fflush(NULL);
         pid_t child = fork();
         if (child == 0) {
-            OPEN(.platform = platform, .profile = {.swimlane = 3, .dump = "step", .output = output});
+            OPEN(.platform = platform,
+                 .profile = {.swimlane = 3, .dump = "step", .output = output});
             submit_chain(14, false);
             exit(tr_wait(rt));
         }
@@ -225,7 +228,8 @@ TEST(bad_options_and_folders_are_refused) {
                      TR_ERR_FILE, "Not a directory");
         assert_message(path);
     }
-    assert_error(tr_open(&(tr_options){.profile.swimlane = 5}, &rt), TR_ERR_ARGUMENT, "0 to 4, not 5");
+    assert_error(tr_open(&(tr_options){.profile.swimlane = 5}, &rt), TR_ERR_ARGUMENT,
+                 "0 to 4, not 5");
     assert_error(tr_open(&(tr_options){.profile.counters = -1}, &rt), TR_ERR_ARGUMENT, "counters");
     setenv("TILERUN_SWIMLANE", "high", true);
     tr_status status = tr_open(NULL, &rt);
@@ -235,8 +239,8 @@ TEST(bad_options_and_folders_are_refused) {
 
 static tr_status one_task(tr_runtime *own, void *user) {
     (void)user;
-    return tr_submit(own, &(tr_task){.kernel = &(tr_kernel){.name = "one", .fn = nothing},
-                                     TR_ARGS(tr_i64(1))});
+    return tr_submit(
+        own, &(tr_task){.kernel = &(tr_kernel){.name = "one", .fn = nothing}, TR_ARGS(tr_i64(1))});
 }
 
 /* Each is a program of its own. */

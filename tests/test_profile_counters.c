@@ -49,7 +49,8 @@ static int csv_rows(void) {
 /* From the kernel's row of pmu.csv. */
 static int64_t counted(const char *kernel, const char *column) {
     size_t size;
-    char *text = read_file("pmu.csv", &size), *name = strstr(text, column), *row = strstr(text, kernel);
+    char *text = read_file("pmu.csv", &size), *name = strstr(text, column),
+         *row = strstr(text, kernel);
     REQUIRE(name && row, "no %s for %s", column, kernel);
     while (row[-1] != '\n')
         row--;
@@ -87,8 +88,9 @@ static void count_group(const char *platform, int group) {
     const tr_tensor all = tr_wrap(data, TR_F32, TR_SHAPE(SIDE, SIDE));
     OPEN(.platform = platform, .profile = {.counters = group, .output = new_output()});
     SUBMIT(doubling, TR_ARGS(tr_inout(&all)));
-    assert_ok(tr_submit(rt, &(tr_task){.kernel = &(tr_kernel){.name = "squaring", .fn = squaring, .core = TR_CUBE},
-                                       TR_ARGS(tr_inout(&all))}));
+    assert_ok(tr_submit(
+        rt, &(tr_task){.kernel = &(tr_kernel){.name = "squaring", .fn = squaring, .core = TR_CUBE},
+                       TR_ARGS(tr_inout(&all))}));
     assert_ok(tr_profile_finish(rt));
     assert_false(has_file("l2_perf_records.json"));
 }
@@ -128,11 +130,14 @@ TEST(the_simulators_fill_what_they_model) {
 }
 
 TEST(other_groups_are_refused_before_any_file_is_touched) {
-    const struct { const char *platform; int group; } refused[] = {
-        {"a2a3sim", 6}, {"a5sim", 8}, {"a5sim", 3}, {"cpu", 3}, {"cpu", 7}};
+    const struct {
+        const char *platform;
+        int group;
+    } refused[] = {{"a2a3sim", 6}, {"a5sim", 8}, {"a5sim", 3}, {"cpu", 3}, {"cpu", 7}};
     for (int i = 0; i < LENGTH(refused); i++) {
-        const tr_options options = {.platform = refused[i].platform,
-                                    .profile = {.counters = refused[i].group, .output = new_output()}};
+        const tr_options options = {
+            .platform = refused[i].platform,
+            .profile = {.counters = refused[i].group, .output = new_output()}};
         assert_error(tr_open(&options, &rt), TR_ERR_ARGUMENT, "counter group");
         assert_false(has_file(""));
     }
@@ -148,7 +153,8 @@ TEST(a_cpu_without_counters_says_so) {
 enum { BURN_NS = 4000000 };
 
 static void burn(void) {
-    for (int64_t end = time_ns(CLOCK_THREAD_CPUTIME_ID) + BURN_NS; time_ns(CLOCK_THREAD_CPUTIME_ID) < end;) {
+    for (int64_t end = time_ns(CLOCK_THREAD_CPUTIME_ID) + BURN_NS;
+         time_ns(CLOCK_THREAD_CPUTIME_ID) < end;) {
     }
 }
 
@@ -165,8 +171,10 @@ static void waking(tr_ctx *k) {
 }
 
 TEST(a_cpu_counts_each_kernel_apart_from_those_that_run_while_it_blocks) {
-    struct perf_event_attr clock = {.type = PERF_TYPE_SOFTWARE, .size = sizeof clock,
-                                    .config = PERF_COUNT_SW_TASK_CLOCK, .exclude_kernel = 1};
+    struct perf_event_attr clock = {.type = PERF_TYPE_SOFTWARE,
+                                    .size = sizeof clock,
+                                    .config = PERF_COUNT_SW_TASK_CLOCK,
+                                    .exclude_kernel = 1};
     long file = syscall(SYS_perf_event_open, &clock, 0L, -1L, -1L, 0L, 0L);
     if (file < 0)
         skip(); /* this machine allows no perf events at all */

@@ -31,7 +31,8 @@ static void random_view(void) {
     SUBMIT(increment, TR_ARGS(tr_inout(&view)));
     assert_ok(tr_profile_finish(rt));
     char shape[96];
-    snprintf(shape, sizeof shape, "(%" PRId64 ",%" PRId64 ",%" PRId64 ",)", view.shape[0], view.shape[1], view.shape[2]);
+    snprintf(shape, sizeof shape, "(%" PRId64 ",%" PRId64 ",%" PRId64 ",)", view.shape[0],
+             view.shape[1], view.shape[2]);
     assert_array("dump/task0_before_arg0.npy", shape, before, elements * sizeof *before);
     assert_array("dump/task0_after_arg0.npy", "'<i4'", after, elements * sizeof *after);
 }
@@ -61,7 +62,8 @@ static void add_block(tr_ctx *k) { __atomic_add_fetch(arg_i32(k, 0), 1, __ATOMIC
 TEST(only_the_chosen_kernels_and_a_gang_just_once) {
     FOR_ALL_PLATFORMS_AND_SEEDS(1) {
         int32_t cell = 0;
-        OPEN(.platform = platform, .profile = {.dump = "add, add_block ,fil", .output = new_output()});
+        OPEN(.platform = platform,
+             .profile = {.dump = "add, add_block ,fil", .output = new_output()});
         SUBMIT(fill, TR_ARGS(tr_out(CELL(&cell)), tr_i64(5)));
         SUBMIT(add_block, TR_ARGS(tr_inout(CELL(&cell))), .blocks = 100);
         SUBMIT(add_block, TR_ARGS(tr_inout(CELL(&cell))), TR_WHEN(CELL(&cell), TR_EQ, 0));
@@ -105,15 +107,18 @@ static tr_status meet_and_sum(tr_runtime *own, void *cells) {
 TEST(collectives_can_be_dumped) {
     FOR_ALL_PLATFORMS_AND_SEEDS(1) {
         int32_t cells[] = {3, 4};
-        const tr_options options = {.platform = platform, .ranks = 2,
-                                    .profile = {.swimlane = 4, .dump = "*", .output = new_output()}};
+        const tr_options options = {
+            .platform = platform,
+            .ranks = 2,
+            .profile = {.swimlane = 4, .dump = "*", .output = new_output()}};
         assert_ok(tr_run_ranks(&options, meet_and_sum, cells));
         assert_int_equal(cells[1], 7);
         assert_true(file_contains("rank1/dump/manifest.json", "tr_allreduce"));
     }
 }
 
-RUN_TESTS(RECORDED_CASE(any_view_comes_out_in_row_major_order), RECORDED_CASE(every_kind_of_argument),
+RUN_TESTS(RECORDED_CASE(any_view_comes_out_in_row_major_order),
+          RECORDED_CASE(every_kind_of_argument),
           RECORDED_CASE(only_the_chosen_kernels_and_a_gang_just_once),
           RECORDED_CASE(a_deferred_task_is_dumped_when_it_completes),
           RECORDED_CASE(collectives_can_be_dumped))

@@ -23,9 +23,7 @@ static bool has_edge(int64_t producer, int64_t consumer) {
 
 static bool has_phases(const char *field) {
     size_t phases = 0;
-    FOR_ITEMS(thread, json_object_get(records, field)) {
-        phases += json_array_size(thread);
-    }
+    FOR_ITEMS(thread, json_object_get(records, field)) { phases += json_array_size(thread); }
     return phases > 0;
 }
 
@@ -42,11 +40,13 @@ TEST(a_level_has_its_own_records_and_none_above) {
                 calls += mixture.tasks[i].wanted;
             assert_int_equal(finish_and_read(), calls);
             assert_int_equal(whole_in(records, "version"), level);
-            assert_int_equal(json_object_get(member(records, "pools"), "edges") != NULL, level >= 2);
+            assert_int_equal(json_object_get(member(records, "pools"), "edges") != NULL,
+                             level >= 2);
             assert_int_equal(has_phases("aicpu_scheduler_phases"), level >= 3);
             assert_int_equal(has_phases("aicpu_orchestrator_phases"), level >= 4);
             FOR_BLOCKS(block) {
-                const double start = number_in(block, "start_time_us"), end = number_in(block, "end_time_us");
+                const double start = number_in(block, "start_time_us"),
+                             end = number_in(block, "end_time_us");
                 assert_true(0 <= start && start <= end);
                 mixture.tasks[whole_in(block, "task_id")].runs--;
                 if (strcmp(platform, "cpu") != 0)
@@ -83,20 +83,23 @@ static void random_graph(void) {
     static bool needed[TASKS][TASKS], conflicts[TASKS][TASKS], reaches_task[TASKS][TASKS];
     static uint64_t reads[TASKS], writes[TASKS]; /* a bit for each element */
     const tr_tensor all = tr_wrap(matrix, TR_I32, TR_SHAPE(SIDE, SIDE));
-    OPEN(.platform = chip_names[below(3)], .seed = round_seed, .threads = 2, .task_window = PICK(4, 64),
+    OPEN(.platform = chip_names[below(3)], .seed = round_seed, .threads = 2,
+         .task_window = PICK(4, 64),
          .profile = {.swimlane = between(2, 4), .output = new_output()});
     for (int t = 0; t < TASKS; t++) {
         tr_tensor views[2];
         tr_arg args[2];
         reads[t] = writes[t] = 0;
         for (int i = 0; i < 2; i++) {
-            const int unit = PICK(1, 2, 4, 4), row = below(SIDE / unit) * unit, col = below(SIDE / unit) * unit;
+            const int unit = PICK(1, 2, 4, 4), row = below(SIDE / unit) * unit,
+                      col = below(SIDE / unit) * unit;
             const int rows = one_in(5) ? SIDE - row : unit, cols = one_in(5) ? SIDE - col : unit;
             const bool is_written = one_in(3);
             views[i] = box(all, row, rows, col, cols);
             args[i] = is_written ? tr_inout(&views[i]) : tr_in(&views[i]);
             for (int cell = 0; cell < rows * cols; cell++)
-                *(is_written ? &writes[t] : &reads[t]) |= (uint64_t)1 << ((row + cell / cols) * SIDE + col + cell % cols);
+                *(is_written ? &writes[t] : &reads[t]) |=
+                    (uint64_t)1 << ((row + cell / cols) * SIDE + col + cell % cols);
         }
         SUBMIT(nothing, .args = args, .arg_count = 2);
         if (one_in(10))
@@ -110,7 +113,8 @@ static void random_graph(void) {
         assert_int_equal(whole_in(block, "fanout_count"), json_array_size(member(block, "fanout")));
         uint64_t still_mine = writes[from];
         for (int to = from + 1; to < TASKS; to++) {
-            conflicts[from][to] = writes[from] & (reads[to] | writes[to]) || reads[from] & writes[to];
+            conflicts[from][to] =
+                writes[from] & (reads[to] | writes[to]) || reads[from] & writes[to];
             needed[from][to] = still_mine & reads[to];
             still_mine &= ~writes[to];
             if (!has_fanout(block, to))
@@ -122,8 +126,10 @@ static void random_graph(void) {
                 reaches_task[from][later] |= later == to || reaches_task[to][later];
         }
         for (int to = from + 1; to < TASKS; to++) {
-            REQUIRE(!conflicts[from][to] || reaches_task[from][to], "no path from %d to %d", from, to);
-            REQUIRE(!needed[from][to] || has_fanout(block, to), "%d reads from %d with no edge", to, from);
+            REQUIRE(!conflicts[from][to] || reaches_task[from][to], "no path from %d to %d", from,
+                    to);
+            REQUIRE(!needed[from][to] || has_fanout(block, to), "%d reads from %d with no edge", to,
+                    from);
         }
     }
 }
@@ -135,7 +141,8 @@ TEST(fanout_outlasts_the_window_and_tasks_that_run_inside_submit) {
     static int32_t cells[CELLS];
     OPEN(.threads = 2, .profile = {.swimlane = 2, .output = new_output()});
     for (int i = 0; i < 2 * CELLS; i++)
-        SUBMIT(nothing, TR_ARGS(i < CELLS ? tr_out(CELL(&cells[i])) : tr_in(CELL(&cells[i - CELLS]))));
+        SUBMIT(nothing,
+               TR_ARGS(i < CELLS ? tr_out(CELL(&cells[i])) : tr_in(CELL(&cells[i - CELLS]))));
     assert_int_equal(finish_and_read(), 2 * CELLS);
     FOR_BLOCKS(block) {
         const int64_t task = whole_in(block, "task_id");
@@ -148,7 +155,8 @@ TEST(fanout_follows_explicit_edges_and_manual_scopes_but_not_reused_memory) {
     FOR_ALL_PLATFORMS_AND_SEEDS(1) {
         int32_t cell = 0;
         tr_task_id first;
-        OPEN(.platform = platform, .heap_bytes = 1, .profile = {.swimlane = 2, .output = new_output()});
+        OPEN(.platform = platform, .heap_bytes = 1,
+             .profile = {.swimlane = 2, .output = new_output()});
         SUBMIT(nothing, TR_ARGS(tr_out(CELL(&cell))), .id = &first);
         assert_ok(tr_wait(rt));
         assert_ok(tr_scope_begin_manual(rt));
@@ -199,7 +207,8 @@ TEST(a_name_may_be_rewritten_once_its_task_has_finished) {
     for (int i = 0; i < 3; i++) {
         tr_task_id id;
         snprintf(name, sizeof name, "%d", i);
-        assert_ok(tr_submit(rt, &(tr_task){.kernel = &(tr_kernel){.name = name, .fn = nothing}, .id = &id}));
+        assert_ok(tr_submit(
+            rt, &(tr_task){.kernel = &(tr_kernel){.name = name, .fn = nothing}, .id = &id}));
         assert_ok(i ? tr_wait(rt) : tr_wait_task(rt, id));
     }
     finish_and_read();
@@ -227,7 +236,8 @@ TEST(profiling_changes_no_schedule_and_one_seed_gives_the_same_bytes) {
         for (int run = 0; run < 2; run++) {
             char *summary = summary_of_mixture(
                 platform, seed,
-                (tr_profile_options){.swimlane = 4, .counters = 2, .output = new_output(), .buffer_records = 8});
+                (tr_profile_options){
+                    .swimlane = 4, .counters = 2, .output = new_output(), .buffer_records = 8});
             assert_string_equal(summary, unprofiled);
             free(summary);
             for (int i = 0; i < LENGTH(files); i++)

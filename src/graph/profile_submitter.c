@@ -19,8 +19,7 @@ tr_status profiling_open(tr_runtime *rt, profile_machine machine) {
         g->slots = notes;
     if (notes == MAP_FAILED || !lineage_init(&g->lineage))
         return graph_refuse(rt, TR_ERR_MEMORY, "out of memory for the profile");
-    machine.rank = rt->rank;
-    machine.rank_count = rt->world->size;
+    machine.place = (rank_place){rt->rank, rt->world->size, rt->world->count == rt->world->size};
     message why = {0};
     tr_status status = profile_open(o, &machine, &g->profile, &why);
     if (status != TR_OK)

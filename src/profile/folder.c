@@ -131,23 +131,23 @@ void folder_clear(const char *output) { clear(output, EVERY_RANK, 0); }
 
 typedef struct used_folder {
     struct used_folder *next;
+    int last_run; /* from 1. The other ranks of a process follow rank 0 there */
     char path[];
 } used_folder;
 
-/* Without the memory to note it, nothing is taken for old. */
-static bool is_first_use(const char *output) {
+/* Returns NULL if there is no memory. */
+static used_folder *find_used(const char *output) {
     static used_folder *used; /* guarded by the lock in folder_claim() */
-    for (const used_folder *u = used; u; u = u->next)
+    for (used_folder *u = used; u; u = u->next)
         if (strcmp(u->path, output) == 0)
-            return false;
+            return u;
     size_t size = strlen(output) + 1;
     used_folder *added = malloc(sizeof *added + size);
     if (!added)
-        return false;
-    added->next = used;
+        return NULL;
+    *added = (used_folder){.next = used};
     memcpy(added->path, output, size);
-    used = added;
-    return true;
+    return used = added;
 }
 
 static FILE *create_in_run(const char *run, int rank, int rank_count, char folder[PATH_MAX]) {
@@ -167,26 +167,36 @@ static FILE *create_in_run(const char *run, int rank, int rank_count, char folde
     return file;
 }
 
-FILE *folder_claim(const char *output, int rank, int rank_count, char folder[PATH_MAX]) {
+static FILE *create_in_next_run(used_folder *output, rank_place place, char folder[PATH_MAX]) {
+    if (output->last_run == 0 && !getenv(KEEP_OUTPUT_VARIABLE))
+        clear(output->path, place.has_all_ranks ? EVERY_RANK : place.rank, place.rank_count);
+    for (output->last_run += output->last_run == 0;; output->last_run++) {
+        char run[PATH_MAX];
+        if (output->last_run > 1 && !make_path(run, "%s/run%d", output->path, output->last_run))
+            return NULL;
+        FILE *file = create_in_run(output->last_run > 1 ? run : output->path, place.rank,
+                                   place.rank_count, folder);
+        if (file || errno != EEXIST)
+            return file;
+    }
+}
+
+FILE *folder_claim(const char *output, rank_place place, char folder[PATH_MAX]) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    char run[PATH_MAX], absolute[PATH_MAX];
-    if (!make_path(run, "%s", output) || !make_folders(run) || !realpath(output, absolute))
+    char absolute[PATH_MAX];
+    if (!make_path(folder, "%s", output) || !make_folders(folder) || !realpath(output, absolute))
+        return NULL;
+    int turn = open(absolute, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (turn < 0)
         return NULL;
     pthread_mutex_lock(&lock);
-    /* Other processes take their turns too. Closing the folder ends ours. */
-    int turn = open(absolute, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    FILE *file = NULL;
-    if (turn >= 0) {
-        flock(turn, LOCK_EX);
-        if (is_first_use(absolute) && !getenv(KEEP_OUTPUT_VARIABLE))
-            clear(absolute, rank, rank_count);
-        file = create_in_run(absolute, rank, rank_count, folder);
-        for (int n = 2; !file && errno == EEXIST && make_path(run, "%s/run%d", absolute, n); n++)
-            file = create_in_run(run, rank, rank_count, folder);
-        int error = errno;
-        close(turn);
-        errno = error;
-    }
+    flock(turn, LOCK_EX); /* other processes take their turns too */
+    used_folder *used = find_used(absolute);
+    FILE *file = used ? create_in_next_run(used, place, folder) : NULL;
+    int error = used ? errno : ENOMEM;
+    flock(turn, LOCK_UN);
+    close(turn);
     pthread_mutex_unlock(&lock);
+    errno = error;
     return file;
 }

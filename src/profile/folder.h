@@ -4,6 +4,7 @@
 #define TILERUN_PROFILE_FOLDER_H
 
 #include <limits.h>
+#include <stdbool.h>
 #include <stdio.h>
 
 #define DEFAULT_OUTPUT "tilerun-profile"
@@ -11,10 +12,15 @@
 /* Set by whoever has cleared the folder for the programs that it starts. */
 #define KEEP_OUTPUT_VARIABLE "TILERUN_OUTPUT_KEEP"
 
+typedef struct rank_place {
+    int rank, rank_count;
+    bool has_all_ranks; /* in this process */
+} rank_place;
+
 /* Makes a new profile.bin, and puts its folder's absolute path in `folder`. A program's first use
  * of an output folder replaces an older program's profiles. Returns NULL and sets errno if it
  * fails. */
-FILE *folder_claim(const char *output, int rank, int rank_count, char folder[PATH_MAX]);
+FILE *folder_claim(const char *output, rank_place place, char folder[PATH_MAX]);
 
 /* Removes the profiles that no program is still writing, and no other files. */
 void folder_clear(const char *output);

@@ -54,7 +54,7 @@ static void write_clock(profile *p, bool is_last) {
 
 static tr_status file_error(const char *folder, int error, message *why) {
     message_add(why, "cannot write the profile in \"%s\": %s", folder, strerror(error));
-    return TR_ERR_FILE;
+    return error == ENOMEM ? TR_ERR_MEMORY : TR_ERR_FILE;
 }
 
 tr_status profile_check_file(profile *p, message *why) {
@@ -130,8 +130,8 @@ static bool write_header(FILE *file, const tr_profile_options *o, const profile_
                              .seed = machine->seed,
                              .level = (uint32_t)o->swimlane,
                              .counter_group = (uint32_t)o->counters,
-                             .rank = (uint32_t)machine->rank,
-                             .rank_count = (uint32_t)machine->rank_count,
+                             .rank = (uint32_t)machine->place.rank,
+                             .rank_count = (uint32_t)machine->place.rank_count,
                              .core_count = (uint32_t)machine->core_count,
                              .thread_count = (uint32_t)machine->thread_count};
     memcpy(header.magic, PROFILE_MAGIC, sizeof header.magic);
@@ -150,7 +150,7 @@ static tr_status set_up(profile *p, const tr_profile_options *o, const profile_m
     }
     bool counts = machine->counter_names || p->perf.count > 0;
 
-    FILE *file = folder_claim(o->output, machine->rank, machine->rank_count, p->folder);
+    FILE *file = folder_claim(o->output, machine->place, p->folder);
     if (!file || !write_header(file, o, machine)) {
         int error = errno;
         if (file)

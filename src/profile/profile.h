@@ -63,7 +63,7 @@ typedef struct profile_machine {
     int64_t tick_ns;           /* of a simulator's profiling clock; 0 for real time */
     const char *counter_names; /* of a simulator's model; NULL for the CPU's own */
     uint64_t seed;
-    int rank, rank_count;
+    rank_place place;
 } profile_machine;
 
 struct profile {
