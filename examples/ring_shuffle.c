@@ -4,8 +4,8 @@
  *
  * --no-drain runs a manual-sync kernel that notifies straight after its put. `cpu` gets the right
  * answer, a device would sometimes not, and a simulator says why. */
-#include <stdio.h>
-#include <stdlib.h>
+#include "example.h"
+
 #include <string.h>
 #include <tilerun/comm.h>
 #include <tilerun/sync.h>
@@ -44,14 +44,6 @@ static void shuffle(tr_ctx *k) {
     tr_notify(k, tr_peer_signal(k, emptied, previous), TR_ADD, 1);
     tr_store(k, tr_arg_tensor(k, 1), 0, 0, received);
     tr_pipe_barrier(k, TR_PIPE_ALL);
-}
-
-/* Random, and yet any rank can work out what another sent. */
-static float sent_by(int rank, int round, int index) {
-    uint64_t x = (((uint64_t)rank * STAGINGS + (uint64_t)round) << 32) + (uint64_t)index + 1;
-    for (int i = 0; i < 3; i++)
-        x = (x ^ x >> 29) * 6364136223846793005U;
-    return (float)(x >> 40) * 0x1p-23F - 1;
 }
 
 static tr_status run_rank(tr_runtime *rt, void *user) {
@@ -114,8 +106,5 @@ int main(int argc, char **argv) {
             return 2;
         }
     }
-    if (tr_run_ranks(&(tr_options){.default_ranks = 2}, run_rank, &asked) == TR_OK)
-        return EXIT_SUCCESS;
-    (void)fprintf(stderr, "%s\n", tr_error(NULL));
-    return EXIT_FAILURE;
+    return run_on_ranks(run_rank, &asked);
 }

@@ -135,8 +135,8 @@ enum { BY_BARRIER, BY_FLAG, BY_FENCE, WITH_TWO_TILES, FORMS };
 static void put_and_notify(tr_ctx *k) {
     tr_tile *staging = tr_tile_new(k, TR_UB, TR_F32, scene.rows, scene.cols);
     tr_tile *second = tr_tile_new(k, TR_UB, TR_F32, scene.rows, scene.cols);
-    MARK(0,
-         tr_put(k, NEXT_HALO(k), input(k), staging, scene.form == WITH_TWO_TILES ? second : NULL));
+    second = scene.form == WITH_TWO_TILES ? second : NULL;
+    MARK(0, tr_put(k, NEXT_HALO(k), input(k), staging, second));
     if (scene.is_mended && scene.form == BY_FLAG) {
         HAND_OVER(k, TR_PIPE_MTE3, TR_PIPE_S, 0);
     } else if (scene.is_mended && scene.form == BY_FENCE) {
@@ -442,6 +442,61 @@ TEST(signals_serve_round_after_round) {
     }
 }
 
+static void put_and_drain(tr_ctx *k) {
+    put_and_return(k);
+    drain(k);
+}
+
+/* Each round has two meetings, and `form` is the one to leave out. */
+static void meet_in_collectives(views *v) {
+    for (int round = 0; round < 10; round++) {
+        submit(v, put_and_drain, TR_VECTOR);
+        if (scene.is_mended || scene.form != 0)
+            tr_rank_barrier(v->rt, v->domain);
+        submit(v, read_halo, TR_VECTOR);
+        if (round % 2 && scene.is_mended) { /* which reads and writes the window itself */
+            tr_wait(v->rt);
+            tr_allreduce(v->rt, v->domain, &v->halo, &v->halo, NULL);
+        }
+        if (scene.is_mended || scene.form != 1)
+            tr_rank_barrier(v->rt, v->domain);
+    }
+}
+
+TEST(collectives_order_ranks) {
+    FOR_CHIPS_AND_SEEDS(2) {
+        const int ranks = seed == 1 ? 3 : MOST_RANKS;
+        assert_clean(PLAY(.host = meet_in_collectives, .ranks = ranks, .is_mended = true));
+        assert_arrived(0, 1);
+        for (int form = 0; form < 2; form++)
+            assert_error(PLAY(.host = meet_in_collectives, .ranks = ranks, .form = form),
+                         TR_ERR_CHECK, "window \"halo\"");
+    }
+}
+
+/* Every rank adds its input to rank 0's window, with nothing between them. */
+static void add_to_first(tr_ctx *k) {
+    tr_put_add(k, REF(tr_peer(k, halo(k), 0)), input(k), tr_tile_new(k, TR_UB, TR_F32, 3, 24),
+               NULL);
+    tr_notify(k, tr_peer_signal(k, arg_i32(k, 1) + FULL, 0), TR_ADD, 1);
+    if (tr_my_rank(k) != 0)
+        return;
+    tr_take(k, arg_i32(k, 1) + FULL, scene.is_mended ? scene.ranks : scene.ranks - 2);
+    read_halo(k);
+}
+
+static void add_from_all(views *v) { submit(v, add_to_first, TR_VECTOR); }
+
+TEST(adds_need_no_order_but_their_reader_needs_them_all) {
+    FOR_ALL_PLATFORMS_AND_SEEDS(SEEDS) {
+        assert_clean(PLAY(.host = add_from_all, .ranks = 5, .is_mended = true));
+        for (int i = 0; i < ROWS * COLS; i++)
+            assert_true(outputs[0][i] == 5 * input_at(2, i));
+        if (strcmp(platform, "cpu") != 0)
+            assert_error(PLAY(.host = add_from_all, .ranks = 5), TR_ERR_CHECK, "adds to");
+    }
+}
+
 /* ---- Deferred completion and DMA ---- */
 
 static void defer_on_full(tr_ctx *k) {
@@ -553,7 +608,8 @@ RUN_TESTS(CASE(a_put_lands_before_its_notify_with_any_staging),
           CASE(a_load_ends_before_the_notify_that_releases_it),
           CASE(a_put_reads_what_was_stored_and_keeps_to_its_own_flags),
           CASE(time_alone_orders_no_ranks), CASE(a_new_window_inherits_nothing),
-          CASE(signals_serve_round_after_round),
+          CASE(signals_serve_round_after_round), CASE(collectives_order_ranks),
+          CASE(adds_need_no_order_but_their_reader_needs_them_all),
           CASE(a_deferred_counter_orders_later_tasks_but_not_its_own_kernel),
           CASE(a_copys_views_are_its_own_until_its_event),
           CASE(only_automatic_sync_holds_a_notify_behind_a_copy),

@@ -3,10 +3,8 @@
 #include "tile/buffers.h"
 #include "tile/remote.h"
 
-static bool intersect(byte_range a, byte_range b) { return a.begin < b.end && b.begin < a.end; }
-
 bool matrices_may_overlap(const matrix *a, const matrix *b) {
-    return intersect(matrix_bytes(a), matrix_bytes(b));
+    return ranges_meet(matrix_bytes(a), matrix_bytes(b));
 }
 
 void borrow_end(core_state *core, tr_tile *tile) {
@@ -44,36 +42,17 @@ void borrow_begin(tr_ctx *k, lenders *found, bool has_windows) {
         bool constant = !has_windows || !found->inputs[i].bytes.end ||
                         !remote.find(runtime_of(k), found->inputs[i].bytes, &part);
         for (int w = 0; w < writable_count; w++)
-            constant &= !intersect(found->inputs[i].bytes, writable[w]);
+            constant &= !ranges_meet(found->inputs[i].bytes, writable[w]);
         if (constant)
             found->inputs[found->count++] = found->inputs[i];
     }
     local_memory_of(k)->before_sync = end_loans;
 }
 
-bool borrow_allowed(const lenders *from, const matrix *source) {
-    const byte_range wanted = matrix_bytes(source);
-    for (int i = 0; i < from->count; i++)
-        if (from->inputs[i].bytes.begin <= wanted.begin && wanted.end <= from->inputs[i].bytes.end)
-            return true;
-    return false;
-}
-
-int borrow_written_input(tr_ctx *k, const lenders *from, const matrix *target) {
-    const byte_range written = matrix_bytes(target);
-    for (int i = 0; i < from->count; i++) {
-        if (intersect(from->inputs[i].bytes, written)) {
-            const tr_tensor view = matrix_view(target);
-            return borrow_viewed_input(k, from, &view);
-        }
-    }
-    return -1;
-}
-
 int borrow_viewed_input(tr_ctx *k, const lenders *from, const tr_tensor *target) {
     const byte_range written = tensor_bytes(target);
     for (int i = 0; i < from->count; i++)
-        if (intersect(from->inputs[i].bytes, written) &&
+        if (ranges_meet(from->inputs[i].bytes, written) &&
             tr_overlap(target, tr_arg_tensor(k, from->inputs[i].argument)))
             return from->inputs[i].argument;
     return -1;

@@ -24,7 +24,13 @@ typedef struct lenders {
 
 void borrow_begin(tr_ctx *k, lenders *found, bool has_windows);
 
-bool borrow_allowed(const lenders *from, const matrix *source);
+INLINE bool borrow_allowed(const lenders *from, const matrix *source) {
+    const byte_range wanted = matrix_bytes(source);
+    for (int i = 0; i < from->count; i++)
+        if (from->inputs[i].bytes.begin <= wanted.begin && wanted.end <= from->inputs[i].bytes.end)
+            return true;
+    return false;
+}
 
 /* Copies what the tile has borrowed, if anything, to its own storage. */
 struct core_state;
@@ -34,7 +40,17 @@ void borrow_end(struct core_state *core, tr_tile *tile);
 bool matrices_may_overlap(const matrix *a, const matrix *b);
 
 /* The lending argument that a store to `target` would write, or -1. */
-int borrow_written_input(tr_ctx *k, const lenders *from, const matrix *target);
 int borrow_viewed_input(tr_ctx *k, const lenders *from, const tr_tensor *target);
+
+INLINE int borrow_written_input(tr_ctx *k, const lenders *from, const matrix *target) {
+    const byte_range written = matrix_bytes(target);
+    for (int i = 0; i < from->count; i++) {
+        if (__builtin_expect(ranges_meet(from->inputs[i].bytes, written), 0)) {
+            const tr_tensor view = matrix_view(target);
+            return borrow_viewed_input(k, from, &view);
+        }
+    }
+    return -1;
+}
 
 #endif

@@ -9,6 +9,10 @@ typedef struct byte_range {
     uintptr_t begin, end;
 } byte_range;
 
+static inline bool ranges_meet(byte_range a, byte_range b) {
+    return a.begin < b.end && b.begin < a.end;
+}
+
 /* Widens a range that holds one element to hold `count` of them, `stride` bytes apart. */
 static inline void extend_range(byte_range *range, int64_t count, int64_t stride) {
     const int64_t reach = (count - 1) * stride;
@@ -27,7 +31,7 @@ static inline byte_range tensor_bytes(const tr_tensor *t) {
     return range;
 }
 
-static inline byte_range matrix_bytes(const matrix *m) {
+INLINE byte_range matrix_bytes(const matrix *m) {
     const int64_t size = tr_dtype_size(m->dtype);
     byte_range range = {(uintptr_t)m->data, (uintptr_t)m->data + (uintptr_t)size};
     extend_range(&range, m->rows, m->row_stride * size);

@@ -15,7 +15,7 @@
 void knowledge_add(order *o, knowledge *to, const knowledge *from) {
     if (from->serial == to->serial)
         return;
-    o->run->is_out_of_memory |= !shared_clock_join(&to->told, from->told);
+    o->run->is_out_of_memory |= !shared_clock_join(&to->told, from->told, o->run->memo);
     if (from->settled_at > to->settled_at) {
         shared_clock_drop(to->settled);
         to->settled = shared_clock_hold(from->settled);
@@ -33,10 +33,11 @@ static void knowledge_pass(order *to_order, knowledge *to, const order *from_ord
         return;
     }
     shared_clock *before = shared_clock_hold(to->told); /* so that its address stays its own */
-    to_order->run->is_out_of_memory |=
-        !shared_clock_join(&to->told, from->told) || !shared_clock_join(&to->told, from->settled);
+    run_order *run = to_order->run;
+    run->is_out_of_memory |= !shared_clock_join(&to->told, from->told, run->memo) ||
+                             !shared_clock_join(&to->told, from->settled, run->memo);
     if (to->told != before)
-        to->serial = ++to_order->run->tick;
+        to->serial = ++run->tick;
     shared_clock_drop(before);
 }
 
@@ -218,7 +219,7 @@ void order_consume(order *o, ordered_task *t, size_t window) {
     mark_started(o, t);
     mark_finished(o, t);
     o->run->is_out_of_memory |=
-        !shared_clock_absorb(&o->submitter.settled, t->finish.told, o->rank);
+        !shared_clock_absorb(&o->submitter.settled, t->finish.told, o->rank, o->run->memo);
     /* The task's own key implies these, but only they let a signal be seen to know nothing more. */
     for (int block = 0; t->block_keys && block < t->blocks; block++)
         for (int pipe = 0; pipe < KEYED_PIPES; pipe++)

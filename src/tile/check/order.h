@@ -76,6 +76,7 @@ typedef struct strand {
 typedef struct run_order {
     uint64_t tick;
     uint32_t key_count;
+    clock_memo *memo;      /* NULL with one rank */
     bool is_out_of_memory; /* knowledge is missing, so nothing may be concluded */
 } run_order;
 

@@ -68,6 +68,7 @@ struct shadow {
 static void close_world(attachment *a) {
     shadow_world *w = (shadow_world *)a;
     window_past_clear(&w->windows);
+    free(w->order.memo);
     free(w->races);
     free(w);
 }
@@ -76,8 +77,11 @@ static shadow_world *obtain_world(world *of) {
     if (of->attached[ATTACHED_CHECKER])
         return (shadow_world *)of->attached[ATTACHED_CHECKER];
     shadow_world *w = calloc(1, sizeof *w + (size_t)of->count * sizeof(shadow *));
-    if (!w || !(w->races = calloc((size_t)of->count, sizeof(races *)))) {
-        free(w);
+    if (!w)
+        return NULL;
+    if (!(w->races = calloc((size_t)of->count, sizeof(races *))) ||
+        (of->count > 1 && !(w->order.memo = calloc(1, sizeof(clock_memo))))) {
+        close_world(&w->attachment);
         return NULL;
     }
     w->attachment.close = close_world;

@@ -13,6 +13,7 @@ struct shared_clock {
     uint32_t holders;
     uint8_t height;
     uint16_t absorbed_by; /* a bit for each absorber */
+    uint64_t name;        /* in the memo; 0 until it is there, and again once it changes */
     union {
         uint64_t ticks[FAN]; /* at height 0 */
         shared_clock *parts[FAN];
@@ -75,6 +76,7 @@ static bool make_own(shared_clock **c, int height) {
     shared_clock *old = *c;
     if (old && old->holders == 1 && old->height == height) {
         old->absorbed_by = 0;
+        old->name = 0;
         return true;
     }
     shared_clock *own = malloc(sizeof *own);
@@ -110,7 +112,31 @@ static bool same_contents(const shared_clock *a, const shared_clock *b) {
     return a->height == b->height && memcmp(a->ticks, b->ticks, sizeof a->ticks) == 0;
 }
 
+static size_t memo_place(const shared_clock *higher, const shared_clock *lower) {
+    return hash_word(hash_word(higher->name) ^ lower->name) >> (64 - CLOCK_MEMO_BITS);
+}
+
+static bool is_known_to_cover(const clock_memo *memo, const shared_clock *higher,
+                              const shared_clock *lower) {
+    if (!higher->name || !lower->name)
+        return false;
+    const size_t i = memo_place(higher, lower);
+    return memo->pairs[i].higher == higher->name && memo->pairs[i].lower == lower->name;
+}
+
+/* Leaves are quicker to compare than to look up. */
+static void note_cover(clock_memo *memo, shared_clock *higher, shared_clock *lower) {
+    if (!memo || higher == lower || lower->height == 0)
+        return;
+    higher->name = higher->name ? higher->name : ++memo->last_name;
+    lower->name = lower->name ? lower->name : ++memo->last_name;
+    const size_t i = memo_place(higher, lower);
+    memo->pairs[i].higher = higher->name;
+    memo->pairs[i].lower = lower->name;
+}
+
 typedef struct join_state {
+    clock_memo *memo;
     uint16_t absorber; /* its bit, or 0 */
     bool has_failed;
 } join_state;
@@ -120,6 +146,10 @@ static shared_clock *joined(shared_clock *a, shared_clock *b, join_state *state)
     if (!b || a == b || state->absorber & b->absorbed_by)
         return shared_clock_hold(a);
     if (!a)
+        return shared_clock_hold(b);
+    if (is_known_to_cover(state->memo, a, b))
+        return shared_clock_hold(a);
+    if (is_known_to_cover(state->memo, b, a))
         return shared_clock_hold(b);
     shared_clock both = {.holders = 1, .height = MAX(a->height, b->height)};
     for (int i = 0; i < FAN; i++)
@@ -138,19 +168,24 @@ static shared_clock *joined(shared_clock *a, shared_clock *b, join_state *state)
     }
     state->has_failed |= !is_a && !is_b;
     drop_parts(&both);
-    return shared_clock_hold(is_b && (!is_a || (uintptr_t)b < (uintptr_t)a) ? b : a);
+    shared_clock *higher = is_b && (!is_a || (uintptr_t)b < (uintptr_t)a) ? b : a;
+    if (!state->has_failed)
+        note_cover(state->memo, higher, higher == a ? b : a);
+    return shared_clock_hold(higher);
 }
 
-static bool join_into(shared_clock **c, shared_clock *other, uint16_t absorber) {
-    join_state state = {absorber, false};
+static bool join_into(shared_clock **c, shared_clock *other, join_state state) {
     shared_clock *result = joined(*c, other, &state);
     shared_clock_drop(*c);
     *c = result;
     return !state.has_failed;
 }
 
-bool shared_clock_join(shared_clock **c, shared_clock *other) { return join_into(c, other, 0); }
+bool shared_clock_join(shared_clock **c, shared_clock *other, clock_memo *memo) {
+    return join_into(c, other, (join_state){.memo = memo});
+}
 
-bool shared_clock_absorb(shared_clock **c, shared_clock *other, int absorber) {
-    return join_into(c, other, absorber < CLOCK_ABSORBERS ? (uint16_t)(1U << absorber) : 0);
+bool shared_clock_absorb(shared_clock **c, shared_clock *other, int absorber, clock_memo *memo) {
+    const uint16_t bit = absorber < CLOCK_ABSORBERS ? (uint16_t)(1U << absorber) : 0;
+    return join_into(c, other, (join_state){.memo = memo, .absorber = bit});
 }
