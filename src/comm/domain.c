@@ -25,6 +25,8 @@ static tr_domain *linked(_Atomic(tr_domain *) *link) {
 }
 
 static void free_domain(tr_domain *d) {
+    if (d->scope)
+        scope_close_lasting(d->rt, d->scope);
     domain_plan_free(d);
     free(d);
 }
@@ -88,14 +90,20 @@ static tr_status map_windows(tr_domain *d, message *why) {
                     d->window_bytes, rt->budget.used, rt->budget.limit);
         return TR_ERR_MEMORY;
     }
+    if (!(d->scope = scope_open_lasting(rt))) {
+        message_add(why, "out of memory");
+        return TR_ERR_MEMORY;
+    }
     tr_status status = d->reach == IN_ONE_PROCESS
                            ? thread_windows_open(d, why)
                            : mpi_of(rt)->calls->open_windows(mpi_of(rt)->run, d, why);
     if (status != TR_OK)
         return status;
     rt->budget.used += d->window_bytes;
-    for (window_buffer *b = d->buffers; b < d->buffers + d->buffer_count; b++)
+    for (window_buffer *b = d->buffers; b < d->buffers + d->buffer_count; b++) {
         b->view.data = d->members[d->me].window + b->offset;
+        b->view.scope = d->scope;
+    }
     atomic_init(&d->next, linked(&rt->domains));
     /* Release, both: they pair with the acquires of kernels that are running already. */
     atomic_store_explicit(&rt->domains, d, memory_order_release);

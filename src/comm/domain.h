@@ -63,6 +63,7 @@ struct tr_domain {
     void *state;
     void (*free_state)(tr_domain *d);
 
+    uint64_t scope;    /* that its buffers carry */
     tr_domain *parent; /* of a private domain */
     domain_terms terms;
     struct thread_windows *in_process; /* one of these holds the memory, if there is any */

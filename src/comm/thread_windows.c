@@ -59,29 +59,28 @@ static bool has_same_members(const thread_windows *w, const tr_domain *d) {
     return true;
 }
 
-/* A member of `d` that has opened `w`, or -1. */
-static int common_opener(const thread_windows *w, const tr_domain *d) {
-    for (int i = 0; i < d->member_count; i++)
-        if (w->states[d->members[i].rank] == HAS_OPENED)
-            return d->members[i].rank;
-    return -1;
+static bool awaits(const thread_windows *w, const tr_domain *d) {
+    return w->states[d->rt->rank] == EXPECTED && w->parent_serial == parent_serial(d);
 }
 
-/* Finds what the other members of `d` have opened in its place, and one that did. Failing a domain
- * of the same members, that is any which one of them has opened ahead of this rank. */
-static thread_windows *counterpart(const registry *r, const tr_domain *d, int *opener) {
-    thread_windows *found = NULL;
-    for (thread_windows *w = r->oldest; w; w = w->next) {
-        if (w->states[d->rt->rank] != EXPECTED || w->parent_serial != parent_serial(d))
-            continue;
-        if (has_same_members(w, d)) {
-            *opener = w->first_rank;
-            return w;
+/* The domain of the same members that another of them has opened already, or NULL. */
+static thread_windows *counterpart(const registry *r, const tr_domain *d) {
+    thread_windows *w = r->oldest;
+    while (w && !(awaits(w, d) && has_same_members(w, d)))
+        w = w->next;
+    return w;
+}
+
+/* No member may have reached another domain with this rank in it before reaching this one. */
+static tr_status check_order(const registry *r, const tr_domain *d, const thread_windows *same,
+                             message *why) {
+    for (const thread_windows *w = r->oldest; w; w = w->next)
+        for (int i = 0; i < d->member_count && awaits(w, d); i++) {
+            const int rank = d->members[i].rank;
+            if (w->states[rank] == HAS_OPENED && !(same && same->states[rank] == HAS_OPENED))
+                return domain_refuse_terms(d, rank, &w->terms, why);
         }
-        if (!found && (*opener = common_opener(w, d)) >= 0)
-            found = w;
-    }
-    return found;
+    return TR_OK;
 }
 
 static thread_windows *create(registry *r, const tr_domain *d) {
@@ -112,10 +111,11 @@ static thread_windows *create(registry *r, const tr_domain *d) {
 
 static tr_status open_locked(tr_domain *d, message *why) {
     registry *r = registry_of(d->rt->world);
-    int opener = -1;
-    thread_windows *w = r ? counterpart(r, d, &opener) : NULL;
+    thread_windows *w = r ? counterpart(r, d) : NULL;
     if (w && w->terms.digest != d->terms.digest)
-        return domain_refuse_terms(d, opener, &w->terms, why);
+        return domain_refuse_terms(d, w->first_rank, &w->terms, why);
+    if (r && check_order(r, d, w, why) != TR_OK)
+        return TR_ERR_ARGUMENT;
     if (!w && (!r || !(w = create(r, d)))) {
         message_add(why, "out of memory for %d windows of %zu bytes", d->member_count,
                     d->window_bytes);

@@ -37,8 +37,8 @@ tr_status graph_check_tensor(tr_runtime *rt, const tr_tensor *t, const char *wha
                             "%s is an invalid tensor: %s", what, why);
     if (t->scope && !scope_is_open(rt, t->scope))
         return graph_refuse(rt, TR_ERR_SCOPE,
-                            "%s is from a scope that has ended, or from another runtime; make it "
-                            "with tr_new in a scope that stays open",
+                            "%s is from a scope that has ended, a closed domain, or another "
+                            "runtime; make it with tr_new in a scope that stays open",
                             what);
     return TR_OK;
 }

@@ -9,6 +9,7 @@
 
 /* A runtime numbers its scopes below these bits, so that another runtime's tensors stand out. */
 #define RUNTIME_NUMBER_SHIFT 44
+#define MAX_LASTING_SCOPES ((uint64_t)1 << 36)
 
 tr_runtime *graph_create(const tr_options *options, world *w, int rank) {
     static _Atomic uint64_t runtimes_made; /* relaxed: it only hands out numbers */
@@ -16,8 +17,9 @@ tr_runtime *graph_create(const tr_options *options, world *w, int rank) {
     if (!rt)
         return NULL;
     rt->options = *options;
-    rt->last_scope_serial = atomic_fetch_add_explicit(&runtimes_made, 1, memory_order_relaxed)
-                            << RUNTIME_NUMBER_SHIFT;
+    rt->last_lasting_serial = atomic_fetch_add_explicit(&runtimes_made, 1, memory_order_relaxed)
+                              << RUNTIME_NUMBER_SHIFT;
+    rt->last_scope_serial = rt->last_lasting_serial + MAX_LASTING_SCOPES;
     rt->budget.limit = options->memory_limit;
     rt->heap.budget = &rt->budget;
     rt->heap.ring_bytes = options->heap_bytes;
@@ -56,6 +58,7 @@ void graph_destroy(tr_runtime *rt) {
     while (rt->scopes.count > 0)
         scope_pop(rt);
     free(rt->scopes.items);
+    free(rt->lasting_scopes.items);
     heap_destroy(&rt->heap);
     tracker_destroy(&rt->tracker);
     task_ring_destroy(&rt->ring);

@@ -17,6 +17,16 @@ typedef struct scope {
     bool is_manual;
 } scope;
 
+typedef VECTOR(uint64_t) scope_set;
+
+/* The serial's index, or else the set's count. */
+static inline size_t scope_set_find(const scope_set *set, uint64_t serial) {
+    size_t i = 0;
+    while (i < set->count && set->items[i] != serial)
+        i++;
+    return i;
+}
+
 typedef struct recorder recorder;
 
 /* Sees a user's signal before it is read, or with `writes` updated. Returns true if it has dealt
@@ -45,6 +55,8 @@ struct tr_runtime {
     uint64_t tasks_before_cramped;
     VECTOR(scope) scopes; /* the first is open until tr_close */
     uint64_t last_scope_serial;
+    uint64_t last_lasting_serial; /* below those of all other scopes */
+    scope_set lasting_scopes;
     tracker tracker;
     memory_budget budget;
     heap heap;
@@ -189,6 +201,10 @@ void scope_pop(tr_runtime *rt);
 static inline scope *innermost_scope(tr_runtime *rt) {
     return &rt->scopes.items[rt->scopes.count - 1];
 }
+
+/* A scope outside the stack, for memory with a life of its own. Returns 0 if there is no memory. */
+uint64_t scope_open_lasting(tr_runtime *rt);
+void scope_close_lasting(tr_runtime *rt, uint64_t serial);
 
 bool scope_is_open(const tr_runtime *rt, uint64_t serial);
 

@@ -22,6 +22,7 @@ void recording_destroy(tr_graph *graph) {
     free(graph->sinks.items);
     free(graph->patches.items);
     free(graph->fixed.items);
+    free(graph->lasting_scopes.items);
     free(graph->ids);
     layout_table_destroy(&graph->layouts);
     heap_destroy(&graph->heap);
@@ -125,9 +126,15 @@ static bool kind_allows(tr_arg_kind declared, tr_arg_kind used) {
 }
 
 /* Notes a view that is the user's, so that a replay is ordered against its other users. */
-static bool note_fixed(tr_graph *graph, const tr_tensor *view, tr_arg_kind kind, region *r) {
+static bool note_fixed(tr_runtime *rt, const tr_tensor *view, tr_arg_kind kind, region *r) {
+    tr_graph *graph = rt->recorder->graph;
     uint8_t note = kind_writes(kind) ? NOTED_WRITE : NOTED_READ;
     graph->needed_scope = MAX(graph->needed_scope, view->scope);
+    scope_set *lasting = &graph->lasting_scopes;
+    if (view->scope && view->scope <= rt->last_lasting_serial &&
+        scope_set_find(lasting, view->scope) == lasting->count &&
+        !vector_push(lasting, view->scope))
+        return false;
     if (r && r->note >= note)
         return true;
     if (r)
@@ -157,7 +164,7 @@ static tr_status bind_tensor(tr_runtime *rt, const tr_task *spec, call *c, int i
         misfit = i;
     }
     if (misfit < 0 || view_is_all_memory(view))
-        return note_fixed(r->graph, view, arg_kind(arg), bytes) ? TR_OK : out_of_memory(rt);
+        return note_fixed(rt, view, arg_kind(arg), bytes) ? TR_OK : out_of_memory(rt);
     const param *p = &r->graph->params[misfit];
     if (!kind_allows(p->kind, arg_kind(arg)))
         return graph_refuse_task(rt, spec, c->site, TR_ERR_ARGUMENT,

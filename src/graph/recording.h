@@ -44,7 +44,8 @@ struct tr_graph {
     layout_table layouts;
     heap heap;
     uint64_t task_count;
-    uint64_t needed_scope; /* the innermost scope outside the recording whose tensors it uses */
+    uint64_t needed_scope;    /* the innermost scope outside the recording whose tensors it uses */
+    scope_set lasting_scopes; /* that it uses; the first to close becomes needed_scope */
 
     int param_count;
     param params[TR_MAX_PARAMS];

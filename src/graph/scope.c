@@ -14,7 +14,23 @@ static tr_task_id next_task(const tr_runtime *rt) {
     return rt->recorder ? recorder_next_id(rt->recorder) : rt->ring.head;
 }
 
+uint64_t scope_open_lasting(tr_runtime *rt) {
+    return vector_push(&rt->lasting_scopes, rt->last_lasting_serial + 1) ? ++rt->last_lasting_serial
+                                                                         : 0;
+}
+
+void scope_close_lasting(tr_runtime *rt, uint64_t serial) {
+    scope_set *open = &rt->lasting_scopes;
+    const size_t at = scope_set_find(open, serial);
+    open->items[at] = open->items[--open->count];
+    for (tr_graph *graph = rt->graphs; graph; graph = graph->next)
+        if (scope_set_find(&graph->lasting_scopes, serial) < graph->lasting_scopes.count)
+            graph->needed_scope = serial;
+}
+
 bool scope_is_open(const tr_runtime *rt, uint64_t serial) {
+    if (serial <= rt->last_lasting_serial)
+        return scope_set_find(&rt->lasting_scopes, serial) < rt->lasting_scopes.count;
     size_t low = 0, high = rt->scopes.count - 1;
     while (rt->scopes.items[high].serial != serial && low < high) {
         size_t middle = low + (high - low) / 2;

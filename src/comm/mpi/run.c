@@ -106,21 +106,42 @@ static int count_cpu_sharers(const mpi_run *run) {
     return count;
 }
 
+/* MPI's own split is no more than a hint. Where two hosts have one name, as containers may, Open
+ * MPI tells the ranks of one that all share memory, and the others that they do not. */
+static int split_by_node(MPI_Comm comm, int *node_id, MPI_Comm *node) {
+    const int code = MPI_Comm_split_type(comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, node);
+    if (code != MPI_SUCCESS)
+        return code;
+    MPI_Group all, near;
+    int size, near_size, lowest;
+    MPI_Comm_group(comm, &all);
+    MPI_Comm_group(*node, &near);
+    MPI_Group_size(all, &size);
+    MPI_Group_size(near, &near_size);
+    MPI_Group_translate_ranks(near, 1, (const int[]){0}, all, &lowest);
+    MPI_Group_free(&all);
+    MPI_Group_free(&near);
+    MPI_Comm_free(node);
+    *node_id = lowest + size * (near_size - 1);
+    return MPI_Comm_split(comm, *node_id, 0, node);
+}
+
 /* The run has communicators of its own, so that its messages never meet the program's. */
 static tr_status meet(MPI_Comm comm, mpi_run **met, message *why) {
     MPI_Comm inbound, awaited, node;
-    int code = MPI_Comm_dup(comm, &inbound);
+    int node_id = 0, code = MPI_Comm_dup(comm, &inbound);
     if (code == MPI_SUCCESS) {
         MPI_Comm_set_errhandler(inbound, MPI_ERRORS_RETURN);
         code = MPI_Comm_dup(inbound, &awaited);
     }
     if (code == MPI_SUCCESS)
-        code = MPI_Comm_split_type(inbound, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+        code = split_by_node(inbound, &node_id, &node);
     if (code != MPI_SUCCESS)
         return mpi_checked(code, "copy the communicator", why);
     mpi_run *run = allocate_run(inbound, node);
     tr_status status = agree_to_join(run, inbound, why);
     if (status == TR_OK) {
+        run->node_id = node_id;
         run->inbound = inbound;
         run->awaited = awaited;
         status = mpi_checked(open_posts(run, node), "share memory on a node", why);

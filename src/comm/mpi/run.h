@@ -41,12 +41,12 @@ typedef struct peer {
 } peer;
 
 /* A request and its reply share a tag from 1 to TAG_LIMIT. */
-enum { TAG_NEWS = 0, TAG_TERMS = 0, TAG_LIMIT = 32767 };
+enum { TAG_NEWS = 0, TAG_TERMS = 0, TAG_LIMIT = 32766, TAG_GATHER = 32767 };
 
 struct mpi_run {
     /* Fixed once joined. */
     mpi_client client;
-    int rank, size, node_size;
+    int rank, size, node_id, node_size;
     peer *peers; /* by rank; this one too */
     post *far_posts;
     MPI_Win near_posts;

@@ -128,14 +128,15 @@ static int gather_members(const mpi_run *run, mpi_windows *w) {
     MPI_Group_free(&all);
     if (code != MPI_SUCCESS)
         return code;
-    code = MPI_Comm_create_group(run->inbound, members, 0, &w->comm);
+    /* Open MPI sends plain messages with this tag, which on `inbound` the listener would take. */
+    code = MPI_Comm_create_group(run->awaited, members, TAG_GATHER, &w->comm);
     MPI_Group_free(&members);
     return code == MPI_SUCCESS ? MPI_Comm_set_errhandler(w->comm, MPI_ERRORS_RETURN) : code;
 }
 
 static int share_near_windows(mpi_windows *w, tr_domain *d, int near_count) {
     MPI_Comm node;
-    int code = MPI_Comm_split_type(w->comm, MPI_COMM_TYPE_SHARED, d->me, MPI_INFO_NULL, &node);
+    int code = MPI_Comm_split(w->comm, w->run->node_id, d->me, &node);
     if (code != MPI_SUCCESS)
         return code;
     char *memory;
