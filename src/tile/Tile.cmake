@@ -3,6 +3,10 @@ file(GLOB tile_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.c
 file(GLOB math_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/math/*.c)
 target_sources(tilerun_objects PRIVATE ${tile_sources})
 
+# Reading two fields as one vector stalls when they have just been written one by one.
+set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/execute.c PROPERTIES
+  COMPILE_OPTIONS -fno-tree-slp-vectorize)
+
 if(NOT TILERUN_MINIMAL)
   find_library(SLEEF sleef)
   if(NOT SLEEF)
