@@ -83,7 +83,7 @@
  * lasts DIRECT_PROVEN_TASKS has succeeded. */
 #define DIRECT_MOST_LOST_NS 100000
 #define DIRECT_TASK_NS 120
-#define DIRECT_PROFILING_NS 40
+#define DIRECT_PROFILING_NS 25 /* more, for each level of the swimlane */
 #define DIRECT_CHECK_TASKS 251 /* a prime, so as not to fall in step with a graph's pattern */
 #define DIRECT_PROVEN_TASKS 8192
 

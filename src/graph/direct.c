@@ -127,7 +127,7 @@ OFF_PATH static leave_reason run_timed(tr_runtime *rt) {
     leave_reason left = run_here(d, run_on_fiber);
     int64_t now = clock_ns();
     /* Profiling costs no less when tasks are shared. */
-    int64_t bar = DIRECT_TASK_NS + (rt->profiling ? DIRECT_PROFILING_NS : 0);
+    int64_t bar = DIRECT_TASK_NS + (rt->profiling ? rt->profiling->level * DIRECT_PROFILING_NS : 0);
     int64_t allowed = now - began > bar ? bar : bar + DIRECT_TRIAL_NS / 2 - DIRECT_TASK_NS;
     d->time_lost = MAX(0, d->time_lost + now - d->checked_at - DIRECT_CHECK_TASKS * allowed);
     d->checked_at = now;
