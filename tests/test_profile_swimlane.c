@@ -21,6 +21,12 @@ static bool has_edge(int64_t producer, int64_t consumer) {
     return has_fanout(block_of(producer), consumer);
 }
 
+static bool has_any_fanout(void) {
+    size_t edges = 0;
+    FOR_BLOCKS(block) { edges += json_array_size(json_object_get(block, "fanout")); }
+    return edges > 0;
+}
+
 static bool has_phases(const char *field) {
     size_t phases = 0;
     FOR_ITEMS(thread, json_object_get(records, field)) { phases += json_array_size(thread); }
@@ -40,8 +46,7 @@ TEST(a_level_has_its_own_records_and_none_above) {
                 calls += mixture.tasks[i].wanted;
             assert_int_equal(finish_and_read(), calls);
             assert_int_equal(whole_in(records, "version"), level);
-            assert_int_equal(json_object_get(member(records, "pools"), "edges") != NULL,
-                             level >= 2);
+            assert_int_equal(has_any_fanout(), level >= 2);
             assert_int_equal(has_phases("aicpu_scheduler_phases"), level >= 3);
             assert_int_equal(has_phases("aicpu_orchestrator_phases"), level >= 4);
             FOR_BLOCKS(block) {

@@ -118,7 +118,7 @@ region *graph_access(tracker *t, const call_arg *arg, tr_task_id id);
 
 /* The same for a valid view, and for whichever of a user's arguments are valid views in scope. */
 region *graph_access_view(tracker *t, tr_arg access, tr_task_id id);
-void graph_access_usable(tr_runtime *rt, tracker *t, const tr_arg *args, int count, tr_task_id id);
+void graph_access_usable(tr_runtime *rt, const tr_arg *args, int count, tr_task_id id);
 
 /* Publishes the task. Fails if inference has lost track. */
 tr_status graph_close_task(tr_runtime *rt, task *t);

@@ -20,6 +20,7 @@ typedef struct layout {
     int64_t low_offset;  /* from the first element to the lowest byte */
     uint64_t footprint_hash;
     footprint footprint;
+    uint64_t journal_number; /* or 0; see journal.h */
     bool marked;
 } layout;
 

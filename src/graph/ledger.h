@@ -45,7 +45,7 @@ typedef struct ledger {
     size_t failed_count, failed_capacity;
     bool lost_track; /* an access or a failure went unrecorded, so no later task is safe to run */
 
-    /* For lineage.h: every task matters for ever, and edges are listed here, with repeats. */
+    /* For journal.c: every task matters for ever, and edges are listed here, with repeats. */
     bool keeps_all;
     VECTOR(tr_task_id) past;
 } ledger;

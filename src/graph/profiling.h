@@ -1,21 +1,25 @@
-/* What the graph tells a profile: the submitter's side in profile_submitter.c, and that of whoever
- * runs tasks in profile_kernels.c. Each call sits behind PROFILING(rt->profiling). */
+/* What the graph tells a profile. Each call sits behind PROFILING(rt->profiling). */
 #ifndef TILERUN_GRAPH_PROFILING_H
 #define TILERUN_GRAPH_PROFILING_H
 
 #include "graph/graph.h"
-#include "graph/lineage.h"
+#include "graph/journal.h"
 #include "profile/profile.h"
 
-#define ORIGIN_CACHE_BITS 6
+#define LINE_CACHE_BITS 6
 
-/* Text may change once its tasks have finished, so each wait empties the cache of these. */
-typedef struct cached_origin {
+/* The number of an origin or of a scope's record, by the addresses of its texts. A text may change
+ * once its tasks have finished, so each wait begins a new epoch. */
+typedef struct cached_line {
     const char *name, *site;
     uint64_t epoch;
-    uint32_t origin;
-    uint8_t flags;
-} cached_origin;
+    uint32_t variant, number;
+} cached_line;
+
+typedef struct open_scope {
+    uint32_t record;
+    scope_record peaks; /* so far */
+} open_scope;
 
 /* Written before the slot's task is published, and then only by whoever holds the task. */
 typedef struct slot_note {
@@ -32,42 +36,56 @@ typedef struct profiling {
     alignas(TR_CACHE_LINE) uint64_t next_number, epoch;
     int level; /* 0 once the profile is finished */
     bool is_on;
-    cached_origin origins[1 << ORIGIN_CACHE_BITS];
-    lineage lineage;
+    journal journal;
+    cached_line lines[1 << LINE_CACHE_BITS];
 
-    catalogue scope_keys;        /* numbered as the profile's scope records are */
-    VECTOR(scope_record) scopes; /* the open ones, with their peaks so far */
-    uint64_t tasks_with_kernels; /* since the last tr_wait, like the next */
-    uint64_t done_before;
+    catalogue scope_keys; /* numbered as the profile's scope records are */
+    VECTOR(open_scope) scopes;
+    uint64_t unfinished;         /* tasks, at the last count */
+    uint64_t tasks_with_kernels; /* since the last tr_wait */
+    uint64_t done_before;        /* that wait */
 } profiling;
 
-/* ---- profile_submitter.c ---- */
+static inline bool profiling_wants_edges(const profiling *g) { return g->level >= LEVEL_DISPATCH; }
+
+/* The cache's place for a line. Unless its epoch is the present one, the caller fills it in. */
+static inline cached_line *profiling_line(profiling *g, const char *name, const char *site,
+                                          uint32_t variant) {
+    cached_line *line = &g->lines[hash_word((uintptr_t)name + 3 * (uintptr_t)site + variant) >>
+                                  (64 - LINE_CACHE_BITS)];
+    if (line->name != name || line->site != site || line->variant != variant)
+        *line = (cached_line){.name = name, .site = site, .variant = variant};
+    return line;
+}
+
+/* ---- profile_tasks.c: numbering tasks, whose calls are set, and logging their edges ---- */
+
+void profiling_submit(tr_runtime *rt, const tr_task *spec, const task *t);
+void profiling_replay_first(tr_runtime *rt, tr_graph *graph, const tr_arg *params, const task *t);
+void profiling_replay_node(tr_runtime *rt, const tr_graph *graph, size_t index, const task *t);
+void profiling_replay_last(tr_runtime *rt, tr_graph *graph, const tr_arg *params, const task *t);
+
+/* ---- profile_scopes.c: how full the rings get ---- */
+
+void profiling_scope_begun(tr_runtime *rt);
+void profiling_scope_ending(tr_runtime *rt);
+void profiling_count_unfinished(tr_runtime *rt, uint32_t unpublished);
+void profiling_report_open_scopes(tr_runtime *rt);
+
+/* ---- profiling.c: its beginning and end, and the submitter's time ---- */
 
 /* For a platform, before it starts any core. Does nothing unless the options ask for a profile. */
 tr_status profiling_open(tr_runtime *rt, profile_machine machine);
 
+/* tr_wait has found every task finished. */
+void profiling_drained(tr_runtime *rt);
+
+/* Memory has run out, and a file with a name or an edge missing would mislead. */
+void profiling_give_up(profiling *g);
+
 /* For a program that has not called tr_profile_finish. */
 void profiling_finish(tr_runtime *rt);
 void profiling_destroy(tr_runtime *rt);
-
-/* Numbers the task, whose call is set, and returns its number. Its edges are the caller's to list.
- */
-uint64_t profiling_number(tr_runtime *rt, const task *t);
-
-/* That and its edges, for a task of the user's. */
-void profiling_submit(tr_runtime *rt, const tr_task *spec, const task *t);
-
-static inline bool profiling_wants_edges(const tr_runtime *rt) {
-    return rt->profiling->level >= LEVEL_DISPATCH;
-}
-
-void profiling_scope_begun(tr_runtime *rt);
-void profiling_scope_ending(tr_runtime *rt);
-void profiling_allocated(tr_runtime *rt, const tr_tensor *t);
-
-/* The submitter is about to wait. And tr_wait has found every task finished. */
-void profiling_will_wait(tr_runtime *rt);
-void profiling_drained(tr_runtime *rt);
 
 int64_t profiling_now(tr_runtime *rt);
 

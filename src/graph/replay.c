@@ -125,66 +125,16 @@ void replay_patch_params(tr_ctx *k) {
 }
 
 /* Lists the edges of the graph taken as one task, and records its accesses unless `id` is 0. */
-static void access_boundary(tr_runtime *rt, tracker *t, const tr_graph *graph, const tr_arg *params,
-                            int count, tr_task_id id) {
-    graph_access_usable(rt, t, params, count, id);
+static void access_boundary(tr_runtime *rt, const tr_graph *graph, const tr_arg *params, int count,
+                            tr_task_id id) {
+    graph_access_usable(rt, params, count, id);
     if (graph->needed_scope && !scope_is_open(rt, graph->needed_scope))
         return;
     for (size_t i = 0; i < graph->fixed.count; i++) {
         const fixed_access *fixed = &graph->fixed.items[i];
-        graph_access_view(t, tr_arg_of(fixed->kind, &fixed->view, 0), id);
+        graph_access_view(&rt->tracker, tr_arg_of(fixed->kind, &fixed->view, 0), id);
     }
 }
-
-/* ---- The same edges for a profile, which numbers a replay's tasks one after another ---- */
-
-OFF_PATH static void profile_first(tr_runtime *rt, tr_graph *graph, const tr_arg *params,
-                                   const task *t) {
-    lineage *l = &rt->profiling->lineage;
-    graph->first_number = profiling_number(rt, t);
-    if (!profiling_wants_edges(rt))
-        return;
-    lineage_begin(l, graph->first_number);
-    if (graph->last_number)
-        lineage_follow(l, graph->last_number);
-    access_boundary(rt, &l->tracker, graph, params, graph->param_count, 0);
-    lineage_write(l, graph->first_number, &rt->profiling->profile->edges);
-}
-
-HOT_PATH OFF_PATH static void profile_node(tr_runtime *rt, const tr_graph *graph, const node *n,
-                                           const task *t) {
-    uint64_t number = profiling_number(rt, t);
-    if (!profiling_wants_edges(rt))
-        return;
-    lineage *l = &rt->profiling->lineage;
-    lineage_begin(l, number);
-    if (n[0].first_edge == n[1].first_edge)
-        lineage_follow(l, graph->first_number);
-    for (size_t e = n[0].first_edge; e < n[1].first_edge; e++)
-        lineage_follow(l, graph->first_number + 1 + graph->edges.items[e]);
-    lineage_write(l, number, &rt->profiling->profile->edges);
-}
-
-OFF_PATH static void profile_last(tr_runtime *rt, tr_graph *graph, const tr_arg *params,
-                                  const task *t) {
-    lineage *l = &rt->profiling->lineage;
-    graph->last_number = profiling_number(rt, t);
-    if (!profiling_wants_edges(rt))
-        return;
-    lineage_begin(l, graph->last_number);
-    if (graph->sinks.count == 0)
-        lineage_follow(l, graph->first_number);
-    for (size_t i = 0; i < graph->sinks.count; i++)
-        lineage_follow(l, graph->first_number + 1 + graph->sinks.items[i]);
-    /* What the accesses conflict with, the first task has followed already. */
-    size_t own_edges = l->tracker.ledger.past.count;
-    access_boundary(rt, &l->tracker, graph, params, graph->param_count,
-                    lineage_id(graph->last_number));
-    l->tracker.ledger.past.count = own_edges;
-    lineage_write(l, graph->last_number, &rt->profiling->profile->edges);
-}
-
-/* ---- Submitting ---- */
 
 static tr_status submit_first(tr_runtime *rt, tr_graph *graph, const tr_arg *params,
                               const char *site, tr_task_id *id) {
@@ -202,12 +152,12 @@ static tr_status submit_first(tr_runtime *rt, tr_graph *graph, const tr_arg *par
     if (status != TR_OK)
         return status;
     if (PROFILING(rt->profiling))
-        profile_first(rt, graph, params, t);
+        profiling_replay_first(rt, graph, params, t);
     *id = rt->ring.head;
     ledger_enter(&rt->tracker.ledger, *id);
     if (graph->last_replayed != NO_TASK) /* or else a tr_wait has come between */
         ledger_follow(&rt->tracker.ledger, graph->last_replayed);
-    access_boundary(rt, &rt->tracker, graph, params, count, 0);
+    access_boundary(rt, graph, params, count, 0);
     return graph_close_task(rt, t);
 }
 
@@ -222,7 +172,7 @@ HOT_PATH static tr_status submit_nodes(tr_runtime *rt, tr_graph *graph, tr_task_
         t->call = recorded_call(graph, i);
         graph->ids[i] = 0;
         if (PROFILING(rt->profiling))
-            profile_node(rt, graph, n, t);
+            profiling_replay_node(rt, graph, i, t);
         if (direct_run(rt, t))
             continue;
         graph->ids[i] = rt->ring.head;
@@ -245,7 +195,7 @@ static tr_status submit_last(tr_runtime *rt, tr_graph *graph, const tr_arg *para
         return graph_refuse_untracked(rt);
     if (first) {
         if (PROFILING(rt->profiling))
-            profile_last(rt, graph, params, t);
+            profiling_replay_last(rt, graph, params, t);
         ledger_follow(l, first);
         for (size_t i = 0; i < graph->sinks.count; i++)
             ledger_follow(l, graph->ids[graph->sinks.items[i]]);
@@ -253,7 +203,7 @@ static tr_status submit_last(tr_runtime *rt, tr_graph *graph, const tr_arg *para
     } else {
         l->follows_failure = true;
     }
-    access_boundary(rt, &rt->tracker, graph, params, count, rt->ring.head);
+    access_boundary(rt, graph, params, count, rt->ring.head);
     return graph_close_task(rt, t);
 }
 

@@ -206,8 +206,8 @@ tr_tensor tr_new(tr_runtime *rt, tr_dtype dtype, tr_shape shape) {
     t.scope = s->serial;
     const timed_phase phase = phase_begin(rt);
     t.data = (rt->recorder ? allocate_recorded : allocate)(rt, &s->blocks, heap_block_bytes(bytes));
-    if (PROFILING(rt->profiling) && t.data)
-        profiling_allocated(rt, &t);
+    if (PROFILING(rt->profiling) && profiling_wants_edges(rt->profiling) && t.data && !rt->recorder)
+        journal_add(&rt->profiling->journal, JOURNAL_NEW, (uintptr_t)t.data, bytes);
     phase_end(rt, PHASE_ALLOCATE, phase);
     if (!t.data) {
         tr_status cause = error_status(&rt->error);

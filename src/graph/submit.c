@@ -16,8 +16,6 @@ OFF_PATH static void collect_layouts(tr_runtime *rt) {
                 layout_mark(arg_layout(&t->call->args[i]));
     }
     region_map_mark_layouts(&rt->tracker.regions);
-    if (rt->profiling)
-        region_map_mark_layouts(&rt->profiling->lineage.tracker.regions);
     layout_table_collect(&rt->tracker.layouts);
 }
 
@@ -113,10 +111,10 @@ tr_status graph_close_task(tr_runtime *rt, task *t) {
     return rt->tracker.ledger.lost_track ? graph_refuse_untracked(rt) : TR_OK;
 }
 
-void graph_access_usable(tr_runtime *rt, tracker *t, const tr_arg *args, int count, tr_task_id id) {
+void graph_access_usable(tr_runtime *rt, const tr_arg *args, int count, tr_task_id id) {
     for (int i = 0; args && i < count; i++)
         if (kind_is_tensor(args[i].kind) && graph_can_use(rt, args[i].as.tensor))
-            graph_access_view(t, args[i], id);
+            graph_access_view(&rt->tracker, args[i], id);
 }
 
 OFF_PATH void graph_submit_refused(tr_runtime *rt, const tr_task *spec) {
@@ -125,7 +123,7 @@ OFF_PATH void graph_submit_refused(tr_runtime *rt, const tr_task *spec) {
         *spec->id = t ? rt->ring.head : 0;
     if (!t)
         return;
-    graph_access_usable(rt, &rt->tracker, spec->args, spec->arg_count, rt->ring.head);
+    graph_access_usable(rt, spec->args, spec->arg_count, rt->ring.head);
     rt->tracker.ledger.follows_failure = true;
     graph_close_task(rt, t);
 }

@@ -46,7 +46,7 @@ wait_result graph_wait(tr_runtime *rt, task *t, wait_purpose purpose) {
     for (;;) {
         rt->stall.wakeups_seen = atomic_load_explicit(&rt->stall.wakeups, memory_order_acquire);
         if (PROFILING(rt->profiling))
-            profiling_will_wait(rt);
+            profiling_count_unfinished(rt, 0);
         const timed_phase phase = phase_begin(rt);
         wait_result result =
             rt->is_interrupted ? WAIT_TIMED_OUT : rt->platform->wait(rt->platform, t, purpose);

@@ -29,6 +29,7 @@ typedef struct host_pool {
     mirror memory;
     chunk_kind kind;
     uint32_t source;
+    FILE *own_file; /* or NULL */
     size_t buffer_bytes;
     uint64_t recycled, bytes_collected;
     record_pool *device; /* only to ring its bell, and for the device's code below */
@@ -142,17 +143,24 @@ int channel_error(record_channel *c) {
 }
 
 /* After an error, buffers are still recycled, so that the run goes on. */
+static void write_bytes(record_channel *c, FILE *file, const void *data, size_t bytes) {
+    if (bytes > 0 && !channel_error(c))
+        note_error(c, fwrite(data, bytes, 1, file) != 1);
+}
+
 void channel_write(record_channel *c, chunk_kind kind, uint32_t source, const void *data,
                    size_t bytes) {
-    chunk_header header = {kind, source, bytes};
-    if (!channel_error(c))
-        note_error(c, fwrite(&header, sizeof header, 1, c->file) != 1 ||
-                          (bytes > 0 && fwrite(data, bytes, 1, c->file) != 1));
+    write_bytes(c, c->file, &(chunk_header){kind, source, bytes}, sizeof(chunk_header));
+    write_bytes(c, c->file, data, bytes);
 }
 
 static void collect(record_channel *c, host_pool *p, size_t bytes) {
     size_t offset = buffer_offset(p->recycled, p->buffer_bytes);
-    channel_write(c, p->kind, p->source, c->transport->pull(&p->memory, offset, bytes), bytes);
+    const void *records = c->transport->pull(&p->memory, offset, bytes);
+    if (p->own_file)
+        write_bytes(c, p->own_file, records, bytes);
+    else
+        channel_write(c, p->kind, p->source, records, bytes);
     p->bytes_collected += bytes;
     c->transport->push_index(&p->memory, RECYCLED_OFFSET, ++p->recycled);
     bell_ring(&p->device->recycled);
@@ -203,6 +211,8 @@ bool channel_add_pool(record_channel *c, record_pool *p, chunk_kind kind, uint32
                        .may_drop = may_drop};
     return is_allocated;
 }
+
+void channel_divert(const record_pool *p, FILE *to) { p->channel->pools[p->index].own_file = to; }
 
 int channel_start(record_channel *c) {
     if (RECORD_ORDER != memory_order_release)

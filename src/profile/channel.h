@@ -54,6 +54,9 @@ record_channel *channel_create(const transport *t, FILE *file, size_t most_pools
 bool channel_add_pool(record_channel *c, record_pool *p, chunk_kind kind, uint32_t source,
                       size_t record_bytes, size_t buffer_records, bool may_drop);
 
+/* Sends a pool's records to a file of their own, with no chunks around them. */
+void channel_divert(const record_pool *p, FILE *to);
+
 /* Starts the host thread. Returns 0 or an errno. */
 int channel_start(record_channel *c);
 

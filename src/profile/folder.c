@@ -200,3 +200,11 @@ FILE *folder_claim(const char *output, rank_place place, char folder[PATH_MAX]) 
     errno = error;
     return file;
 }
+
+FILE *folder_temporary_file(const char *folder) {
+    char path[PATH_MAX];
+    FILE *file = make_path(path, "%s/" PROFILE_FILE ".log", folder) ? fopen(path, "w+e") : NULL;
+    if (file)
+        unlink(path);
+    return file;
+}

@@ -22,6 +22,9 @@ typedef struct rank_place {
  * fails. */
 FILE *folder_claim(const char *output, rank_place place, char folder[PATH_MAX]);
 
+/* A file with no name, on the disk that the user chose. Returns NULL and sets errno if it fails. */
+FILE *folder_temporary_file(const char *folder);
+
 /* Removes the profiles that no program is still writing, and no other files. */
 void folder_clear(const char *output);
 

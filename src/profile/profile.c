@@ -31,6 +31,14 @@ void profile_count_mismatch(profile_core *core) {
     count_one(&core->thread->counters.mismatch);
 }
 
+uint32_t profile_text(profile *p, const char *text) {
+    if (!text)
+        return NO_TEXT;
+    uint32_t number = catalogue_number(&p->texts, text, strlen(text));
+    p->lacked_memory |= number == NOT_CATALOGUED;
+    return number;
+}
+
 /* Of several tries, the one that was least interrupted. */
 static clock_record read_both_clocks(void) {
     clock_record best = {0};
@@ -78,8 +86,9 @@ static bool add_pools(profile *p, const tr_profile_options *o, bool counts) {
                                                         count, may_drop))
     /* Other records refer to tasks, and part of a graph or a tensor would mislead. */
     ADD_IF(true, &p->tasks, CHUNK_TASKS, 0, sizeof(task_record), records, false);
-    ADD_IF(p->level >= LEVEL_DISPATCH, &p->edges, CHUNK_EDGES, 0, sizeof(edge_record), records,
-           false);
+    ADD_IF(p->log, &p->journal, CHUNK_EDGES, 0, JOURNAL_ENTRY_BYTES, 2 * records, false);
+    if (p->log && has_all)
+        channel_divert(&p->journal, p->log);
     ADD_IF(o->dump, &p->dump, CHUNK_DUMP, 0, 1, DUMP_BUFFER_BYTES, false);
     ADD_IF(p->level >= LEVEL_ORCHESTRATOR, &p->orchestrator, CHUNK_ORCHESTRATOR, 0,
            sizeof(phase_record), records, o->may_drop);
@@ -151,7 +160,8 @@ static tr_status set_up(profile *p, const tr_profile_options *o, const profile_m
     bool counts = machine->counter_names || p->perf.count > 0;
 
     FILE *file = folder_claim(o->output, machine->place, p->folder);
-    if (!file || !write_header(file, o, machine)) {
+    if (!file || !write_header(file, o, machine) ||
+        (p->level >= LEVEL_DISPATCH && !(p->log = folder_temporary_file(p->folder)))) {
         int error = errno;
         if (file)
             fclose(file);
@@ -187,6 +197,7 @@ tr_status profile_open(const tr_profile_options *options, const profile_machine 
     }
     p->level = options->swimlane;
     p->tick_ns = machine->tick_ns;
+    p->write_edges = machine->write_edges;
     p->lock = p->dump_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     p->process = getpid();
     tr_status status = set_up(p, options, machine, why);
@@ -242,7 +253,8 @@ static bool write_ending(profile *p, bool is_early) {
         if (!channel_has_pool(p->channel, kind))
             continue;
         totals_record t = totals_of(p, kind, is_early);
-        channel_write(p->channel, CHUNK_TOTALS, 0, &t, sizeof t);
+        if (kind != CHUNK_EDGES) /* those are the log's entries */
+            channel_write(p->channel, CHUNK_TOTALS, 0, &t, sizeof t);
         is_sound &= t.collected + t.dropped + t.mismatch == t.device_total;
     }
     channel_write(p->channel, CHUNK_END, 0, NULL, 0);
@@ -251,6 +263,13 @@ static bool write_ending(profile *p, bool is_early) {
 
 static tr_status complete_files(profile *p, bool is_early, message *why) {
     channel_flush(p->channel);
+    if (p->log && !channel_error(p->channel)) {
+        if (fseek(p->log, 0, SEEK_SET) != 0)
+            return file_error(p->folder, errno, why);
+        p->lacked_memory = p->lacked_memory || !p->write_edges(p->log, p->channel);
+        if (ferror(p->log) || ftruncate(fileno(p->log), 0) != 0)
+            return file_error(p->folder, errno, why);
+    }
     if (p->lacked_memory) {
         message_add(why, "out of memory for the profile in \"%s\", which is incomplete", p->folder);
         return TR_ERR_MEMORY;
@@ -300,6 +319,8 @@ void profile_destroy(profile *p) {
     }
     pthread_mutex_unlock(&open_lock);
     channel_destroy(p->channel);
+    if (p->log)
+        fclose(p->log);
     for (int i = 0; p->core_count > 0 && i < p->core_count + !p->tick_ns; i++)
         perf_close(&p->cores[i].perf);
     catalogue_destroy(&p->texts);

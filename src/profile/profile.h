@@ -54,6 +54,11 @@ typedef struct profile_core {
     perf_reader perf;
 } profile_core;
 
+/* Edges are worked out after the run, from a log that the graph keeps. Returns false if memory runs
+ * out. */
+typedef bool edge_source(FILE *log, record_channel *to);
+#define JOURNAL_ENTRY_BYTES 16
+
 /* What a platform says of itself. */
 typedef struct profile_machine {
     const char *platform;
@@ -64,6 +69,7 @@ typedef struct profile_machine {
     const char *counter_names; /* of a simulator's model; NULL for the CPU's own */
     uint64_t seed;
     rank_place place;
+    edge_source *write_edges;
 } profile_machine;
 
 struct profile {
@@ -78,15 +84,18 @@ struct profile {
     char *dumped_kernels; /* or NULL */
     record_channel *channel;
     char folder[PATH_MAX];
+    edge_source *write_edges;
+    FILE *log; /* from level 2 */
 
     /* The submitter's. */
-    record_pool tasks, edges, orchestrator;
+    record_pool tasks, journal, orchestrator;
 
     /* Written by any thread, in turn. */
     pthread_mutex_t dump_lock;
     record_pool dump;
 
-    /* What is written at the end. A flush at exit may come on any thread, hence the lock. */
+    /* What is written at the end. A flush at exit may come on any thread, so these
+     * grow under the lock. */
     pthread_mutex_t lock;
     catalogue texts, origins;
     VECTOR(scope_record) scopes;
@@ -110,6 +119,9 @@ tr_status profile_finish(profile *p, bool is_early, message *why);
 
 /* The same when there is nobody to return an error to, which is then printed. */
 void profile_finish_unattended(profile *p, bool is_early);
+
+/* The number of a text, or NO_TEXT for NULL. The caller holds the lock. */
+uint32_t profile_text(profile *p, const char *text);
 
 /* Says why if a write has failed so far. */
 tr_status profile_check_file(profile *p, message *why);

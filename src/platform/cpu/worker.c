@@ -45,7 +45,6 @@ static void invite(worker *w, task *t) {
 /* NULL sends the loop back to worker_run(). */
 static inline task *next_task(worker *w) {
     for (;;) {
-        executor_phase(&w->executor, PHASE_DISPATCH);
         if (w->to_resume || worker_must_stop(w))
             return NULL;
         task *t = take_invitation(w);
@@ -61,6 +60,7 @@ static inline task *next_task(worker *w) {
         executor_phase(&w->executor, PHASE_SCAN);
         if (!worker_find_work(w, ADMIT_BATCH / 2))
             return NULL;
+        executor_phase(&w->executor, PHASE_DISPATCH);
     }
 }
 
@@ -136,6 +136,7 @@ static tr_ctx *settle(worker *w, waiter *met) {
 }
 
 void worker_run(worker *w) {
+    executor_phase(&w->executor, PHASE_DISPATCH);
     do {
         waiter *woken = w->to_resume;
         w->to_resume = NULL;

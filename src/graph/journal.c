@@ -1,0 +1,196 @@
+#include "graph/journal.h"
+
+#include "graph/infer.h"
+#include "tensor/view.h"
+
+#include <stdlib.h>
+
+#define BATCH 1024
+
+OFF_PATH void journal_add_layout(journal *j, layout *l) {
+    for (int d = 0; d < l->view.rank; d++)
+        journal_add(j, JOURNAL_DIMENSION, (uint64_t)l->view.stride[d],
+                    (uint64_t)l->view.shape[d] - 1);
+    journal_add(j, JOURNAL_LAYOUT, l->view.dtype, 0);
+    l->journal_number = ++j->layouts;
+}
+
+/* Tasks whose ids and numbers both follow on from each other. */
+typedef struct id_run {
+    tr_task_id first_id;
+    uint64_t first_number, count;
+} id_run;
+
+/* The log, as far as it has been read. Running out of memory sets the ledger's lost_track. */
+typedef struct history {
+    tracker tracker;
+    uint64_t tasks;
+    VECTOR(const layout *) layouts;
+    tr_tensor next_layout;
+    VECTOR(id_run) ids;
+    record_channel *channel;
+    size_t edge_count;
+    edge_record edges[BATCH];
+} history;
+
+/* What the tracker knows a task by. Its ledger has one slot, for the present task. */
+static tr_task_id tracked_id(uint64_t number) { return id_at(number + 1, 0); }
+
+static void note_id(history *h, tr_task_id id, uint64_t number) {
+    id_run *last = h->ids.count ? &h->ids.items[h->ids.count - 1] : NULL;
+    if (last && id == last->first_id + last->count && number == last->first_number + last->count)
+        last->count++;
+    else if (!vector_push(&h->ids, (id_run){id, number, 1}))
+        h->tracker.ledger.lost_track = true;
+}
+
+static int compare_to_run(const void *key, const void *item) {
+    tr_task_id id = *(const tr_task_id *)key;
+    const id_run *run = item;
+    return id < run->first_id ? -1 : id >= run->first_id + run->count;
+}
+
+static void follow_id(history *h, tr_task_id id) {
+    const id_run *run =
+        h->ids.count ? bsearch(&id, h->ids.items, h->ids.count, sizeof *run, compare_to_run) : NULL;
+    if (run)
+        ledger_follow(&h->tracker.ledger, tracked_id(run->first_number + (id - run->first_id)));
+}
+
+static void *as_address(uint64_t value) {
+    return (void *)(uintptr_t)value; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static tr_tensor view_of(const region *r) {
+    tr_tensor view = r->layout->view;
+    view.data = as_address(r->low - (uintptr_t)r->layout->low_offset);
+    return view;
+}
+
+/* What is wholly overwritten has no say in later edges, and must not be searched for ever. */
+static void drop_overwritten(const region *written) {
+    const tr_tensor whole = view_of(written);
+    for (size_t i = 0; i < written->node->overlaps.count; i++) {
+        region_link link = written->node->overlaps.items[i];
+        if (!region_link_holds(link))
+            continue;
+        const tr_tensor part = view_of(link.region);
+        if (view_contains(&whole, &part))
+            infer_forget_users(link.region);
+    }
+}
+
+static void touch(history *h, const journal_entry *e) {
+    const bool writes = e->op == JOURNAL_WRITE;
+    const region *r =
+        infer_access(&h->tracker, as_address(e->value), h->layouts.items[e->detail - 1], writes,
+                     tracked_id(h->tasks - 1));
+    if (writes && r && r->node && h->tracker.manual_from == NO_TASK)
+        drop_overwritten(r);
+}
+
+static const layout *find_layout(history *h, const tr_tensor *view) {
+    const layout *l = layout_of(&h->tracker.layouts, view);
+    h->tracker.ledger.lost_track |= !l;
+    return l;
+}
+
+static void add_layout(history *h, tr_dtype dtype) {
+    h->next_layout.dtype = dtype;
+    h->next_layout.data = h; /* any pointer will do */
+    if (!vector_push(&h->layouts, find_layout(h, &h->next_layout)))
+        h->tracker.ledger.lost_track = true;
+    h->next_layout = (tr_tensor){0};
+}
+
+/* A new tensor owes nothing to the tasks that used its memory before. */
+static void renew(history *h, const journal_entry *e) {
+    const tr_tensor bytes = tr_wrap(as_address(e->value), TR_U8, TR_SHAPE((int64_t)e->detail));
+    const layout *l = find_layout(h, &bytes);
+    const size_t edges_before = h->tracker.ledger.past.count;
+    region *r = l ? infer_access(&h->tracker, bytes.data, l, true, 0) : NULL;
+    if (r)
+        infer_renew(r);
+    h->tracker.ledger.past.count = edges_before;
+}
+
+static int by_id(const void *a, const void *b) {
+    tr_task_id x = *(const tr_task_id *)a, y = *(const tr_task_id *)b;
+    return (x > y) - (x < y);
+}
+
+static void write_batch(history *h) {
+    channel_write(h->channel, CHUNK_EDGES, 0, h->edges, h->edge_count * sizeof *h->edges);
+    h->edge_count = 0;
+}
+
+/* Sorted, since the order that edges are found in can depend on addresses. */
+static void end_task(history *h) {
+    tr_task_id *ids = h->tracker.ledger.past.items;
+    const size_t count = h->tracker.ledger.past.count;
+    h->tracker.ledger.past.count = 0;
+    if (count > 1)
+        qsort(ids, count, sizeof *ids, by_id);
+    for (size_t i = 0; i < count; i++) {
+        if (i == 0 || ids[i] != ids[i - 1])
+            h->edges[h->edge_count++] = (edge_record){id_lap(ids[i]) - 1, h->tasks - 1};
+        if (h->edge_count == BATCH)
+            write_batch(h);
+    }
+}
+
+static void apply(history *h, const journal_entry *e) {
+    tracker *t = &h->tracker;
+    if (e->begins_task) {
+        end_task(h);
+        ledger_enter(&t->ledger, tracked_id(h->tasks++));
+    }
+    switch ((journal_op)e->op) {
+    case JOURNAL_NOTHING:
+        break;
+    case JOURNAL_READ:
+    case JOURNAL_WRITE:
+        touch(h, e);
+        break;
+    case JOURNAL_FOLLOW:
+        ledger_follow(&t->ledger, tracked_id(e->value));
+        break;
+    case JOURNAL_FOLLOW_ID:
+        follow_id(h, e->value);
+        break;
+    case JOURNAL_ID:
+        note_id(h, e->value, h->tasks - 1);
+        break;
+    case JOURNAL_NEW:
+        renew(h, e);
+        break;
+    case JOURNAL_MANUAL:
+        t->manual_from = e->value ? MIN(t->manual_from, tracked_id(h->tasks)) : NO_TASK;
+        break;
+    case JOURNAL_DIMENSION:
+        h->next_layout.shape[h->next_layout.rank] = (int64_t)e->detail + 1;
+        h->next_layout.stride[h->next_layout.rank++] = (int64_t)e->value;
+        break;
+    case JOURNAL_LAYOUT:
+        add_layout(h, (tr_dtype)e->value);
+        break;
+    }
+}
+
+bool journal_write_edges(FILE *log, record_channel *to) {
+    history h = {.channel = to};
+    ledger *l = &h.tracker.ledger;
+    l->keeps_all = true;
+    l->settled = 1; /* only a region that has no users is finished with */
+    l->lost_track = !tracker_init(&h.tracker, 1);
+    journal_entry entries[BATCH];
+    for (size_t count; !l->lost_track && (count = fread(entries, sizeof *entries, BATCH, log));)
+        for (size_t i = 0; i < count && !l->lost_track; i++)
+            apply(&h, &entries[i]);
+    end_task(&h);
+    write_batch(&h);
+    tracker_destroy(&h.tracker);
+    free(h.layouts.items);
+    free(h.ids.items);
+    return !l->lost_track;
+}
