@@ -87,6 +87,18 @@ static inline int64_t tr_pto_next(tr_ctx *k, int64_t index, int64_t end, int64_t
     return (uint64_t)end - (uint64_t)index > (uint64_t)step ? index + step : end;
 }
 
+/* A !pto.eventid_array of `count` ids. */
+#define TR_PTO_MAX_IDS 16
+typedef struct tr_pto_ids {
+    int32_t count, ids[TR_PTO_MAX_IDS];
+} tr_pto_ids;
+
+static inline int32_t *tr_pto_id(tr_ctx *k, tr_pto_ids *array, int64_t index, const char *site) {
+    if (index < 0 || index >= array->count)
+        tr_fail(k, "%s: index %lld is outside the array of ids", site, (long long)index);
+    return &array->ids[index];
+}
+
 /* tr_flush for the cache line where the view starts, or with NULL for all. */
 TR_API void tr_pto_flush(tr_ctx *k, const tr_pto_view *view, const char *site);
 

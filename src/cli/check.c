@@ -224,14 +224,16 @@ static bool is_guessed(const trial *t, int i) {
 }
 
 /* All at 1, 0, 2 and 5; then each at 5 with the rest at 0, as a count beside indices would be.
- * Returns false past the last. */
+ * A loop's bound counts in trips. Returns false past the last. */
 static bool guess(trial *t, int attempt) {
     static const int64_t alike[] = {1, 0, 2, 5};
     const int chosen = attempt - (int)(sizeof alike / sizeof *alike);
     int count = 0;
     for (int i = 0; i < t->kernel->param_count; i++)
         if (is_guessed(t, i))
-            t->guesses[i] = count++ == chosen ? 5 : chosen < 0 ? alike[attempt] : 0;
+            t->guesses[i] = t->kernel->params[i].per_trip * (count++ == chosen ? 5
+                                                             : chosen < 0      ? alike[attempt]
+                                                                               : 0);
     return attempt == 0 || (count > 0 && chosen < (count > 1 ? count : 0));
 }
 

@@ -11,8 +11,8 @@
 static const char *const core_names[] = {"TR_VECTOR", "TR_CUBE"};
 
 static void write_type(writer *w, const type *t) {
-    static const char *const names[] = {"int64_t",     "double",      "tr_pto_view",
-                                        "tr_pto_view", "tr_pto_tile", "tr_event"};
+    static const char *const names[] = {"int64_t",     "double",   "tr_pto_view", "tr_pto_view",
+                                        "tr_pto_tile", "tr_event", "tr_pto_ids"};
     write_more(w, names[t->kind]);
 }
 
@@ -45,7 +45,7 @@ static void write_tile(writer *w, const op *o) {
                tr_dtype_name(t.dtype), t.layout == TR_ROW_MAJOR ? "ROW" : "COLUMN", t.rows, t.cols);
     if (o->kind == OP_POP) {
         const op *slots = slots_of(w->function, o->receiver);
-        const int64_t bytes = w->function->pipes[o->receiver].slot_bytes;
+        const int64_t bytes = w->function->pipes[o->receiver].local_bytes;
         write_more(w, "$i + pops++ % $i * $i", slots->integer, slots->code / bytes, bytes);
     } else {
         write_more(w, o->address ? "$v" : "$v.address", o->address ? o->address : o->alias);
@@ -191,6 +191,18 @@ static void write_op(writer *w, const op *o) {
     case OP_FENCE:
     case OP_FLUSH:
         write_sync(w, o);
+        break;
+    case OP_NEW_IDS:
+        begin_result(w, o);
+        write_more(w, "{.count = $i};\n", o->results[0]->type->shape[0]);
+        break;
+    case OP_ID:
+        if (o->code)
+            write_line(w, "*tr_pto_id(k, &$v, $v, " SITE " = (int32_t)$v;", operands[0],
+                       operands[1], o->line, operands[2]);
+        else
+            write_line(w, "int64_t $v = *tr_pto_id(k, &$v, $v, " SITE ";", o->results[0],
+                       operands[0], operands[1], o->line);
         break;
     case OP_PUSH:
         write_line(w, "tr_pto_push(k, &pto_fifos[$d], &$v, " SITE ";", o->fifo, operands[0],

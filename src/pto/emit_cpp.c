@@ -17,8 +17,8 @@ static void write_type(writer *w, const type *t) {
     static const char *const buffers[] = {"Vec", "Mat", "Left", "Right", "Acc", "Bias"};
     static const char *const boxes[] = {"NoneBox", "RowMajor", "ColMajor"};
     static const char *const pads[] = {"Null", "Zero", "Max", "Min"};
-    static const char *const others[] = {"int64_t",  "float", "__gm__ $s *",
-                                         "View<$s>", "",      "comm::AsyncEvent"};
+    static const char *const others[] = {"int64_t",          "float", "__gm__ $s *", "View<$s>", "",
+                                         "comm::AsyncEvent", "Ids"};
     if (t->kind != TYPE_TILE)
         write_more(w, others[t->kind], elements[t->dtype]);
     else
@@ -400,6 +400,15 @@ static void write_op(writer *w, const op *o) {
     case OP_FLUSH:
         write_sync(w, o);
         break;
+    case OP_NEW_IDS:
+        write_line(w, "Ids $v = {};", o->results[0]);
+        break;
+    case OP_ID:
+        if (o->code)
+            write_line(w, "$v.at[$v] = $v;", operands[0], operands[1], operands[2]);
+        else
+            write_line(w, "int64_t $v = $v.at[$v];", o->results[0], operands[0], operands[1]);
+        break;
     case OP_OPEN_PIPE:
         write_open_pipe(w, o);
         break;
@@ -470,7 +479,8 @@ void emit_cpp(const tr_pto *p, FILE *to) {
                "// Written by `tilerun as` for $s.\n#include <pto/pto-inst.hpp>\n$s\n"
                "using namespace pto;\n\n"
                "template <typename T> struct View {\n"
-               "    __gm__ T *data;\n    int64_t shape[5], stride[5];\n};\n\n"
+               "    __gm__ T *data;\n    int64_t shape[5], stride[5];\n};\n"
+               "struct Ids {\n    int32_t at[16];\n};\n\n"
                "static AICORE inline unsigned pto_valid(int64_t n) { return n > 0 ? n : 0; }\n",
                p->chip->name, communicates ? "#include <pto/comm/pto_comm_inst.hpp>\n" : "");
     write_arith_helpers(&w);

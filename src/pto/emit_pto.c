@@ -28,7 +28,8 @@ static bool is_mark(const lexer *l, const char *marks) {
 static bool needs_space(const lexer *before, const lexer *l) {
     if (is_mark(before, "([{<") || is_mark(l, ",)]}>"))
         return false;
-    return !is_mark(l, "([<") || before->kind == TOKEN_MARK;
+    return !is_mark(l, "([<") || text_is(before->token, "pto.barrier") ||
+           before->kind == TOKEN_MARK;
 }
 
 /* With `operands`, they take the places of the values that the text names. */

@@ -482,6 +482,9 @@ bool measure_params(const function *f, const assumptions *assumed, int64_t *byte
             v = o->instruction->view;
         if (v)
             reach(&all[v->id], all[v->id].extent, bytes);
+        /* A part may pass its view's end. Its bound may also be far too high, and is then left. */
+        if (o->kind == OP_PARTITION && bytes_covered(&all[o->results[0]->id]).high < INT32_MAX)
+            reach(&all[o->results[0]->id], all[o->results[0]->id].extent, bytes);
         if (o->kind == OP_CALL)
             had_memory &= measure_call(o, all, assumed->blocks, bytes);
     }

@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 /* ---- Names ---- */
 
@@ -35,7 +36,11 @@ static int opcode_named(text name) {
                   {"tgemv", TR_TMATMUL},
                   {"tgemv.acc", TR_TMATMUL_ACC},
                   {"tgemv.bias", TR_TMATMUL_BIAS},
-                  {"trelu", TR_TMAXS}};
+                  {"trelu", TR_TMAXS},
+                  {"tpartadd", TR_TADD},
+                  {"tpartmul", TR_TMUL},
+                  {"tpartmax", TR_TMAX},
+                  {"tpartmin", TR_TMIN}};
     static const tr_opcode forms[] = {TR_TSTORE_ADD,    TR_TMOV_TRANS,   TR_TLOAD_SCALAR,
                                       TR_TSTORE_SCALAR, TR_TRDIVS,       TR_TCI_VECTOR,
                                       TR_TRESHAPE,      TR_TGATHER_MASK, TR_TMRGSORT_LISTS};
@@ -339,11 +344,22 @@ static void check_product(parser *p) {
         FAIL_OP(p, "the tile that it adds to must be like its result");
 }
 
+/* The tpart operations are the plain ones where no source falls short of the result. */
+static void check_whole(parser *p) {
+    value *const *tiles = p->op->instruction->tiles;
+    for (int i = 0; i < 4; i++)
+        if (tiles[0]->type->valid[i % 2] == DYNAMIC ||
+            tiles[0]->type->valid[i % 2] != tiles[1 + i / 2]->type->valid[i % 2])
+            FAIL_OP(p, "it is supported only where all three have one fixed valid region");
+}
+
 static void verify(parser *p) {
     const op *o = p->op;
     instruction_operands *in = o->instruction;
     const int pipe = rule_of(o->code)->pipe;
     check_tiles(p);
+    if (!strncmp(o->name.start, "pto.tpart", strlen("pto.tpart")))
+        check_whole(p);
     if (pipe == TR_PIPE_M)
         check_product(p);
     if (o->code == TR_TCVT &&

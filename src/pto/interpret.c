@@ -12,6 +12,7 @@ typedef union cell {
     tr_pto_tile tile;
     tr_pto_view view;
     tr_event event;
+    tr_pto_ids ids;
 } cell;
 
 typedef struct frame {
@@ -93,7 +94,7 @@ static void run_instruction(const machine *m, const op *o) {
 
 static void run_pop(machine *m, const op *o) {
     const op *slots = slots_of(m->function, o->receiver);
-    const int64_t bytes = m->function->pipes[o->receiver].slot_bytes;
+    const int64_t bytes = m->function->pipes[o->receiver].local_bytes;
     tr_pto_tile *tile = &result(m, o)->tile;
     *tile = make_tile(m, o);
     tile->address = slots->integer + m->pops++ % (slots->code / bytes) * bytes;
@@ -104,6 +105,15 @@ static void run_flag(const machine *m, const op *o) {
     const int64_t id = o->operand_count ? operand(m, o, 0)->number.integer : o->code;
     (o->kind == OP_SET_FLAG ? tr_set_flag_at : tr_wait_flag_at)(m->k, o->from, o->to, (int)id,
                                                                 o->site);
+}
+
+static void run_id(const machine *m, const op *o) {
+    int32_t *id =
+        tr_pto_id(m->k, &operand(m, o, 0)->ids, operand(m, o, 1)->number.integer, o->site);
+    if (o->code)
+        *id = (int32_t)operand(m, o, 2)->number.integer;
+    else
+        result(m, o)->number = number_as(o->results[0]->type, (number){*id});
 }
 
 static void run_communication(const machine *m, const op *o) {
@@ -214,6 +224,12 @@ static void run_op(machine *m, const op *o) {
     case OP_SET_FLAG:
     case OP_WAIT_FLAG:
         run_flag(m, o);
+        break;
+    case OP_NEW_IDS:
+        result(m, o)->ids = (tr_pto_ids){.count = (int32_t)o->results[0]->type->shape[0]};
+        break;
+    case OP_ID:
+        run_id(m, o);
         break;
     case OP_BARRIER:
     case OP_FENCE:

@@ -37,6 +37,7 @@ typedef enum type_kind {
     TYPE_VIEW,
     TYPE_TILE,
     TYPE_EVENT,  /* of an asynchronous copy */
+    TYPE_IDS,    /* an array of flag ids */
     TYPE_UNUSED, /* a value that only the device needs, such as a DMA session */
 } type_kind;
 
@@ -102,6 +103,8 @@ typedef enum op_kind {
     OP_PRINT,
     OP_SET_FLAG, /* the id is `code`, or an operand */
     OP_WAIT_FLAG,
+    OP_NEW_IDS,
+    OP_ID,      /* array, index; then a result, or the value to set */
     OP_BARRIER, /* on `from` */
     OP_FLUSH,
     OP_FENCE,
@@ -180,6 +183,7 @@ typedef struct pipe_setup {
     op *opener;
     int directions; /* 1 for cube to vector, 2 for the reverse, 3 for both */
     int64_t slot_bytes;
+    int64_t local_bytes; /* of a local slot: the same, or the largest tile that is popped */
     bool no_split;
     value *slots;          /* in global memory; may be NULL */
     value *local_slots[2]; /* by the tr_core that receives */
@@ -206,6 +210,7 @@ struct function {
     function *partner;         /* the same, or the reverse */
     pipe_setup pipes[2];       /* by tr_core */
     uint64_t written, signals; /* a bit for each parameter */
+    int64_t *per_trip;         /* by parameter, as in tr_pto_param, or 0 */
     struct facts *facts;       /* by value id */
 };
 

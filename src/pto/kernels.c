@@ -1,6 +1,9 @@
 /* How functions become kernels: their cores, their FIFOs, and what they do to their arguments. */
+#include "pto/arith.h"
 #include "pto/hazards.h"
 #include "pto/passes.h"
+
+#include <string.h>
 
 #define BOTH_CORES (BIT(TR_VECTOR) | BIT(TR_CUBE))
 
@@ -105,9 +108,24 @@ static void resolve_import(tr_pto *p, function *f, op *import) {
 
 /* ---- Arguments ---- */
 
+/* Follows the loop's end back through the first operands of sums, quotients and casts. */
+static void note_loop(function *f, const op *loop) {
+    int64_t per_trip = MAX(facts_of(f, loop->operands[FOR_STEP])->at.range.low, 1);
+    const value *end = loop->operands[FOR_END];
+    for (int i = 0; i < MAX_TERMS && end->source && end->source->kind == OP_ARITH; i++) {
+        const op *o = end->source;
+        if (strstr(arith_rules[o->code].name, "div") && is_constant(o->operands[1]))
+            per_trip = saturating_multiply(per_trip, o->operands[1]->source->integer);
+        end = o->operands[0];
+    }
+    if (!end->source && per_trip < INT32_MAX) /* a parameter, whose id is its place */
+        f->per_trip[end->id] = MAX(f->per_trip[end->id], per_trip);
+}
+
 static void note_uses(tr_pto *p, function *f) {
     if (!f->facts)
         update_facts(p, f);
+    f->per_trip = NEW(p, int64_t, f->param_count);
     EACH_OP(o, f) {
         use uses[MAX_USES];
         for (int i = uses_of(o, uses) - 1; i >= 0; i--) {
@@ -116,6 +134,8 @@ static void note_uses(tr_pto *p, function *f) {
             f->signals |= o->kind == OP_NOTIFY || o->kind == OP_AWAIT ? params : 0;
             f->written |= uses[i].writes ? params : 0;
         }
+        if (o->kind == OP_FOR)
+            note_loop(f, o);
         if (o->kind == OP_IMPORT)
             resolve_import(p, f, o);
     }
@@ -135,6 +155,9 @@ static void note_calls(function *f) {
         add_traits(f, o->callee);
         for (int i = 0; i < o->operand_count; i++) {
             const uint64_t params = facts_of(f, o->operands[i])->places;
+            if (!o->operands[i]->source)
+                f->per_trip[o->operands[i]->id] =
+                    MAX(f->per_trip[o->operands[i]->id], o->callee->per_trip[i]);
             f->written |= o->callee->written >> i & 1 ? params : 0;
             f->signals |= o->callee->signals >> i & 1 ? params : 0;
         }
@@ -149,7 +172,7 @@ static tr_pto_param describe_param(tr_pto *p, const function *whole, int i) {
     else if (whole->signals >> i & 1)
         kind = TR_ARG_NODEP;
     return (tr_pto_param){text_format(p, "%.*s", v->name.length, v->name.start).start, kind,
-                          v->type->dtype};
+                          v->type->dtype, MAX(whole->per_trip[i], 1)};
 }
 
 /* ---- Entries ---- */
@@ -166,6 +189,7 @@ static void share_params(tr_pto *p, function *whole, const function *other) {
     }
     if (other->param_count > whole->param_count) {
         whole->params = other->params;
+        whole->per_trip = other->per_trip;
         whole->param_count = other->param_count;
     }
     whole->written |= other->written;

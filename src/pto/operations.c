@@ -4,6 +4,16 @@
 
 #include <inttypes.h>
 
+/* "->" type */
+static void parse_result_of(parser *p, type_kind kind) {
+    expect(p, "->");
+    const char *at = here(p);
+    const value *result = add_result(p, parse_type(p));
+    require_kind(p, at, result, kind);
+    if (kind == TYPE_INTEGER)
+        require_type(p, at, result, &i1_type);
+}
+
 /* ---- Views ---- */
 
 /* "[" operands "]", all integers */
@@ -275,6 +285,25 @@ static void parse_flag(parser *p) {
         FAIL_OP(p, "a flag joins two different single pipes; otherwise use pto.barrier");
 }
 
+/* "->" type */
+static void parse_new_ids(parser *p) { parse_result_of(p, TYPE_IDS); }
+
+/* operand "[" operand "]" ("," operand)? ":" type ("->" type)?, with a value if `code` says so */
+static void parse_id(parser *p) {
+    const value *array = parse_operand_of(p, TYPE_IDS);
+    if (parse_indices(p) != 1)
+        FAIL_OP(p, "it takes one index");
+    if (p->op->code) {
+        expect(p, ",");
+        parse_operand_of(p, TYPE_INTEGER);
+    }
+    expect(p, ":");
+    parse_type_of(p, array);
+    if (!p->op->code)
+        require_kind(p, p->op->at, add_result(p, take_if(p, "->") ? parse_type(p) : &index_type),
+                     TYPE_INTEGER);
+}
+
 /* pipe | "[" pipe "]" */
 static void parse_barrier(parser *p) { p->op->from = parse_pipe(p, p->op->code == NAMES_WORK); }
 
@@ -399,17 +428,16 @@ static void parse_pop(parser *p) {
     expect(p, "->");
     const type *t = parse_tile_result(p);
     const op *slots = slots_of(p->function, o->receiver);
-    const int64_t slot_bytes = p->function->pipes[o->receiver].slot_bytes;
+    pipe_setup *setup = &p->function->pipes[o->receiver];
+    setup->local_bytes = MAX(MAX(setup->local_bytes, setup->slot_bytes), bytes_of_tile(t));
     if (t->buffer != (o->receiver == TR_CUBE ? TR_L1 : TR_UB))
         FAIL_OP(p, "the cube core pops into L1, and a vector core into UB");
     if (!slots || slots->kind != OP_RESERVE || slots->buffer != t->buffer)
         FAIL_OP(p, "the pipe's consumer_buf must come from a pto.reserve_buffer in %s",
                 buffer_name(t->buffer));
-    if (bytes_of_tile(t) > slot_bytes || slot_bytes > slots->code)
-        FAIL_OP(p,
-                "the tile's %" PRId64 " bytes must fit a slot's %" PRId64 ", and that the %d "
-                "that are reserved",
-                bytes_of_tile(t), slot_bytes, slots->code);
+    if (setup->local_bytes > slots->code)
+        FAIL_OP(p, "a slot needs %" PRId64 " bytes, but only %d are reserved", setup->local_bytes,
+                slots->code);
 }
 
 /* ---- Communication ---- */
@@ -449,16 +477,6 @@ static void parse_transfer(parser *p) {
     if (o->code == TR_PUT &&
         attribute_choice(p, "atomicType", CHOICES("atomic_none", "atomic_add"), 0))
         o->code = TR_PUT_ADD;
-}
-
-/* "->" type */
-static void parse_result_of(parser *p, type_kind kind) {
-    expect(p, "->");
-    const char *at = here(p);
-    const value *result = add_result(p, parse_type(p));
-    require_kind(p, at, result, kind);
-    if (kind == TYPE_INTEGER)
-        require_type(p, at, result, &i1_type);
 }
 
 /* "(" operand "," operand ":" types ")" attributes ("->" "i1")?, with a result if `code` says so */
@@ -547,6 +565,9 @@ static const struct {
     {"pto.wait_flag_dyn", parse_flag, OP_WAIT_FLAG, HAS_DYNAMIC_ID},
     {"pto.record_event", parse_flag, OP_SET_FLAG, NAMES_WORK},
     {"pto.wait_event", parse_flag, OP_WAIT_FLAG, NAMES_WORK},
+    {"pto.declare_eventid_array", parse_new_ids, OP_NEW_IDS, 0},
+    {"pto.eventid_array_get", parse_id, OP_ID, false},
+    {"pto.eventid_array_set", parse_id, OP_ID, true},
     {"pto.barrier", parse_barrier, OP_BARRIER, NAMES_PIPES},
     {"pto.barrier_sync", parse_barrier, OP_BARRIER, NAMES_WORK},
     {"pto.cmo.cacheinvalid", parse_flush, OP_FLUSH, 0},

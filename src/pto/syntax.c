@@ -153,8 +153,8 @@ value *parse_operand(parser *p) {
 }
 
 void require_kind(parser *p, const char *at, const value *v, type_kind kind) {
-    static const char *const names[] = {"an integer", "a float",  "a pointer", "a view",
-                                        "a tile",     "an event", "a session"};
+    static const char *const names[] = {"an integer", "a float",  "a pointer",       "a view",
+                                        "a tile",     "an event", "an array of ids", "a session"};
     if (v->type->kind != kind)
         fail_at(p->program, at, "%%" TEXT_FORMAT " is %s, but must be %s", TEXT_VALUES(v->name),
                 type_text(p, v->type), names[kind]);

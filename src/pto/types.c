@@ -217,6 +217,17 @@ static type parse_body(parser *p, type_kind kind, bool is_memref) {
     return t;
 }
 
+/* ids = "<" integer ">" */
+static type parse_ids(parser *p) {
+    expect(p, "<");
+    const char *at = here(p);
+    const type t = {TYPE_IDS, .rank = 1, .shape = {parse_integer(p)}};
+    if (t.shape[0] < 1 || t.shape[0] > TR_PTO_MAX_IDS)
+        fail_at(p->program, at, "an array has 1 to %d ids", TR_PTO_MAX_IDS);
+    expect(p, ">");
+    return t;
+}
+
 /* type = scalar | "memref" body | "vector" body | "!" name body? */
 static type parse_any(parser *p) {
     if (take_if(p, "!pto.tile_buf"))
@@ -229,6 +240,8 @@ static type parse_any(parser *p) {
         return parse_body(p, TYPE_VIEW, true);
     if (take_if(p, "vector"))
         return parse_body(p, TYPE_UNUSED, false);
+    if (take_if(p, "!pto.eventid_array"))
+        return parse_ids(p);
     if (take_if(p, "!pto.async_event"))
         return (type){.kind = TYPE_EVENT};
     if (take_if(p, "!pto.async_session"))
@@ -255,9 +268,11 @@ static void add_sizes(message *m, const int64_t *sizes, int count) {
 }
 
 const char *type_text(parser *p, const type *t) {
-    static const char *const nouns[] = {"", "", "a pointer to ", "a view of ", "a tile of "};
+    static const char *const nouns[] = {
+        "",           "",         "a pointer to ",   "a view of ",
+        "a tile of ", "an event", "an array of ids", "a session or a vector"};
     if (t->kind > TYPE_TILE)
-        return t->kind == TYPE_EVENT ? "an event" : "a session or a vector";
+        return nouns[t->kind];
     if (t->is_index || t->bits == 1)
         return t->is_index ? "index" : "i1";
     message m = {0};

@@ -1,0 +1,48 @@
+/* A libFuzzer target for the parser and every pass behind it. What assembles must read back. */
+#include <stdlib.h>
+#include <string.h>
+#include <tilerun/pto.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void require(bool condition, const char *why) {
+    if (condition)
+        return;
+    fprintf(stderr, "%s\n", why);
+    abort();
+}
+
+static char *emitted(const tr_pto *program, tr_pto_format format, size_t *length) {
+    char *text = NULL;
+    FILE *to = open_memstream(&text, length);
+    require(to && tr_pto_emit(program, format, to) == TR_OK, "cannot emit");
+    fclose(to);
+    return text;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    tr_pto *program, *again;
+    tr_pto_error error;
+    if (tr_pto_assemble("f.pto", (const char *)data, size, NULL, &program, &error) != TR_OK) {
+        require(strstr(error.text, "f.pto:") == error.text && strchr(error.text, '^'), error.text);
+        return 0;
+    }
+    const tr_pto_kernel *kernel;
+    int64_t values[TR_MAX_ARGS], sizes[TR_MAX_ARGS];
+    for (int i = 0; i < TR_MAX_ARGS; i++)
+        values[i] = (int64_t)size % 7;
+    for (int i = 0; (kernel = tr_pto_kernel_at(program, i)); i++)
+        tr_pto_sizes(kernel, values, 3, sizes);
+
+    size_t length;
+    free(emitted(program, TR_PTO_EMIT_C, &length));
+    free(emitted(program, TR_PTO_EMIT_CPP, &length));
+    char *text = emitted(program, TR_PTO_EMIT_PTO, &length);
+    const tr_pto_options as_written = {TR_PTO_MANUAL_SYNC, .level = 3};
+    require(tr_pto_assemble("again.pto", text, length, &as_written, &again, &error) == TR_OK,
+            error.text);
+    free(text);
+    tr_pto_close(again);
+    tr_pto_close(program);
+    return 0;
+}
