@@ -26,7 +26,7 @@ task *condition_settle(waiter *w, const call **rest);
 
 /* Relaxed: the task's own kernels wrote it, and gang.runners orders those. */
 static inline bool task_has_deferred(const task *t) {
-    return atomic_load_explicit(&t->holds, memory_order_relaxed) != 0;
+    return __builtin_expect(atomic_load_explicit(&t->holds, memory_order_relaxed) != 0, false);
 }
 bool task_defers_on_counter(task *t);
 

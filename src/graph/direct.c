@@ -33,9 +33,9 @@ static inline int kernel_index(const direct_mode *d, const call *c) {
 }
 
 static inline bool is_tiny(const direct_mode *d, const call *c) {
-    for (; kernel_index(d, c) < d->kernel_count && call_can_chain(c); c = call_after(c))
+    for (; kernel_index(d, c) < d->kernel_count && c->blocks == 1; c = call_after(c))
         if (!(c->flags & CALL_CHAINED))
-            return true;
+            return !(c->flags & CALL_AFTER_FAILURE); /* which never stands within a chain */
     return false;
 }
 

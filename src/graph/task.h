@@ -117,7 +117,8 @@ static inline bool task_has_failed(const task *t) {
     return atomic_load_explicit(&t->failed, memory_order_relaxed);
 }
 static inline bool task_is_called_off(const task *t, const call *c) {
-    return task_has_failed(t) && !(c->flags & CALL_AFTER_FAILURE && c->blocks == 1);
+    return __builtin_expect(task_has_failed(t), false) &&
+           !(c->flags & CALL_AFTER_FAILURE && c->blocks == 1);
 }
 static inline void task_fail(task *t) {
     atomic_store_explicit(&t->failed, true, memory_order_relaxed);

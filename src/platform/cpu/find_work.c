@@ -116,6 +116,15 @@ HOT_PATH OFF_PATH bool worker_find_work(worker *w, uint64_t least_batch) {
     return true;
 }
 
+/* Its own inbox is a line that nobody else writes without cause, so that can be watched closely. */
+static int64_t pause_for_mail(const worker *w, int64_t deadline) {
+    int64_t now;
+    while ((now = clock_ns()) < deadline &&
+           !atomic_load_explicit(&w->inbox.has_mail, memory_order_relaxed)) {
+    }
+    return now;
+}
+
 bool worker_search(worker *w) {
     pool *p = w->pool;
     bool found = false;
@@ -123,7 +132,7 @@ bool worker_search(worker *w) {
     uint64_t least_batch = ADMIT_BATCH;
     for (int64_t began = clock_ns(), now = began, pause = POLL_NS;
          !found && now - began < p->spin_ns && !worker_must_stop(w);) {
-        now = spin_until(now + pause);
+        now = pause_for_mail(w, now + pause);
         found = worker_find_work(w, least_batch);
         /* A few tasks are often the start of many, and a batch crosses cores far more cheaply. */
         bool is_filling = !found && task_ring_backlog(&p->rt->ring) > 0;
