@@ -256,7 +256,30 @@ TEST(a_full_window_does_not_wait_for_a_peer_for_ever) {
     assert_ok(tr_run_ranks(&(tr_options){.ranks = 2, .task_window = 4}, wait_outside, fresh()));
 }
 
-RUN_TESTS(CASE(options_and_devices_give_the_ranks), CASE(a_notify_wakes_another_rank),
+static tr_status fill_the_memory(tr_runtime *rt, void *user) {
+    if (tr_rank(rt) == 1) {
+        sleep_us(50000);
+        return user ? TRY(count, TR_ARGS(tr_ptr(shared.signals))) : TR_ERR_FILE;
+    }
+    int64_t bytes = user ? *(int64_t *)user : 1;
+    for (int i = 0; i < 300; i++) {
+        tr_scope_begin(rt);
+        TRY(hold, TR_ARGS(tr_ptr(shared.signals), tr_out(REF(tr_new(rt, TR_U8, TR_SHAPE(bytes))))));
+        tr_scope_end(rt);
+    }
+    return shared.statuses[0] = tr_wait(rt);
+}
+
+TEST(at_its_memory_limit_a_rank_waits_for_a_slow_peer) {
+    const tr_options options = {.ranks = 2, .task_window = 4, .memory_limit = 32 << 10};
+    assert_ok(tr_run_ranks(&options, fill_the_memory, (fresh(), &(int64_t){1})));
+    assert_ok(tr_run_ranks(&options, fill_the_memory, (fresh(), &(int64_t){12 << 10})));
+    assert_error(tr_run_ranks(&options, fill_the_memory, (fresh(), NULL)), TR_ERR_FILE, "rank 1");
+    assert_int_equal(shared.statuses[0], TR_ERR_PEER);
+}
+
+RUN_TESTS(CASE(at_its_memory_limit_a_rank_waits_for_a_slow_peer),
+          CASE(options_and_devices_give_the_ranks), CASE(a_notify_wakes_another_rank),
           CASE(one_seed_gives_one_run), CASE(a_late_rank_is_no_hang),
           CASE(a_hang_names_kernels_and_ranks),
           CASE(the_root_cause_is_returned_and_the_others_hear_of_it),

@@ -151,7 +151,7 @@ static void *allocate(tr_runtime *rt, block_list *owner, size_t bytes) {
         if (result == WAIT_FINISHED || (result != WAIT_TIMED_OUT && release_any_finished(rt)))
             continue;
         if (result == WAIT_STALLED)
-            result = stall_outwait(rt, WAIT_FOR_ROOM);
+            result = stall_outwait(rt, is_full ? GROW_RING : REFUSE_CALL);
         if (result == WAIT_TIMED_OUT) {
             graph_refuse_for_timeout(rt);
             return NULL;

@@ -52,12 +52,15 @@ static bool nothing_can_move(world *w) {
     return true;
 }
 
-/* A rank whose ring is full has more to submit, which may be what all are waiting for. */
+/* A rank whose ring is full has more to submit, which may be what all are waiting for; but after a
+ * failure, it would most likely grow to its limit in vain. */
+static bool more_tasks_may_help(world *w) { return error_status(&w->failure) == TR_OK; }
+
 static bool release_cramped_ranks(world *w) {
     bool any = false;
     for (int i = 0; i < w->count; i++) {
         stall_state *s = &w->runtimes[i]->stall;
-        if (s->phase == RANK_STALLED && s->wants_room) {
+        if (s->phase == RANK_STALLED && s->remedy != REPORT_HANG) {
             s->phase = RANK_BUSY;
             bell_ring(&s->bell);
             any = true;
@@ -88,12 +91,12 @@ static wait_result wait_for_the_world(tr_runtime *rt) {
     stall_state *s = &rt->stall;
     int64_t patience = (int64_t)rt->ring.capacity * PEER_PATIENCE_NS_PER_SLOT;
     for (int64_t began = clock_ns(); !was_woken(s);) {
-        if (nothing_can_move(w) && !release_cramped_ranks(w)) {
+        if (nothing_can_move(w) && !(more_tasks_may_help(w) && release_cramped_ranks(w))) {
             hang_end(w);
             break;
         }
         int64_t waited = clock_ns() - began;
-        bool may_grow = s->wants_room && !is_copying(s);
+        bool may_grow = s->remedy == GROW_RING && !is_copying(s);
         if (s->phase == RANK_BUSY || (may_grow && waited >= patience))
             return WAIT_STALLED;
         pthread_mutex_unlock(&w->lock);
@@ -105,16 +108,16 @@ static wait_result wait_for_the_world(tr_runtime *rt) {
     return WAIT_PROGRESSED;
 }
 
-wait_result stall_outwait(tr_runtime *rt, wait_purpose purpose) {
+wait_result stall_outwait(tr_runtime *rt, stall_remedy remedy) {
     if (rt->platform->rank_begins) {
-        if (purpose == WAIT_FOR_ROOM)
+        if (remedy != REPORT_HANG && more_tasks_may_help(rt->world))
             return WAIT_STALLED;
         hang_end(rt->world);
         return WAIT_PROGRESSED;
     }
     pthread_mutex_lock(&rt->world->lock);
     rt->stall.phase = RANK_STALLED;
-    rt->stall.wants_room = purpose == WAIT_FOR_ROOM;
+    rt->stall.remedy = remedy;
     wait_result result = wait_for_the_world(rt);
     rt->stall.phase = RANK_BUSY;
     pthread_mutex_unlock(&rt->world->lock);

@@ -9,6 +9,13 @@ struct world;
 
 typedef enum rank_phase { RANK_BUSY, RANK_STALLED, RANK_ENDED } rank_phase;
 
+/* What the submitter does about a stall that nothing else ends. */
+typedef enum stall_remedy {
+    REPORT_HANG,
+    GROW_RING,   /* which is also worth doing when other ranks are merely slow */
+    REFUSE_CALL, /* the ring cannot grow */
+} stall_remedy;
+
 typedef struct stall_state {
     /* Counts the times that something outside the rank's workers has resumed its waiters. Raised
      * with release after that, and read with acquire. */
@@ -20,7 +27,7 @@ typedef struct stall_state {
     /* Others read these under the world's lock, and `wakeups_seen` only while it is stalled. */
     alignas(TR_CACHE_LINE) rank_phase phase;
     uint32_t wakeups_seen; /* before the platform's last wait */
-    bool wants_room;
+    stall_remedy remedy;
 } stall_state;
 
 void stall_note_wakeup(tr_runtime *rt);
@@ -31,10 +38,9 @@ void stall_note_rank_ended(tr_runtime *rt);
 /* Makes each stalled submitter think again. */
 void stall_note_change(struct world *w);
 
-/* For the submitter, after graph_wait() has stalled. WAIT_PROGRESSED means that something has been
- * woken, if only to fail in a hang. WAIT_STALLED, only for WAIT_FOR_ROOM, means that it must grow.
- */
-wait_result stall_outwait(tr_runtime *rt, wait_purpose purpose);
+/* After graph_wait() has stalled. WAIT_PROGRESSED means that something has been woken, if only to
+ * fail in a hang. WAIT_STALLED means that it is time for one of the other remedies. */
+wait_result stall_outwait(tr_runtime *rt, stall_remedy remedy);
 
 /* ---- hang.c ---- */
 

@@ -72,7 +72,7 @@ tr_status graph_wait_span(tr_runtime *rt, task_span span, wait_purpose purpose) 
     for (task *t; (t = task_ring_unfinished(&rt->ring, &span));) {
         wait_result result = graph_wait(rt, t, purpose);
         if (result == WAIT_STALLED)
-            result = stall_outwait(rt, purpose);
+            result = stall_outwait(rt, REPORT_HANG);
         if (result == WAIT_TIMED_OUT)
             return rt->gave_up;
     }
@@ -93,7 +93,7 @@ bool tr_tasks_finished(tr_runtime *rt, tr_task_id first, tr_task_id end, bool wa
     for (task *t; (t = task_ring_unfinished(&rt->ring, &span));) {
         wait_result result = wait ? graph_wait(rt, t, WAIT_FOR_ROOM) : WAIT_TIMED_OUT;
         if (result == WAIT_STALLED)
-            result = stall_outwait(rt, WAIT_FOR_ROOM);
+            result = stall_outwait(rt, GROW_RING);
         if (result == WAIT_STALLED || result == WAIT_TIMED_OUT)
             return false;
     }

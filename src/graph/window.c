@@ -37,7 +37,7 @@ static bool is_clogged(tr_runtime *rt) {
  * fight them for every cache line. */
 OFF_PATH tr_status graph_wait_for_slots(tr_runtime *rt) {
     task_ring *ring = &rt->ring;
-    for (;;) {
+    for (stall_remedy remedy = GROW_RING;;) {
         task *middle = task_ring_live_near(ring, ring->capacity / 2);
         wait_result result = graph_wait(rt, middle, WAIT_FOR_ROOM);
         if (result == WAIT_TIMED_OUT)
@@ -46,7 +46,7 @@ OFF_PATH tr_status graph_wait_for_slots(tr_runtime *rt) {
             return TR_OK;
         uint32_t free_slots = task_ring_sweep(ring);
         if (result == WAIT_STALLED && free_slots < ring->capacity / 4 &&
-            (result = stall_outwait(rt, WAIT_FOR_ROOM)) == WAIT_TIMED_OUT)
+            (result = stall_outwait(rt, remedy)) == WAIT_TIMED_OUT)
             return graph_refuse_for_timeout(rt);
         if (free_slots >= ring->capacity / 4)
             rt->cramped_from = 0;
@@ -55,6 +55,10 @@ OFF_PATH tr_status graph_wait_for_slots(tr_runtime *rt) {
         /* After a stall, every task left waits for one that is yet to be submitted. */
         else if ((result == WAIT_STALLED || is_clogged(rt)) && try_to_grow(rt))
             return TR_OK;
+        if (free_slots == 0 && remedy == GROW_RING) { /* a slow peer may yet make room */
+            remedy = REFUSE_CALL;
+            continue;
+        }
         if (free_slots == 0)
             return graph_refuse(
                 rt, TR_ERR_MEMORY,
