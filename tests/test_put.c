@@ -6,16 +6,32 @@
 
 enum { BYTES = 1 << 16 };
 
-static tr_tensor window; /* of a runtime that is its own only peer */
+static tr_tensor window;
 
+static void open_window(void) {
+    const tr_domain_options layout = {
+        TR_BUFFERS({"data", TR_U8, TR_SHAPE(BYTES)}, {"next", TR_U8, TR_SHAPE(BYTES)})};
+    tr_domain *domain;
+    assert_ok(tr_domain_open(rt, &layout, &domain));
+    window = tr_domain_buffer(domain, "data");
+}
+
+/* A runtime that is its own only peer. */
 static void open_with_window(const char *platform) {
     OPEN(.platform = platform, .threads = 1, .clusters = 1);
-    tr_domain *domain;
-    assert_ok(tr_domain_open(rt,
-                             &(tr_domain_options){TR_BUFFERS({"data", TR_U8, TR_SHAPE(BYTES)},
-                                                             {"next", TR_U8, TR_SHAPE(BYTES)})},
-                             &domain));
-    window = tr_domain_buffer(domain, "data");
+    open_window();
+}
+
+static tr_tensor on_next_rank(tr_ctx *k, const tr_tensor *view) {
+    return tr_peer(k, view, (tr_my_rank(k) + 1) % tr_my_rank_count(k));
+}
+
+/* Under mpirun every rank does the same to the next, so each finds the result in its own window. */
+static void run_between_barriers(const tr_task *task) {
+    assert_ok(tr_rank_barrier(rt, NULL));
+    assert_ok(tr_submit(rt, task));
+    assert_ok(tr_rank_barrier(rt, NULL));
+    assert_ok(tr_wait(rt));
 }
 
 /* ---- Any views, against a walk over their elements ---- */
@@ -35,7 +51,9 @@ static tr_tile *staging_tile(tr_ctx *k) {
 
 static void do_job(tr_ctx *k) {
     tr_tile *first = staging_tile(k), *second = job.has_two_tiles ? staging_tile(k) : NULL;
-    tr_transfer_at(k, job.kind, &job.to, &job.from, first, second, TR_HERE);
+    const tr_tensor to = job.kind == TR_FETCH ? job.to : on_next_rank(k, &job.to);
+    const tr_tensor from = job.kind == TR_FETCH ? on_next_rank(k, &job.from) : job.from;
+    tr_transfer_at(k, job.kind, &to, &from, first, second, TR_HERE);
     tr_pipe_barrier(k, TR_PIPE_ALL);
     if (tr_tile_rows(first) != job.rows || tr_tile_cols(first) != job.cols)
         tr_fail(k, "the staging tile has changed its size");
@@ -96,7 +114,6 @@ static void apply_job(char *copy, const char *original) {
 
 static void check_random_job(void) {
     static _Alignas(8) char own[BYTES], expected[BYTES];
-    open_with_window(chip_names[below(3)]);
     job.kind = PICK(TR_PUT, TR_PUT_ADD, TR_FETCH);
     const tr_dtype dtype = job.kind == TR_PUT_ADD
                                ? PICK(TR_F32, TR_F16, TR_BF16, TR_I32, TR_I16, TR_I8)
@@ -115,13 +132,92 @@ static void check_random_job(void) {
 
     const tr_kernel kernel = {.name = "job", .fn = do_job, .manual_sync = one_in(2)};
     const tr_tensor all = tr_wrap(own, TR_U8, TR_SHAPE(BYTES));
-    assert_ok(tr_submit(rt, &(tr_task){.kernel = &kernel, TR_ARGS(tr_inout(&all))}));
-    assert_ok(tr_wait(rt));
+    run_between_barriers(&(tr_task){.kernel = &kernel, TR_ARGS(tr_inout(&all))});
     assert_memory_equal(written, expected, BYTES);
     REQUIRE(!strstr(tr_summary(rt), "warning"), "%s", tr_summary(rt));
 }
 
-TEST(transfers_copy_any_view_through_any_staging) { run_rounds(400, check_random_job); }
+static void check_random_job_anywhere(void) {
+    open_with_window(chip_names[below(3)]);
+    check_random_job();
+}
+
+TEST(transfers_copy_any_view_through_any_staging) { run_rounds(400, check_random_job_anywhere); }
+
+/* ---- Instructions do to a peer's window what they do to ordinary memory ---- */
+
+enum { SIDE = 32, SQUARE_BYTES = SIDE * SIDE * sizeof(float) };
+
+/* The memory holds squares of f32, which are used by rows and by columns. */
+static tr_tensor square(tr_ctx *k, int index, tr_dtype dtype) {
+    char *start = (char *)tr_arg_tensor(k, 0)->data + (ptrdiff_t)index * SQUARE_BYTES;
+    tr_tensor view = tr_wrap(start, dtype, TR_SHAPE(SIDE, SIDE));
+    view = tr_arg_i64(k, 1) ? tr_transpose(view, 0, 1) : view;
+    return tr_arg_i64(k, 2) ? on_next_rank(k, &view) : view;
+}
+
+static void use_vector_core(tr_ctx *k) {
+    tr_tile *tile = tr_tile_new(k, TR_UB, TR_F32, SIDE, SIDE);
+    tr_load(k, tile, REF(square(k, 0, TR_F32)), 3, 5);
+    tr_add_scalar(k, tile, tile, tr_load_scalar(k, REF(square(k, 0, TR_F32)), 1, 2));
+    tr_store(k, REF(square(k, 1, TR_F32)), 1, 2, tile);
+    tr_store_add(k, REF(square(k, 1, TR_F32)), 2, 0, tile);
+    tr_store_scalar(k, REF(square(k, 2, TR_I16)), 7, 9, -3);
+}
+
+static void use_cube_core(tr_ctx *k) {
+    tr_tile *loaded = tr_tile_new(k, TR_L1, TR_F32, SIDE, SIDE);
+    tr_tile *a = tr_tile_new(k, TR_L0A, TR_F32, SIDE, SIDE);
+    tr_tile *b = tr_tile_new(k, TR_L0B, TR_F32, SIDE, SIDE);
+    tr_tile *product = tr_tile_new(k, TR_L0C, TR_F32, SIDE, SIDE);
+    tr_load(k, loaded, REF(square(k, 0, TR_F32)), 0, 0);
+    tr_move(k, a, loaded);
+    tr_move(k, b, loaded);
+    tr_matmul(k, product, a, b);
+    tr_store(k, REF(square(k, 3, TR_F32)), 0, 0, loaded);
+    tr_store(k, REF(square(k, 4, TR_BF16)), 0, 0, product);
+    tr_store_add(k, REF(square(k, 5, TR_F32)), 0, 0, product);
+    tr_store_add(k, REF(square(k, 6, TR_F16)), 0, 0, product);
+}
+
+static void check_instructions(void) {
+    static const tr_kernel kernels[] = {{.name = "vector", .fn = use_vector_core},
+                                        {.name = "cube", .fn = use_cube_core, .core = TR_CUBE}};
+    static float ordinary[BYTES / sizeof(float)];
+    const tr_tensor memories[] = {tr_wrap(ordinary, TR_U8, TR_SHAPE(BYTES)), window};
+    for (int form = 0; form < 4; form++) {
+        for (int i = 0; i < LENGTH(ordinary); i++)
+            ordinary[i] = (float)(i * 7 % 23);
+        memcpy(window.data, ordinary, BYTES);
+        for (int is_peers = 0; is_peers < 2; is_peers++)
+            run_between_barriers(&(tr_task){
+                .kernel = &kernels[form % 2],
+                TR_ARGS(tr_inout(&memories[is_peers]), tr_i64(form / 2), tr_i64(is_peers))});
+        assert_memory_equal(window.data, ordinary, BYTES);
+    }
+}
+
+TEST(instructions_reach_windows) {
+    FOR_ALL_PLATFORMS_AND_SEEDS(1) {
+        open_with_window(platform);
+        check_instructions();
+    }
+}
+
+static tr_status check_all_on_rank(tr_runtime *given, void *user) {
+    (void)user;
+    rt = given;
+    open_window();
+    check_instructions();
+    run_rounds(60, check_random_job);
+    rt = NULL;
+    return TR_OK;
+}
+
+/* On one rank, or on one for each process of mpirun's. */
+TEST(both_work_as_launched) {
+    assert_ok(tr_run_ranks(&(tr_options){.threads = 1}, check_all_on_rank, NULL));
+}
 
 /* ---- Misuse ---- */
 
@@ -260,5 +356,6 @@ TEST(a_tile_loaded_from_a_window_does_not_change_with_it) {
 }
 
 RUN_TESTS(RANDOM_CASE(transfers_copy_any_view_through_any_staging),
+          CASE(instructions_reach_windows), RANDOM_CASE(both_work_as_launched),
           CASE(misuse_is_refused_with_nothing_written), CASE(staging_tiles_are_left_unwritten),
           CASE(a_tile_loaded_from_a_window_does_not_change_with_it))

@@ -2,6 +2,8 @@
  * in a false report; nothing leaks; and the checker then works again. */
 #include "test_shadow.h"
 
+#include <tilerun/comm.h>
+
 static long attempts, first_refused, last_refused, held; /* attempts count from 1 */
 
 #if !SANITIZED /* a sanitizer has its own malloc */
@@ -79,4 +81,53 @@ TEST(each_allocation_may_fail) {
     }
 }
 
-RUN_TESTS(CASE(each_allocation_may_fail))
+/* swap(window, signal): into the peer's first row by a put, and into its second by DMA. */
+static void swap(tr_ctx *k) {
+    const tr_tensor *window = tr_arg_tensor(k, 0), own = tr_slice(*window, 0, 2, 3);
+    const int peer = 1 - tr_my_rank(k);
+    tr_tile *tile = tr_tile_new(k, TR_UB, TR_F32, 2, COLS);
+    tr_put(k, REF(tr_peer(k, REF(tr_slice(*window, 0, 0, 1)), peer)), &own, tile, NULL);
+    tr_put_async(k, REF(tr_peer(k, REF(tr_slice(*window, 0, 1, 2)), peer)), &own);
+    tr_notify(k, tr_peer_signal(k, arg_i32(k, 1), peer), TR_ADD, 1);
+    tr_take(k, arg_i32(k, 1), 1);
+    tr_load(k, tile, window, 0, 0);
+}
+
+static tr_status swap_on_rank(tr_runtime *own, void *user) {
+    (void)user;
+    const tr_domain_options layout = {
+        TR_BUFFERS({"rows", TR_F32, TR_SHAPE(3, COLS)}, {"signal", TR_I32, TR_SHAPE(1)})};
+    tr_domain *domain;
+    const tr_status status = tr_domain_open(own, &layout, &domain);
+    if (status != TR_OK)
+        return status;
+    const tr_tensor rows = tr_domain_buffer(domain, "rows");
+    const tr_tensor signal = tr_domain_buffer(domain, "signal");
+    return tr_submit(own, &(tr_task){.kernel = &(tr_kernel){.name = "swap", .fn = swap},
+                                     TR_ARGS(tr_nodep(&rows), tr_nodep(&signal))});
+}
+
+/* Simulated ranks run one at a time, so the counters need no lock. */
+TEST(each_allocation_of_two_ranks_may_fail) {
+    if (SANITIZED)
+        skip();
+    const tr_options options = {.platform = "a2a3sim", .ranks = 2, .clusters = 1};
+    last_refused = 0;
+    assert_ok(tr_run_ranks(&options, swap_on_rank, NULL)); /* libc keeps the thread's memory */
+    bool reached = true;
+    for (first_refused = 1; reached; first_refused++) {
+        const long before = held;
+        attempts = 0;
+        last_refused = first_refused;
+        const tr_status status = tr_run_ranks(&options, swap_on_rank, NULL);
+        reached = attempts >= first_refused;
+        last_refused = 0;
+        REQUIRE(status == TR_OK || (reached && status == TR_ERR_MEMORY), "refusing %ld: %s",
+                first_refused, tr_error(NULL));
+        assert_ok(tr_run_ranks(&options, swap_on_rank, NULL)); /* which frees that message */
+        REQUIRE(held == before, "refusing %ld: %ld leaks", first_refused, held - before);
+    }
+    assert_true(first_refused > 50);
+}
+
+RUN_TESTS(CASE(each_allocation_may_fail), CASE(each_allocation_of_two_ranks_may_fail))

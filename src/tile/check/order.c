@@ -298,13 +298,9 @@ void order_tell(order *o, strand *s, knowledge *to) {
     s->now.tick = ++o->run->tick;
 }
 
-void order_hear_at_end(order *o, ordered_task *t, const knowledge *from) {
-    knowledge_pass(t->order, &t->finish, o, from);
-}
-
 void order_hear(order *o, strand *s, const knowledge *from) {
     knowledge *of_all_blocks = &s->now.task->finish;
-    knowledge_pass(s->now.task->order, &s->knows, o, from);
+    knowledge_add(o, &s->knows, from);
     /* Blocks that have heard the same get one serial, and so share what is cached under it. */
     if (s->knows.settled_at == of_all_blocks->settled_at &&
         shared_clock_covers(of_all_blocks->told, s->knows.told) &&

@@ -121,11 +121,10 @@ strand order_start_copy(order *o, const strand *s);
 /* The kernel learns that its copy of that tick has landed. */
 void order_see_copy(order *o, strand *s, uint64_t tick);
 
-/* In these three, `o` is the order of the knowledge, and the strand or task may be of another. The
- * first adds all that the strand has finished and knows. The last is for the task's end alone. */
+/* Adds all that the strand has finished and knows to `to`. That is of the order `o`, which may be
+ * another rank's. A rank hears only of its own, as it waits only for its own signals. */
 void order_tell(order *o, strand *s, knowledge *to);
 void order_hear(order *o, strand *s, const knowledge *from);
-void order_hear_at_end(order *o, ordered_task *t, const knowledge *from);
 
 void knowledge_add(order *o, knowledge *to, const knowledge *from);
 void knowledge_clear(knowledge *k);

@@ -3,6 +3,7 @@
 #include "tile/check/shadow.h"
 
 #include "graph/graph.h"
+#include "tile/check/copies.h"
 #include "tile/check/pipes.h"
 #include "tile/check/races.h"
 #include "tile/check/signal_order.h"
@@ -20,20 +21,11 @@ typedef struct watched_task {
     task_contents contents;
 } watched_task;
 
-/* A DMA copy that its kernel has not seen land. */
-typedef struct started_copy {
-    uint64_t event, tick;
-    int to_rank; /* whose window it writes, or -1 */
-    const char *name, *site;
-} started_copy;
-
 typedef struct watched_kernel {
     const tr_ctx *context; /* NULL once it has ended */
     strand strand;
     kept_signal notified; /* since it last paused; otherwise it has no keeper */
-    VECTOR(started_copy) copies;
-    size_t copies_seen; /* the first so many have landed after all */
-    bool has_seen_copy;
+    copy_list copies;
 } watched_kernel;
 
 /* What the shadows of a world share. */
@@ -114,7 +106,7 @@ shadow *shadow_create(tr_runtime *rt, findings *f) {
 static void forget_the_past(shadow *s, bool wholly) {
     for (size_t i = 0; i < s->kernels.count; i++) {
         knowledge_clear(&s->kernels.items[i].strand.knows);
-        free(s->kernels.items[i].copies.items);
+        free(s->kernels.items[i].copies.started.items);
     }
     s->kernels.count = s->last_kernel = 0;
     signal_order_clear(&s->signals, wholly);
@@ -277,8 +269,7 @@ void shadow_kernel_begin(shadow *s, tr_ctx *k) {
     }
     kernel->context = k;
     kernel->notified.keeper = NULL;
-    kernel->copies.count = kernel->copies_seen = 0;
-    kernel->has_seen_copy = false;
+    copies_clear(&kernel->copies);
     order_begin_strand(&s->order, &kernel->strand, order_task_in(&s->order, slot_of(s, k)),
                        k->block);
     kernel->strand.landed = pipes_landed(k->local.pipes);
@@ -321,22 +312,15 @@ void shadow_copy_start(shadow *s, tr_ctx *k, const issued *copy, uint64_t event)
     judge_touch(s, k, &engine, copy, 0, engine.now);
     const int to_rank = judge_touch(s, k, &engine, copy, 1, engine.now);
     const started_copy started = {event, engine.now.tick, to_rank, copy->name, copy->site};
-    require_memory(s, k, vector_push(&kernel->copies, started));
+    require_memory(s, k, vector_push(&kernel->copies.started, started));
 }
 
 void shadow_copy_seen(shadow *s, tr_ctx *k, uint64_t event) {
     require_memory(s, k, true);
     watched_kernel *kernel = find_kernel(s, k);
-    size_t seen = kernel->copies_seen;
-    while (seen < kernel->copies.count && kernel->copies.items[seen].event <= event)
-        seen++;
-    if (seen == kernel->copies_seen)
-        return;
-    order_see_copy(&s->order, &kernel->strand, kernel->copies.items[seen - 1].tick);
-    kernel->has_seen_copy = true;
-    kernel->copies_seen = seen;
-    if (seen == kernel->copies.count)
-        kernel->copies.count = kernel->copies_seen = 0;
+    const uint64_t tick = copies_see(&kernel->copies, event);
+    if (tick)
+        order_see_copy(&s->order, &kernel->strand, tick);
     require_memory(s, k, true);
 }
 
@@ -375,24 +359,12 @@ void shadow_condition_met(shadow *s, const task *t, const int32_t *counter, int3
                              order_task_in(&s->order, (uint32_t)(t - s->rt->ring.slots)), value);
 }
 
-/* A kernel that awaits some events may be signalling for those copies alone. If it does overtake
- * one that an instruction then reads, that is a race like any other. */
-static void warn_of_copy(shadow *s, tr_ctx *k, const watched_kernel *kernel, int rank) {
-    const started_copy *copy = kernel->copies.items;
-    if (kernel->has_seen_copy || kernel->copies.count == 0 || copy->to_rank != rank)
-        return;
-    findings_warn(s->findings, k, copy->site, "possible race",
-                  "a signal can reach rank %d before this copy has landed there:\n  %s  %s\n"
-                  "  add tr_await_event(k, event) before the tr_notify",
-                  rank, copy->site, copy->name);
-}
-
 static void send_signal(shadow *s, tr_ctx *k, watched_kernel *kernel, kept_signal signal) {
     const watched_task *w = &s->tasks.items[slot_of(s, k)];
     if (!w->has_transfers) /* a waiter may read them before this kernel ends */
         excuse_plain_outputs(s, w, k->call);
     if (signal.is_shared)
-        warn_of_copy(s, k, kernel, signal.keeper->order->rank);
+        copies_check_signal(&kernel->copies, s->findings, k, signal.keeper->order->rank);
     signal_order_send(signal, &kernel->strand);
     if (signal.is_users)
         kernel->notified = signal;

@@ -214,5 +214,5 @@ void signal_order_reached(kept_signal counter, ordered_task *t, int32_t value) {
     const news heard = news_for(counter, TR_GE, value);
     for (size_t i = 0; i < NEWS_PARTS; i++)
         if (heard.parts[i])
-            order_hear_at_end(counter.keeper->order, t, heard.parts[i]);
+            knowledge_add(t->order, &t->finish, heard.parts[i]);
 }
