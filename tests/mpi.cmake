@@ -1,4 +1,6 @@
 # The tests under mpirun. mpi/launch.sh lays the ranks out, and speaks Open MPI's options.
+add_test(NAME without_mpi_module COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/mpi/without_module.sh
+  $<TARGET_SONAME_FILE:tilerun> $<TARGET_FILE:ring_shuffle>)
 if(NOT TARGET tilerun_mpi)
   return()
 endif()

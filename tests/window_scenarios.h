@@ -233,6 +233,18 @@ static inline tr_status adds_of_every_dtype_all_count(tr_runtime *r) {
     return TR_OK;
 }
 
+static inline tr_status notifies_from_many_threads_all_count(tr_runtime *r) {
+    enum { BLOCKS = 50 };
+    tr_domain *d;
+    MUST(OPEN_DOMAIN(&d, TR_BUFFERS(SIGNAL("count"), SIGNAL("met"))));
+    const tr_tensor count = tr_domain_buffer(d, "count");
+    for (int rank = 0; rank < tr_rank_count(r); rank++)
+        START(ring, TR_ARGS(tr_nodep(&count), tr_i64(rank)), .blocks = BLOCKS);
+    MUST(gather_round(r, d, 1));
+    NEED(*(const int32_t *)count.data == BLOCKS * tr_rank_count(r));
+    return TR_OK;
+}
+
 /* exchange(slot, full, free, what came) moves one value round the ring by store and load. */
 static inline void exchange(tr_ctx *k) {
     const int me = tr_my_rank(k), size = tr_my_rank_count(k), round = (int)tr_arg_i64(k, 4);
@@ -437,6 +449,21 @@ static inline tr_status one_fails_while_others_wait(tr_runtime *r) {
     return tr_wait(r);
 }
 
+static inline void poll_signal(tr_ctx *k) {
+    while (!tr_test(k, signal_arg(k, 0), TR_GE, 1))
+        dawdle();
+}
+
+static inline tr_status one_fails_while_others_poll(tr_runtime *r) {
+    tr_domain *d;
+    MUST(OPEN_DOMAIN(&d, TR_BUFFERS(SIGNAL("met"))));
+    if (tr_rank(r) == 0)
+        START(break_down, .arg_count = 0);
+    else
+        START(poll_signal, TR_ARGS(tr_nodep(VIEW(tr_domain_buffer(d, "met")))));
+    return tr_wait(r);
+}
+
 static inline tr_status one_waits_for_ranks_that_have_ended(tr_runtime *r) {
     tr_domain *d;
     MUST(OPEN_DOMAIN(&d, TR_BUFFERS(SIGNAL("met"))));
@@ -463,6 +490,7 @@ static const scenario scenarios[] = {
     SCENARIO(strided_transfers_match_a_model, ""),
     SCENARIO(a_signal_follows_a_large_put, ""),
     SCENARIO(adds_of_every_dtype_all_count, ""),
+    SCENARIO(notifies_from_many_threads_all_count, ""),
     SCENARIO(a_busy_rank_is_reached, "", .needs_real_time = true),
     SCENARIO(subsets_are_apart, ""),
     SCENARIO(a_closed_window_outlasts_its_users, ""),
@@ -471,6 +499,7 @@ static const scenario scenarios[] = {
     SCENARIO(members_differ, "opens one of ranks 0, 1 with", TR_ERR_ARGUMENT),
     SCENARIO(one_fails_before_opening, "no input file", TR_ERR_STATE),
     SCENARIO(one_fails_while_others_wait, "broke down", TR_ERR_KERNEL),
+    SCENARIO(one_fails_while_others_poll, "broke down", TR_ERR_KERNEL, .needs_real_time = true),
     SCENARIO(one_waits_for_ranks_that_have_ended, "await_count", TR_ERR_HANG),
     /* Last, to show that the failures leave nothing behind. */
     SCENARIO(each_round_reads_its_own_data, ""),

@@ -73,6 +73,11 @@ static void begin(outside *o, world *w) {
 
 void outside_detach(outside *o) { set_world((mpi_rank *)o, NULL); }
 
+static void progress(outside *o) {
+    const mpi_rank *mpi = (mpi_rank *)o;
+    mpi->calls->poll(mpi->run);
+}
+
 static void failed(outside *o, tr_status status, const char *text) {
     const mpi_rank *mpi = (mpi_rank *)o;
     mpi->calls->fail(mpi->run, status, text);
@@ -111,6 +116,7 @@ tr_status outside_join(const tr_options *options, outside **joined, message *why
                              .cpu_sharers = seat.cpu_sharers,
                              .node_sharers = seat.node_sharers,
                              .begin = begin,
+                             .progress = seat.node_sharers < seat.size ? progress : NULL,
                              .failed = failed,
                              .leave = leave};
     if (seat.size == 1)

@@ -98,6 +98,9 @@ static bool spin_for(tr_ctx *k, signal_wait wait) {
         for (int look = 0; look < SIGNAL_LOOKS_PER_CLOCK; look++)
             if (wait_is_over(wait))
                 return true;
+        outside *o = rt->world->outside;
+        if (o && o->progress)
+            o->progress(o);
         int64_t now = clock_ns();
         began = began ? began : now;
         spent = now - began;

@@ -37,6 +37,8 @@ struct outside {
 
     /* The runtime is open, and the rank is about to start. Not called if opening failed. */
     void (*begin)(outside *o, world *w);
+    /* For a loop that spins on a signal: takes in what other nodes have sent. NULL on one node. */
+    void (*progress)(outside *o);
     /* This rank has failed, and others may be waiting for it. Called once at most. */
     void (*failed)(outside *o, tr_status status, const char *text);
     /* The runtime has closed, with this status and message. Returns the whole run's, and frees. */

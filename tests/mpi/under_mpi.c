@@ -31,7 +31,7 @@ static void start_mpi(int level) {
 
 static void run_scenarios(void) {
     for (const scenario *s = scenarios; s < scenarios + SCENARIO_COUNT; s++)
-        CHECK(scenario_passes(s, &(tr_options){.platform = "cpu"}));
+        CHECK(scenario_passes(s, &(tr_options){.platform = "cpu", .threads = 2}));
 }
 
 static tr_status cpus_are_shared_out(tr_runtime *r) {
@@ -66,6 +66,11 @@ static tr_status wait_for_a_slow_rank(tr_runtime *r) {
     return TR_OK;
 }
 
+static tr_status ask_for_terabytes(tr_runtime *r) {
+    tr_domain *d;
+    return OPEN_DOMAIN(&d, TR_BUFFERS({"vast", TR_U8, TR_SHAPE((int64_t)1 << 42)}));
+}
+
 static int count_mappings(void) {
     int lines = 0;
     FILE *maps = fopen("/proc/self/maps", "r");
@@ -96,6 +101,8 @@ static void library_starts_mpi(void) {
     CHECK_RUN(cpus_are_shared_out, TR_OK, "", .platform = "cpu");
     CHECK_RUN(closed_domains_are_freed, TR_OK, "", .platform = "cpu");
     CHECK_RUN(wait_for_a_slow_rank, TR_OK, "", .platform = "cpu", .timeout_ms = 20);
+    CHECK_RUN(ask_for_terabytes, TR_ERR_MEMORY, "", .platform = "cpu",
+              .memory_limit = SIZE_MAX / 2);
     CHECK_RUN(one_never_opens, TR_ERR_PEER, "rank 1 has ended without opening", .platform = "cpu");
     CHECK_RUN(note_rank, TR_ERR_ARGUMENT, "in one process", .platform = "a5sim");
     CHECK_RUN(note_rank, TR_ERR_ARGUMENT, "ask for 99 ranks", .ranks = 99);

@@ -30,6 +30,18 @@ void pause_since(int64_t began) {
         sched_yield();
 }
 
+static int64_t last_traffic(const mpi_run *run) {
+    return atomic_load_explicit(&run->last_traffic, memory_order_relaxed);
+}
+
+/* More tends to follow, so this cuts the listener's nap short. */
+static void note_traffic(mpi_run *run) {
+    const bool was_napping = nap_since(last_traffic(run)) > 0;
+    atomic_store_explicit(&run->last_traffic, clock_ns(), memory_order_relaxed);
+    if (was_napping)
+        news_ring(own_post(run));
+}
+
 void listener_expect(mpi_run *run) {
     MPI_Irecv(run->inbox, MAX_REQUEST_BYTES, MPI_BYTE, MPI_ANY_SOURCE, MPI_ANY_TAG, run->inbound,
               &run->arrival);
@@ -50,6 +62,7 @@ static bool serve(mpi_run *run) {
         MPI_Send(run->outbox, (int)bytes, MPI_BYTE, from.MPI_SOURCE, from.MPI_TAG, run->awaited);
     }
     listener_expect(run);
+    note_traffic(run);
     /* Sequentially consistent; see signal_table.h. */
     if (from.MPI_TAG == TAG_NEWS ||
         atomic_load_explicit(&own_post(run)->waiters, memory_order_seq_cst) > 0)
@@ -94,6 +107,7 @@ tr_status listener_ask(mpi_run *run, int rank, const void *request, size_t reque
     const tr_status status =
         mpi_checked(code != MPI_SUCCESS ? code : reply_code, "reach another node", why);
     pthread_mutex_unlock(&run->lock);
+    note_traffic(run);
     return status;
 }
 
@@ -118,7 +132,7 @@ void *listener_main(void *argument) {
     mpi_run *run = argument;
     _Atomic uint32_t *rings = &own_post(run)->rings;
     uint32_t answered = 0;
-    int64_t last_served = clock_ns(), last_watched = last_served;
+    int64_t last_watched = clock_ns();
     for (;;) {
         const uint32_t rung = atomic_load_explicit(rings, memory_order_acquire);
         if (atomic_load_explicit(&run->is_ending, memory_order_relaxed))
@@ -130,11 +144,9 @@ void *listener_main(void *argument) {
             news_look_for_deaths(run);
             last_watched = clock_ns();
         }
-        if (spans_nodes(run) && listener_poll_network(run)) {
-            last_served = clock_ns();
+        if (spans_nodes(run) && listener_poll_network(run))
             continue;
-        }
-        const int64_t nap = spans_nodes(run) ? nap_since(last_served) : DEATH_WATCH_NS;
+        const int64_t nap = spans_nodes(run) ? nap_since(last_traffic(run)) : DEATH_WATCH_NS;
         if (nap)
             syscall(SYS_futex, rings, FUTEX_WAIT, answered, &(struct timespec){0, nap}, NULL, 0);
         else

@@ -39,6 +39,8 @@ typedef struct mpi_module {
     bool (*is_far)(const mpi_run *run, int rank);
     /* After a write to a signal of a rank on this node. */
     void (*wake)(mpi_run *run, int rank);
+    /* Serves a far rank's request, if one has come, sooner than the module's thread would. */
+    bool (*poll)(mpi_run *run);
     /* Has heard() called soon. */
     void (*repeat)(mpi_run *run);
 

@@ -94,7 +94,7 @@ tr_status news_explain(const mpi_run *run, int rank, message *why) {
         return TR_ERR_PEER;
     }
     const failure *f = &run->peers[rank].post->failure;
-    message_add(why, "%s", f->text);
+    message_add(why, "rank %d failed: %s", rank, f->text);
     return f->status;
 }
 

@@ -91,7 +91,7 @@ static int open_posts(mpi_run *run, MPI_Comm node) {
     MPI_Group_free(&all);
     MPI_Group_free(&near);
     open_own_post(own_post(run));
-    return MPI_Barrier(node);
+    return MPI_SUCCESS;
 }
 
 static int count_cpu_sharers(const mpi_run *run) {
@@ -144,7 +144,11 @@ static tr_status meet(MPI_Comm comm, mpi_run **met, message *why) {
         run->node_id = node_id;
         run->inbound = inbound;
         run->awaited = awaited;
-        status = mpi_checked(open_posts(run, node), "share memory on a node", why);
+        /* This also keeps the others from a post until its owner has set it up. */
+        if (!mpi_on_all(inbound, open_posts(run, node) == MPI_SUCCESS)) {
+            message_add(why, "the ranks of a node cannot share memory; is /dev/shm full?");
+            status = TR_ERR_MEMORY;
+        }
     }
     MPI_Comm_free(&node);
     if (status == TR_OK) {
@@ -242,6 +246,7 @@ const mpi_module tr_mpi_module = {.version = TILERUN_VERSION,
                                   .leave = leave,
                                   .is_far = is_far,
                                   .wake = wake,
+                                  .poll = listener_poll_network,
                                   .repeat = repeat,
                                   .open_windows = windows_open,
                                   .close_windows = windows_close,

@@ -57,6 +57,8 @@ struct mpi_run {
     bool is_listening;
     _Atomic bool is_ending; /* relaxed: a ring follows */
 
+    _Atomic int64_t last_traffic; /* when another node was last heard from; relaxed, as a hint */
+
     pthread_mutex_t lock; /* guards MPI and the rest */
     MPI_Request arrival;  /* into `inbox` */
     void *inbox, *outbox;
@@ -84,6 +86,9 @@ void startup_end_run(void);
 
 /* TR_OK for MPI_SUCCESS; otherwise it explains the code. */
 tr_status mpi_checked(int code, const char *doing, message *why);
+
+/* Whether every rank says yes. Collective. */
+bool mpi_on_all(MPI_Comm comm, bool mine);
 
 /* Shared memory for the ranks of one node, aligned to WINDOW_PAGE. Collective. */
 int mpi_share_memory(MPI_Comm node, size_t bytes, char **memory, MPI_Win *window);

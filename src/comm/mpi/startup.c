@@ -4,6 +4,7 @@
 
 #include <limits.h>
 #include <stdlib.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 static struct {
@@ -24,10 +25,27 @@ tr_status mpi_checked(int code, const char *doing, message *why) {
     return TR_ERR_PEER;
 }
 
+/* When Open MPI finds no room, one rank returns an error and the rest wait for it for ever. It asks
+ * for a twentieth to spare. */
+static bool has_shared_room(size_t bytes) {
+    const char *folder = getenv("OMPI_MCA_osc_sm_backing_directory");
+    struct statvfs room;
+    return statvfs(folder ? folder : "/dev/shm", &room) != 0 ||
+           room.f_bavail * room.f_frsize >= bytes + bytes / 16 + WINDOW_GAP;
+}
+
+bool mpi_on_all(MPI_Comm comm, bool mine) {
+    int all = mine;
+    return MPI_Allreduce(MPI_IN_PLACE, &all, 1, MPI_INT, MPI_LAND, comm) == MPI_SUCCESS && all;
+}
+
 int mpi_share_memory(MPI_Comm node, size_t bytes, char **memory, MPI_Win *window) {
-    int place, unit;
+    int place, sharers, unit;
     MPI_Aint size;
     MPI_Comm_rank(node, &place);
+    MPI_Comm_size(node, &sharers);
+    if (!mpi_on_all(node, sharers == 1 || has_shared_room(bytes)))
+        return MPI_ERR_NO_MEM;
     int code = MPI_Win_allocate_shared(place == 0 ? (MPI_Aint)(bytes + WINDOW_PAGE) : 0, 1,
                                        MPI_INFO_NULL, node, (void *)memory, window);
     if (code == MPI_SUCCESS)

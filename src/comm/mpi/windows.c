@@ -91,12 +91,6 @@ static void free_windows(mpi_windows *w, bool in_mpi) {
     free(w);
 }
 
-static bool on_all(MPI_Comm comm, bool mine) {
-    int all = mine;
-    MPI_Allreduce(MPI_IN_PLACE, &all, 1, MPI_INT, MPI_LAND, comm);
-    return all;
-}
-
 static bool lies_within(const mpi_windows *w, const tr_domain *d) {
     for (int i = 0; i < w->member_count; i++)
         if (d->member_of_rank[w->ranks[i]] < 0)
@@ -109,10 +103,10 @@ static void free_closed(mpi_run *run, const tr_domain *d, MPI_Comm gathered) {
     bool has_closed_any = false;
     for (const mpi_windows *w = run->oldest_windows; w; w = w->next)
         has_closed_any |= w->is_closed;
-    if (on_all(gathered, !has_closed_any))
+    if (mpi_on_all(gathered, !has_closed_any))
         return;
     for (mpi_windows **link = &run->oldest_windows, *w; (w = *link);) {
-        if (lies_within(w, d) && on_all(w->comm, w->is_closed)) {
+        if (lies_within(w, d) && mpi_on_all(w->comm, w->is_closed)) {
             *link = w->next;
             free_windows(w, true);
         } else {
@@ -156,7 +150,7 @@ static int reach_far_windows(mpi_windows *w, tr_domain *d, char **homes) {
     domain_place_span(d, true, w->far_addresses);
     const bool is_made = MPI_Win_create(mine, (MPI_Aint)d->window_bytes, 1, MPI_INFO_NULL, w->comm,
                                         &w->rma) == MPI_SUCCESS;
-    d->has_rma = on_all(w->comm, is_made);
+    d->has_rma = mpi_on_all(w->comm, is_made);
     if (d->has_rma) {
         MPI_Win_set_errhandler(w->rma, MPI_ERRORS_RETURN);
         MPI_Win_lock_all(MPI_MODE_NOCHECK, w->rma);
@@ -178,8 +172,9 @@ static tr_status make_windows(mpi_windows *w, tr_domain *d, int near_count, char
     free_closed(w->run, d, w->comm);
     code = share_near_windows(w, d, near_count);
     /* This also keeps the others from a window until its owner has zeroed it. */
-    if (!on_all(w->comm, code == MPI_SUCCESS)) {
-        message_add(why, "a node has too little shared memory for windows of %zu bytes each",
+    if (!mpi_on_all(w->comm, code == MPI_SUCCESS)) {
+        message_add(why,
+                    "a node has too little shared memory (/dev/shm) for windows of %zu bytes each",
                     d->window_bytes);
         return TR_ERR_MEMORY;
     }
@@ -201,7 +196,7 @@ static tr_status open_together(mpi_windows *w, tr_domain *d, int near_count, voi
     pthread_mutex_unlock(&run->lock);
     if (status != TR_OK) {
         message m = {0};
-        message_add(&m, "rank %d could not open a domain: %s", run->rank, why->text);
+        message_add(&m, "it could not open a domain: %s", why->text);
         news_publish(run, status, m.text, 0);
     }
     return status;
