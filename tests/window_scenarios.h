@@ -5,6 +5,7 @@
 
 #include <tilerun/comm.h>
 
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -451,7 +452,7 @@ static inline tr_status one_fails_while_others_wait(tr_runtime *r) {
 
 static inline void poll_signal(tr_ctx *k) {
     while (!tr_test(k, signal_arg(k, 0), TR_GE, 1))
-        dawdle();
+        sched_yield();
 }
 
 static inline tr_status one_fails_while_others_poll(tr_runtime *r) {
