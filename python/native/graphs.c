@@ -1,0 +1,157 @@
+/* Scopes, recording and replay. */
+#include "native.h"
+
+/* Another thread's scopes wait for this one's. If it is `exclusive`, so do all its calls. */
+static bool reserve(runtime *self, bool exclusive) {
+    if (!runtime_check_open(self) || !turn_take(&self->scoping))
+        return false;
+    if (!exclusive || turn_take(&self->turn))
+        return true;
+    turn_give(&self->scoping);
+    return false;
+}
+
+static void unreserve(runtime *self, bool exclusive) {
+    PyList_SetSlice(self->scopes, self->scoping.depth, PY_SSIZE_T_MAX, NULL);
+    if (exclusive)
+        turn_give(&self->turn);
+    turn_give(&self->scoping);
+}
+
+static PyObject *scope_begin(runtime *self, PyObject *manual) {
+    bool is_manual = manual == Py_True;
+    call c;
+    call_init(&c, self);
+    if (!reserve(self, is_manual))
+        return NULL;
+    tr_scope_kind kind = is_manual ? TR_SCOPE_MANUAL : TR_SCOPE_INFERRED;
+    if (call_enter(&c, CALL_BRIEF) && call_leave(&c, tr_scope_begin_at(c.rt, kind, c.site)))
+        Py_RETURN_NONE;
+    unreserve(self, is_manual);
+    return NULL;
+}
+
+static PyObject *scope_end(runtime *self, PyObject *manual) {
+    call c;
+    call_init(&c, self);
+    bool is_sound = !runtime_is_open(self) ||
+                    (call_enter(&c, CALL_BRIEF) && call_leave(&c, tr_scope_end(c.rt)));
+    unreserve(self, manual == Py_True);
+    return is_sound ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *graph_free(runtime *self, PyObject *object) {
+    handle *graph = (handle *)object;
+    Py_ssize_t position = PySequence_Index(self->graphs, object);
+    if (position < 0) {
+        PyErr_Clear();
+        Py_RETURN_NONE;
+    }
+    call c;
+    call_init(&c, self);
+    if (!call_enter(&c, CALL_BRIEF))
+        return NULL;
+    call_take_gil(&c);
+    /* tr_graph_free cannot say that it gave up, so the wait comes first. */
+    const kept *use = keeper_find(&self->in_flight, object);
+    call_drop_gil(&c);
+    bool is_idle =
+        !self->recording && (!use || tr_tasks_finished(c.rt, use->first, use->end, true));
+    if (is_idle && graph->pointer)
+        tr_graph_free(c.rt, graph->pointer);
+    call_take_gil(&c);
+    graph->gone = "the graph is closed";
+    if (is_idle)
+        graph->pointer = NULL;
+    bool is_sound = call_leave(&c, TR_OK);
+    if (is_idle) /* otherwise a later wait frees it */
+        keeper_clear(&graph->kept);
+    return is_sound ? Py_NewRef(Py_None) : NULL;
+}
+
+bool free_unused_graphs(runtime *self) {
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(self->graphs) && self->rt && !self->recording; i++) {
+        handle *graph = (handle *)PyList_GET_ITEM(self->graphs, i);
+        if (Py_REFCNT(graph) > 1 && !graph->gone)
+            continue;
+        Py_INCREF(graph);
+        PyObject *result = graph_free(self, (PyObject *)graph);
+        /* Another thread may have changed the list meanwhile. */
+        if (!graph->pointer && i < PyList_GET_SIZE(self->graphs) &&
+            PyList_GET_ITEM(self->graphs, i) == (PyObject *)graph)
+            PySequence_DelItem(self->graphs, i--);
+        Py_DECREF(graph);
+        if (!result)
+            return false;
+        Py_DECREF(result);
+    }
+    return true;
+}
+
+/* Returns the kinds of the parameters, as a signature for replays. */
+static PyObject *record_begin(runtime *self, PyObject *const *objects, Py_ssize_t count) {
+    handle *graph = free_unused_graphs(self) ? handle_new() : NULL;
+    if (!graph || !reserve(self, true)) {
+        Py_XDECREF(graph);
+        return NULL;
+    }
+    tr_arg params[TR_MAX_ARGS];
+    call c;
+    call_init(&c, self);
+    call_arguments(&c, objects, count, Py_None, params);
+    /* Were a parameter's memory reused during the recording, its new use would move with it. */
+    c.keeper = &graph->kept;
+    if (!call_enter(&c, CALL_BRIEF) || !call_leave(&c, tr_record_begin(c.rt, params, (int)count))) {
+        unreserve(self, true);
+        Py_DECREF(graph);
+        return NULL;
+    }
+    self->recording = graph;
+    char kinds[TR_MAX_ARGS];
+    for (Py_ssize_t i = 0; i < count; i++)
+        kinds[i] = (char)params[i].kind;
+    return PyBytes_FromStringAndSize(kinds, count);
+}
+
+static PyObject *record_end(runtime *self, PyObject *Py_UNUSED(args)) {
+    handle *graph = NULL;
+    call c;
+    call_init(&c, self);
+    if (call_enter(&c, CALL_LONG)) {
+        tr_graph *recorded = NULL;
+        tr_status status = tr_record_end(c.rt, &recorded);
+        call_take_gil(&c);
+        graph = self->recording;
+        self->recording = NULL;
+        if (graph)
+            graph->pointer = recorded;
+        if (!call_leave(&c, status) || !graph || PyList_Append(self->graphs, (PyObject *)graph) < 0)
+            Py_CLEAR(graph);
+    }
+    unreserve(self, true);
+    return (PyObject *)graph;
+}
+
+/* Takes the graph, its signature and a tuple of parameters. */
+static PyObject *replay(runtime *self, PyObject *args) {
+    PyObject *object, *signature, *objects;
+    if (!PyArg_ParseTuple(args, "OSO!", &object, &signature, &PyTuple_Type, &objects))
+        return NULL;
+    tr_arg params[TR_MAX_ARGS];
+    Py_ssize_t count = PyTuple_GET_SIZE(objects);
+    call c;
+    call_init(&c, self);
+    tr_graph *graph = call_handle(&c, object);
+    call_arguments(&c, PySequence_Fast_ITEMS(objects), count, signature, params);
+    if (!call_enter(&c, CALL_BRIEF))
+        return NULL;
+    return call_return(&c, tr_replay_at(c.rt, graph, params, (int)count, c.site));
+}
+
+PyMethodDef graph_methods[] = {{"_scope_begin", METHOD(scope_begin), METH_O, NULL},
+                               {"_scope_end", METHOD(scope_end), METH_O, NULL},
+                               {"_record_begin", METHOD(record_begin), METH_FASTCALL, NULL},
+                               {"_record_end", METHOD(record_end), METH_NOARGS, NULL},
+                               {"_replay", METHOD(replay), METH_VARARGS, NULL},
+                               {"_graph_free", METHOD(graph_free), METH_O, NULL},
+                               {0}};
