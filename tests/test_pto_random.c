@@ -286,7 +286,20 @@ static void generate(placement where, bool is_cube, bool is_straight, int statem
         for (int i = 0; i < 2; i++)
             add_tile(&s, in);
     add_statements(&s, statements);
-    ADD("return\n}\n");
+}
+
+#define THE_END "return\n}\n"
+
+/* Flags of the text's own, which leave few ids to the assembler. */
+static void use_up_ids(void) {
+    static const char *const pipes[] = {"S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX"};
+    for (int pair = 0; pair < LENGTH(pipes) * LENGTH(pipes); pair++) {
+        const char *from = pipes[pair / LENGTH(pipes)], *to = pipes[pair % LENGTH(pipes)];
+        for (int id = 0; id < 8 && from != to; id++)
+            for (int end = one_in(4) ? 2 : 0; end < 2; end++)
+                ADD("pto.%s_flag[<PIPE_%s>, <PIPE_%s>, <EVENT_ID%d>]\n", end ? "wait" : "set", from,
+                    to, id);
+    }
 }
 
 /* ---- Running ---- */
@@ -339,12 +352,16 @@ static const char *open_any_chip(void) {
 
 /* ---- Properties ---- */
 
-static int flags_inserted, full_barriers_inserted;
+static int flags_inserted, fallbacks, fallbacks_when_cramped;
 
 /* By way of --emit pto, so that lines in a report are those of the text that is printed. */
 static void inserted_sync_round(void) {
     const char *arch = open_any_chip();
+    const bool is_cramped = one_in(3);
     generate(OVERLAPPING, one_in(3), false, one_in(20) ? 150 : between(2, 14));
+    if (is_cramped)
+        use_up_ids();
+    ADD(THE_END);
     tr_pto *inserted = ASSEMBLE(source, INSERTED, .arch = arch),
            *automatic = ASSEMBLE(source, AUTOMATIC, .arch = arch);
     char *text = emitted(inserted, TR_PTO_EMIT_PTO);
@@ -353,8 +370,11 @@ static void inserted_sync_round(void) {
     assert_string_equal(again, text);
     require_same(read_back, NULL, automatic, 5);
     require_same(inserted, NULL, automatic, 1);
-    flags_inserted += count_of(text, "pto.wait_flag");
-    full_barriers_inserted += count_of(text, "<PIPE_ALL>") - 2; /* the text's own, and the last */
+    flags_inserted += is_cramped ? 0 : count_of(text, "pto.wait_flag");
+    *(is_cramped ? &fallbacks_when_cramped : &fallbacks) +=
+        count_of(tr_pto_notes(inserted), "are in use");
+    if (!*tr_pto_notes(inserted)) /* the text's own, and the last */
+        assert_in_range(count_of(text, "<PIPE_ALL>"), 1, 2);
     free(text);
     free(again);
     tr_pto_close(inserted);
@@ -364,9 +384,9 @@ static void inserted_sync_round(void) {
 
 TEST(inserted_sync_is_silent_at_every_trip_count) {
     run_rounds(150, inserted_sync_round);
-    print_message("%d waits, and %d barriers on all pipes in their place\n", flags_inserted,
-                  full_barriers_inserted);
-    assert_true(full_barriers_inserted * 20 <= flags_inserted);
+    print_message("%d waits and %d barriers in their place; %d such barriers with few ids left\n",
+                  flags_inserted, fallbacks, fallbacks_when_cramped);
+    assert_true(fallbacks * 100 <= flags_inserted);
 }
 
 static void require_caught_without(const char *text, size_t first, size_t second) {
@@ -377,8 +397,10 @@ static void require_caught_without(const char *text, size_t first, size_t second
     blank_line(damaged, damaged + second);
     tr_pto *program = ASSEMBLE(damaged, MANUAL);
     OPEN(.platform = "a2a3sim", .clusters = 1);
-    REQUIRE(run(program, NULL, 0, 0, &r) == TR_ERR_CHECK || has_warned(), "%s\nnothing needs %.60s",
-            text, text + first);
+    if (run(program, NULL, 0, 0, &r) != TR_ERR_CHECK && !has_warned()) {
+        fputs(damaged, stderr);
+        FAIL("nothing needs what the blank lines had: %.60s", text + first);
+    }
     close_runtime(NULL);
     tr_pto_close(program);
     free(damaged);
@@ -387,6 +409,7 @@ static void require_caught_without(const char *text, size_t first, size_t second
 /* In a straight line the assembler knows the exact bytes, so all that it adds must be needed. */
 static void deletion_round(void) {
     generate(OVERLAPPING, one_in(2), true, between(5, 25));
+    ADD(THE_END);
     tr_pto *program = ASSEMBLE(source, INSERTED);
     char *text = emitted(program, TR_PTO_EMIT_PTO), wait[64];
     const char *start = strstr(text, "<PIPE_ALL>");
@@ -409,9 +432,11 @@ static void planning_round(void) {
     const char *arch = open_any_chip();
     const uint64_t state = random_state;
     generate(APART, false, false, 24);
+    ADD(THE_END);
     tr_pto *apart = ASSEMBLE(source, AUTOMATIC, .arch = arch), *planned;
     random_state = state;
     generate(PLANNED, false, false, 24);
+    ADD(THE_END);
     tr_pto_error error;
     plans_tried++;
     if (tr_pto_assemble("k.pto", source, source_length, &(tr_pto_options){.arch = arch}, &planned,
@@ -434,6 +459,7 @@ TEST(planned_tiles_behave_as_if_each_had_its_own_bytes) {
 static void compiling_round(void) {
     const char *arch = open_any_chip();
     generate(OVERLAPPING, round_seed % 2, false, 20);
+    ADD(THE_END);
     tr_pto *inserted = ASSEMBLE(source, INSERTED, .arch = arch),
            *automatic = ASSEMBLE(source, AUTOMATIC, .arch = arch);
     const tr_kernel *kernel = compiled(inserted, "random_kernel");

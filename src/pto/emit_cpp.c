@@ -231,8 +231,7 @@ static void write_call(writer *w, const op *o) {
     const instruction_operands *in = o->instruction;
     begin_line(w, "");
     for (int i = (int)strlen("pto."); i < o->name.length; i++)
-        fputc(o->name.start[i] == '.' || o->name.start[i] == '_' ? '_' : o->name.start[i] & ~32,
-              w->to);
+        write_more(w, "$U", (char[]){o->name.start[i] == '.' ? '_' : o->name.start[i], '\0'});
     write_template_arguments(w, o);
     write_more(w, "($v", in->tiles[0]);
     const value *like = in->tiles[o->code == TR_TCMPS];
@@ -268,9 +267,9 @@ static void write_sync(writer *w, const op *o) {
     } else if (o->kind == OP_FLUSH && o->operand_count) {
         begin_line(w, "dcci((__gm__ void *)");
         write_pointer(w, o->operands[0]);
-        write_more(w, ", SINGLE_CACHE_LINE);\n");
+        write_more(w, ", cache_line_t::SINGLE_CACHE_LINE);\n");
     } else if (o->kind == OP_FLUSH) {
-        write_line(w, "dcci((__gm__ void *)0, ENTIRE_DATA_CACHE);");
+        write_line(w, "dcci((__gm__ void *)0, cache_line_t::ENTIRE_DATA_CACHE);");
     } else {
         write_line(w, "pipe_barrier(PIPE_$s);$s", pipe_label(o->from),
                    o->kind == OP_FENCE ? " dsb(DSB_DDR);" : "");
@@ -476,7 +475,8 @@ void emit_cpp(const tr_pto *p, FILE *to) {
     for (const function *f = p->functions; f; f = f->next)
         communicates |= f->communicates;
     write_more(&w,
-               "// Written by `tilerun as` for $s.\n#include <pto/pto-inst.hpp>\n$s\n"
+               "// Written by `tilerun as` for $s.\n#include <stdint.h>\n\n#include "
+               "<pto/pto-inst.hpp>\n$s\n"
                "using namespace pto;\n\n"
                "template <typename T> struct View {\n"
                "    __gm__ T *data;\n    int64_t shape[5], stride[5];\n};\n"

@@ -11,12 +11,15 @@ static int uses_of_instruction(const op *o, use *uses) {
     const instruction_operands *in = o->instruction;
     int count = 0;
     for (int i = 0; i < TR_MAX_OPERANDS && in->tiles[i]; i++)
-        uses[count++] = (use){in->tiles[i], in->pipe, rule_of_tile(o->code, i)->access & WRITES};
-    if (in->view)
         uses[count++] =
-            (use){in->view, in->pipe, rule_of(o->code)->operands[0].places == BIT(GLOBAL_MEMORY)};
+            (use){in->tiles[i], in->pipe, .writes = rule_of_tile(o->code, i)->access & WRITES};
+    if (o->code == TR_TGETVAL || o->code == TR_TSETVAL)
+        uses[0].element = in->col;
+    if (in->view)
+        uses[count++] = (use){in->view, in->pipe,
+                              .writes = rule_of(o->code)->operands[0].places == BIT(GLOBAL_MEMORY)};
     if (in->scratch)
-        uses[count++] = (use){in->scratch, in->pipe, true};
+        uses[count++] = (use){in->scratch, in->pipe, .writes = true};
     return count;
 }
 
@@ -26,25 +29,25 @@ int uses_of(const op *o, use uses[MAX_USES]) {
     case OP_INSTRUCTION:
         return uses_of_instruction(o, uses);
     case OP_PUSH:
-        uses[count++] =
-            (use){o->operands[0], o->receiver == TR_CUBE ? TR_PIPE_MTE3 : TR_PIPE_FIX, false};
+        uses[count++] = (use){o->operands[0], o->receiver == TR_CUBE ? TR_PIPE_MTE3 : TR_PIPE_FIX,
+                              .writes = false};
         break;
     case OP_POP:
-        uses[count++] = (use){o->results[0], TR_PIPE_MTE2, true};
+        uses[count++] = (use){o->results[0], TR_PIPE_MTE2, .writes = true};
         break;
     case OP_TRANSFER:
-        uses[count++] = (use){o->operands[0], TR_PIPE_MTE3, true};
-        uses[count++] = (use){o->operands[1], TR_PIPE_MTE2, false};
+        uses[count++] = (use){o->operands[0], TR_PIPE_MTE3, .writes = true};
+        uses[count++] = (use){o->operands[1], TR_PIPE_MTE2, .writes = false};
         for (int i = 2; i < o->operand_count; i++) {
-            uses[count++] = (use){o->operands[i], TR_PIPE_MTE2, true};
-            uses[count++] = (use){o->operands[i], TR_PIPE_MTE3, false};
+            uses[count++] = (use){o->operands[i], TR_PIPE_MTE2, .writes = true};
+            uses[count++] = (use){o->operands[i], TR_PIPE_MTE3, .writes = false};
         }
         break;
     case OP_NOTIFY:
     case OP_AWAIT:
     case OP_COPY_ASYNC:
     case OP_SESSION:
-        uses[count++] = (use){o->operands[0], TR_PIPE_S, o->kind != OP_AWAIT};
+        uses[count++] = (use){o->operands[0], TR_PIPE_S, .writes = o->kind != OP_AWAIT};
         break;
     default:
         break;
@@ -58,6 +61,14 @@ footprint footprint_of_use(const function *f, use u) {
     if (u.of->type->kind != TYPE_TILE) /* the last few parameters share a bit */
         x.places = x.places << BUFFER_COUNT | (uint64_t)(x.places >> (64 - BUFFER_COUNT) != 0)
                                                   << 63;
+    if (u.element && is_constant(u.element) && known->at.count == 0 &&
+        known->extent == bytes_of_tile(u.of->type)) {
+        const int64_t size = tr_dtype_size(u.of->type->dtype);
+        x.bytes.low =
+            saturating_add(x.bytes.low, saturating_multiply(u.element->source->integer, size));
+        x.bytes.high = saturating_add(x.bytes.low, size);
+        x.exact = NULL;
+    }
     return x;
 }
 
@@ -89,10 +100,12 @@ static bool is_measured(const facts *x) {
 static bool overlap_at(const facts *x, const facts *y, int64_t shift) {
     if (shift >= x->extent || -shift >= y->extent)
         return false;
-    if (!x->pitch || x->pitch != y->pitch)
+    const int64_t pitch = MAX(x->pitch, y->pitch);
+    if (!pitch)
         return true;
-    const int64_t column = (shift % x->pitch + x->pitch) % x->pitch;
-    return column < x->width || column + y->width > x->pitch;
+    const int64_t column = (shift % pitch + pitch) % pitch;
+    return column < (x->pitch == pitch ? x->width : x->extent) ||
+           column + (y->pitch == pitch ? y->width : y->extent) > pitch;
 }
 
 /* Whether it has one value throughout a pass through the block. */

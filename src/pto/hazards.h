@@ -10,6 +10,7 @@ typedef struct use {
     const value *of; /* a tile, a view or a pointer */
     tr_pipe pipe;
     bool writes;
+    const value *element; /* of a tile, if it is just one */
 } use;
 
 /* Returns how many there are. Those inside the operation's regions do not count. */

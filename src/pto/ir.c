@@ -6,7 +6,12 @@
 
 /* ---- Memory ---- */
 
+/* A fuzzer's build gives each piece its own allocation, so that the sanitizer sees its ends. */
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+enum { SLAB_BYTES = 0 };
+#else
 enum { SLAB_BYTES = 64 * 1024 };
+#endif
 
 typedef struct arena_slab {
     struct arena_slab *next;
