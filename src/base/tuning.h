@@ -46,8 +46,9 @@
 /* Sleepers that one thread wakes at a time. They wake the rest, so no thread pays for all. */
 #define WAKE_FAN_OUT 2
 
-/* With more threads than CPUs, an idle worker holds up the thread that it waits for. */
-#define CROWDED_SPIN_NS 1000
+/* A spinning rank's yield that takes this long went to other work, and none follows for a while. */
+#define SLOW_YIELD_NS 1000000
+#define YIELD_REST_NS 50000000
 
 /* A kernel looks for another rank's signal for this long before it blocks; or, if other work is
  * ready, for about as long as blocking and resuming would take. */

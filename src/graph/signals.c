@@ -92,7 +92,7 @@ void signal_leave_submitter(tr_ctx *k, const char *site) {
 static bool spin_for(tr_ctx *k, signal_wait wait) {
     const tr_runtime *rt = k->executor->rt;
     platform *p = rt->platform;
-    if (!p->has_work || rt->world->size == 1 || rt->world->is_crowded || k->local.in_fifo)
+    if (!p->has_work || rt->world->size == 1 || k->local.in_fifo)
         return false;
     for (int64_t began = 0, spent = 0; spent < SIGNAL_SPIN_NS;) {
         for (int look = 0; look < SIGNAL_LOOKS_PER_CLOCK; look++)
@@ -104,7 +104,8 @@ static bool spin_for(tr_ctx *k, signal_wait wait) {
         int64_t now = clock_ns();
         began = began ? began : now;
         spent = now - began;
-        if (spent > SIGNAL_LEAST_SPIN_NS && p->has_work(p))
+        bool may_wait_on = spent < SIGNAL_LEAST_SPIN_NS && !rt->world->is_crowded;
+        if (!may_wait_on && (p->has_work(p) || !world_give_way(rt->world, spent)))
             break;
     }
     return false;

@@ -3,6 +3,7 @@
 #include "graph/graph.h"
 #include "graph/signals.h"
 
+#include <sched.h>
 #include <stdlib.h>
 
 void attachments_close(attachment **attached) {
@@ -51,6 +52,21 @@ void world_fail_rank(tr_runtime *rt, tr_status status, const char *text) {
 void world_note_alone(world *w) {
     atomic_store_explicit(&w->is_alone, true, memory_order_release);
     stall_note_change(w);
+}
+
+/* Two ranks that take turns to sleep are woken on one CPU and stay there, while two that yield are
+ * soon parted. But a yield to a busy stranger costs its whole time slice. */
+bool world_give_way(world *w, int64_t spent) {
+    if (w->size == 1 || (spent < SIGNAL_LEAST_SPIN_NS && !w->is_crowded))
+        return true;
+    int64_t before = clock_ns();
+    if (before < atomic_load_explicit(&w->yields_from, memory_order_relaxed))
+        return !w->is_crowded;
+    sched_yield();
+    int64_t took = clock_ns() - before;
+    if (took > SLOW_YIELD_NS)
+        atomic_store_explicit(&w->yields_from, before + took + YIELD_REST_NS, memory_order_relaxed);
+    return true;
 }
 
 bool world_has_others(const world *w) {

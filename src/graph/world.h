@@ -56,9 +56,10 @@ struct world {
     pthread_mutex_t lock; /* guards `attached` and what hangs there; never held across a wait */
     attachment *attached[ATTACHMENT_SLOTS];
 
-    _Atomic bool is_alone; /* stored with release, after the others' last signals */
-    bool has_told_outside; /* the submitter's */
-    first_error failure;   /* of the first rank to fail for good */
+    _Atomic bool is_alone;       /* stored with release, after the others' last signals */
+    bool has_told_outside;       /* the submitter's */
+    _Atomic int64_t yields_from; /* relaxed: a hint, for world_give_way() */
+    first_error failure;         /* of the first rank to fail for good */
     signal_table signals;
 };
 
@@ -72,6 +73,10 @@ void world_fail(world *w, tr_status status, const char *text);
 
 /* The same for the submitter of a rank that has itself failed, which also tells the outside. */
 void world_fail_rank(tr_runtime *rt, tr_status status, const char *text);
+
+/* For a thread that has spun for `spent` ns, waiting for what another rank may bring about. That
+ * rank may need this very CPU, so it offers it. Returns false if the thread had better sleep. */
+bool world_give_way(world *w, int64_t spent);
 
 /* Whether a rank in another process may still act. */
 bool world_has_others(const world *w);

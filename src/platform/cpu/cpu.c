@@ -106,7 +106,6 @@ tr_status cpu_open(tr_runtime *rt) {
                              .has_work = has_work,
                              .allows_direct = true};
     p->rt = rt;
-    p->spin_ns = rt->world->is_crowded ? CROWDED_SPIN_NS : SPIN_NS;
     p->sleep_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     rt->platform = &p->platform;
     if (!add_workers(p, rt->options.threads))

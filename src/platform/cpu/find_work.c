@@ -131,7 +131,8 @@ bool worker_search(worker *w) {
     atomic_fetch_add_explicit(&p->searchers, 1, memory_order_relaxed);
     uint64_t least_batch = ADMIT_BATCH;
     for (int64_t began = clock_ns(), now = began, pause = POLL_NS;
-         !found && now - began < p->spin_ns && !worker_must_stop(w);) {
+         !found && now - began < SPIN_NS && !worker_must_stop(w) &&
+         world_give_way(p->rt->world, now - began);) {
         now = pause_for_mail(w, now + pause);
         found = worker_find_work(w, least_batch);
         /* A few tasks are often the start of many, and a batch crosses cores far more cheaply. */

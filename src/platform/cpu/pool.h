@@ -64,7 +64,6 @@ struct pool {
     tr_runtime *rt;
     int count;
     worker *workers;
-    int64_t spin_ns; /* how long an idle thread looks for work */
 
     /* Read for every task, and written only when a thread sleeps or wakes. */
     alignas(TR_CACHE_LINE) _Atomic int sleepers; /* workers that a push may wake */
@@ -118,7 +117,7 @@ void worker_post(worker *w, waiter *resumable);
  * `least_batch` from the ring only if there are no more. */
 bool worker_find_work(worker *w, uint64_t least_batch);
 
-/* Looks for work until there is some, the worker must stop, or spin_ns has passed. */
+/* Looks for work until there is some, the worker must stop, or SPIN_NS has passed. */
 bool worker_search(worker *w);
 
 bool pool_has_work(pool *p);

@@ -51,7 +51,8 @@ static void watch_briefly(pool *p, const task *t) {
     if (atomic_load_explicit(&p->sleepers, memory_order_relaxed) >= p->count - 1)
         return;
     int64_t now = clock_ns();
-    for (int64_t give_up = now + p->spin_ns; now < give_up && !task_is_finished(t);)
+    for (int64_t began = now; now - began < SPIN_NS && !task_is_finished(t) &&
+                              world_give_way(p->rt->world, now - began);)
         now = spin_until(now + POLL_NS / 4);
 }
 
