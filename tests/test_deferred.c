@@ -216,6 +216,33 @@ TEST(takers_get_just_what_was_added) {
     }
 }
 
+enum { ROUNDS = 50 };
+
+static void signal_and_take(tr_ctx *k) {
+    tr_notify(k, counters + 1 - tr_my_rank(k), TR_ADD, INT32_MAX / 4);
+    tr_take(k, counters + tr_my_rank(k), INT32_MAX / 4);
+}
+
+static tr_status replay_rounds(tr_runtime *rt, void *user) {
+    (void)user;
+    tr_graph *round;
+    tr_record_begin(rt, NULL, 0);
+    TRY(signal_and_take, TR_ARGS(tr_inout(CELL(cells + tr_rank(rt)))));
+    TRY(increment, TR_ARGS(tr_inout(CELL(cells + tr_rank(rt)))));
+    EXPECT(tr_record_end(rt, &round) == TR_OK);
+    for (int i = 0; i < ROUNDS; i++)
+        tr_replay(rt, round, NULL, 0);
+    return TR_OK;
+}
+
+TEST(a_taken_signal_serves_every_replay_and_never_wraps) {
+    FOR_ALL_PLATFORMS_AND_SEEDS(3) {
+        reset();
+        assert_ok(RUN_RANKS(replay_rounds, NULL, .ranks = 2, .threads = (int)seed));
+        assert_true(cells[0] == ROUNDS && cells[1] == ROUNDS && !counters[0] && !counters[1]);
+    }
+}
+
 TEST(bad_operands_fail_the_task) {
     OPEN(.threads = 1);
     SUBMIT(take, TR_ARGS(tr_ptr(counters), tr_i64(-1)));
@@ -231,4 +258,6 @@ RUN_TESTS(CASE(the_counter_may_rise_before_or_after_the_kernel),
           CASE(every_block_adds_its_conditions), CASE(a_replayed_chain_stops_where_it_defers),
           CASE(a_tiny_task_may_defer_inside_tr_submit),
           CASE(a_run_that_ends_with_waits_pending_leaves_nothing),
-          CASE(takers_get_just_what_was_added), CASE(bad_operands_fail_the_task))
+          CASE(takers_get_just_what_was_added),
+          CASE(a_taken_signal_serves_every_replay_and_never_wraps),
+          CASE(bad_operands_fail_the_task))

@@ -193,12 +193,11 @@ TEST(a_failed_task_outlasts_its_copies) {
 
 enum { ARRIVED, EMPTIED };
 
-/* send(words or none, inbox, signals, is first). Nothing but the notify waits for the copy. */
+/* send(words or none, inbox, signals). Nothing but the notify waits for the copy. */
 static void send(tr_ctx *k) {
     const tr_tensor *words = tr_arg_tensor(k, 0),
                     to = tr_peer(k, tr_arg_tensor(k, 1), next_rank(k));
-    if (!tr_arg_i64(k, 3))
-        tr_take(k, arg_i32(k, 2) + EMPTIED, 1);
+    tr_take(k, arg_i32(k, 2) + EMPTIED, 1);
     tr_put_async(k, REF(tr_slice(to, 0, 0, words->shape[0])), words);
     tr_notify(k, tr_peer_signal(k, arg_i32(k, 2) + ARRIVED, next_rank(k)), TR_ADD, 1);
 }
@@ -222,11 +221,11 @@ static tr_status exchange_rounds(tr_runtime *rt, void *user) {
     side s;
     EXPECT(open_side(rt, &s) == TR_OK);
     const tr_tensor turn = tr_new(rt, TR_I32, TR_SHAPE(1));
+    tr_raise(rt, (int32_t *)s.signals.data + EMPTIED, TR_ADD, 1);
     for (int round = 0; round < ROUNDS; round++) {
         int first = round * WIDTH;
-        TRY(send,
-            TR_ARGS(tr_in(REF(tr_slice(s.data, 0, first, first + words_in(round, rank)))),
-                    tr_nodep(&s.inbox), tr_nodep(&s.signals), tr_i64(round == 0), tr_out(&turn)));
+        TRY(send, TR_ARGS(tr_in(REF(tr_slice(s.data, 0, first, first + words_in(round, rank)))),
+                          tr_nodep(&s.inbox), tr_nodep(&s.signals), tr_out(&turn)));
         TRY(receive, TR_ARGS(tr_nodep(REF(tr_slice(s.inbox, 0, 0, words_in(round, previous)))),
                              tr_i64(previous), tr_i64(first), tr_nodep(&s.signals), tr_out(&turn)));
         if (is_late)
