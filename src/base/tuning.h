@@ -83,6 +83,7 @@
  * tasks pays. Some loss is allowed, because caches start cold and interrupts happen. A trial that
  * lasts DIRECT_PROVEN_TASKS has succeeded. */
 #define DIRECT_MOST_LOST_NS 100000
+#define DIRECT_MOST_LOST_PROFILING_NS 1000000 /* its host thread takes a core now and then */
 #define DIRECT_TASK_NS 120
 #define DIRECT_PROFILING_NS 25 /* more, for each level of the swimlane */
 #define DIRECT_CHECK_TASKS 251 /* a prime, so as not to fall in step with a graph's pattern */

@@ -133,7 +133,7 @@ OFF_PATH static leave_reason run_timed(tr_runtime *rt) {
     d->checked_at = now;
     d->until_check = DIRECT_CHECK_TASKS;
     d->runs += DIRECT_CHECK_TASKS;
-    if (d->time_lost > DIRECT_MOST_LOST_NS) {
+    if (d->time_lost > (rt->profiling ? DIRECT_MOST_LOST_PROFILING_NS : DIRECT_MOST_LOST_NS)) {
         set_on(d, false);
         d->kernel_count = 0;
     }

@@ -59,6 +59,7 @@ HOT_PATH OFF_PATH void profiling_run_kernel(tr_ctx *k, void (*fn)(tr_ctx *)) {
         core->thread->phase.tasks++;
         profile_switch(core->thread, NO_PHASE, start);
     }
+    __builtin_prefetch(profiling_note(rt, k->task));
     k->is_timed = true;
     fn(k);
     k->is_timed = false;
@@ -67,18 +68,19 @@ HOT_PATH OFF_PATH void profiling_run_kernel(tr_ctx *k, void (*fn)(tr_ctx *)) {
     core = k->executor->profile;
     const uint64_t number = profiling_note(rt, k->task)->number;
     staged_record *slot = profile_slot(core, 0);
-    slot->block.task = number;
-    slot->block.block = (uint32_t)k->block;
-    slot->block.core = first_core;
-    slot->block.start = start;
-    slot->block.end = end;
     if (k->has_counts)
         add_counts(k, 1);
     if ((slot->has_counters = k->has_counts))
         slot->counters = k->counts;
     profile_count_staged(core, slot);
+    const uint32_t block = (uint32_t)k->block;
+    slot->block.task = number;
+    slot->block.block = block;
+    slot->block.core = first_core;
+    slot->block.start = start;
+    slot->block.end = end;
     /* A worker is its own scheduler, so no time passes between the two. */
-    profile_commit(core, slot, number, (uint32_t)k->block, start, end);
+    profile_commit(core, slot, number, block, start, end);
     if (k->block + 1 == k->call->blocks)
         count_one(&core->thread->tasks_done);
     if (core->thread->phases.channel) {

@@ -4,6 +4,7 @@
 #include "base/vector.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/membarrier.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -14,6 +15,8 @@
  * host writes, and then the buffers. */
 #define RECYCLED_OFFSET 0
 #define BUFFERS_OFFSET TR_CACHE_LINE
+
+#define PREALLOCATED_BYTES 65536
 
 typedef struct ready_entry {
     /* Its place in the queue, from 1. Stored with release, which publishes the entry and every
@@ -157,6 +160,10 @@ void channel_write(record_channel *c, chunk_kind kind, uint32_t source, const vo
 static void collect(record_channel *c, host_pool *p, size_t bytes) {
     size_t offset = buffer_offset(p->recycled, p->buffer_bytes);
     const void *records = c->transport->pull(&p->memory, offset, bytes);
+    /* Blocks that are set aside in one go halve the cost of a write on ext4. It is only a hint. */
+    FILE *file = p->own_file ? p->own_file : c->file;
+    if (bytes >= PREALLOCATED_BYTES)
+        (void)fallocate(fileno(file), FALLOC_FL_KEEP_SIZE, ftello(file), (off_t)bytes);
     if (p->own_file)
         write_bytes(c, p->own_file, records, bytes);
     else

@@ -180,14 +180,17 @@ static inline void profile_commit(profile_core *core, const staged_record *slot,
         profile_count_mismatch(core);
         return;
     }
+    /* Read first, so that on `cpu` they never leave their registers. */
+    const uint32_t first_core = slot->block.core;
+    const int64_t start = slot->block.start, end = slot->block.end;
     record_pool *pool = &core->thread->blocks;
     block_record *to = slot->has_block ? pool_place(pool) : NULL;
     if (to) {
         to->task = number;
         to->block = block;
-        to->core = slot->block.core;
-        to->start = slot->block.start;
-        to->end = slot->block.end;
+        to->core = first_core;
+        to->start = start;
+        to->end = end;
         if (core->level >= LEVEL_DISPATCH) {
             to->dispatch = dispatched;
             to->finish = finished;
