@@ -8,7 +8,7 @@
 #include <jansson.h>
 #include <unistd.h>
 
-static char scratch[64], output[96];
+static char temporary[64], output[96];
 static json_t *records; /* l2_perf_records.json */
 
 static inline int remove_entry(const char *path, const struct stat *about, int kind,
@@ -17,24 +17,24 @@ static inline int remove_entry(const char *path, const struct stat *about, int k
     return remove(path);
 }
 
-static inline int remove_scratch(void **state) {
+static inline int remove_temporary(void **state) {
     name_failed_round(state);
     json_decref(records);
     records = NULL;
-    int failed = *scratch ? nftw(scratch, remove_entry, 8, FTW_DEPTH | FTW_PHYS) : 0;
-    *scratch = '\0';
+    int failed = *temporary ? nftw(temporary, remove_entry, 8, FTW_DEPTH | FTW_PHYS) : 0;
+    *temporary = '\0';
     return failed;
 }
-#define RECORDED_CASE(name) cmocka_unit_test_teardown(name, remove_scratch)
+#define RECORDED_CASE(name) cmocka_unit_test_teardown(name, remove_temporary)
 
 /* A folder that does not exist yet, and nor does its parent. */
 static inline const char *new_output(void) {
     static int made;
-    if (!*scratch) {
-        snprintf(scratch, sizeof scratch, "/tmp/tilerun-test-XXXXXX");
-        assert_non_null(mkdtemp(scratch));
+    if (!*temporary) {
+        snprintf(temporary, sizeof temporary, "/tmp/tilerun-test-XXXXXX");
+        assert_non_null(mkdtemp(temporary));
     }
-    snprintf(output, sizeof output, "%s/%d/a folder", scratch, made++);
+    snprintf(output, sizeof output, "%s/%d/a folder", temporary, made++);
     return output;
 }
 

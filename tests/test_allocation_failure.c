@@ -2,7 +2,7 @@
  * right result, no task may see wrong data, nothing may leak, and the runtime must work again.
  *
  * The scenarios check no status until the end, as a hurried user would not. */
-#include "harness.h"
+#include "recorded.h"
 
 #include <tilerun/comm.h>
 #include <tilerun/fifo.h>
@@ -390,6 +390,26 @@ TEST(among_ranks_that_copy_and_defer) {
     }
 }
 
+/* The profile is whole, or finishing it says why not. */
+static void profiled(void) {
+    nested_scopes();
+    record_and_replay();
+    tr_raise(rt, &gate, TR_SET, 1);
+    tr_profile_finish(rt);
+}
+
+TEST(while_profiling) {
+    tr_options options = {.threads = 1, .profile = {.swimlane = 4, .output = new_output()}};
+    open_runtime(options); /* the folder is remembered until the program ends */
+    close_runtime(NULL);
+    for (int opens = 0; opens < 2; opens++) {
+        long n = 1;
+        while (run_refusing(n, n, options, opens ? NULL : profiled, TR_OK))
+            n++;
+        assert_true(n > 10);
+    }
+}
+
 TEST(while_opening) { refuse_each(NULL, TR_OK, 5000); }
 TEST(in_a_crowded_window) { refuse_each(crowded_window, TR_OK, 4); }
 TEST(while_adding_segments) { refuse_each(many_segments_of_slots, TR_OK, 4096); }
@@ -403,8 +423,9 @@ TEST(while_reading_and_writing) { refuse_each(reads_and_writes, TR_OK, 4); }
 TEST(while_tasks_fail) { refuse_each(failures, TR_ERR_KERNEL, 4); }
 TEST(while_recording_and_replaying) { refuse_each(record_and_replay, TR_OK, 64); }
 
-RUN_TESTS(CASE(in_the_checker_of_pipes), CASE(among_ranks_that_copy_and_defer), CASE(while_opening),
-          CASE(in_a_crowded_window), CASE(while_adding_segments), CASE(among_tiles),
-          CASE(among_layouts), CASE(in_nested_scopes), CASE(while_kernels_block),
-          CASE(in_a_mix_task), CASE(while_kernels_make_tiles), CASE(while_reading_and_writing),
-          CASE(while_tasks_fail), CASE(while_recording_and_replaying))
+RUN_TESTS(RECORDED_CASE(while_profiling), CASE(in_the_checker_of_pipes),
+          CASE(among_ranks_that_copy_and_defer), CASE(while_opening), CASE(in_a_crowded_window),
+          CASE(while_adding_segments), CASE(among_tiles), CASE(among_layouts),
+          CASE(in_nested_scopes), CASE(while_kernels_block), CASE(in_a_mix_task),
+          CASE(while_kernels_make_tiles), CASE(while_reading_and_writing), CASE(while_tasks_fail),
+          CASE(while_recording_and_replaying))

@@ -41,6 +41,18 @@ static void flags_become_variables(void **state) {
            "<cpu|0,2-3|2|18446744073709551615>");
 }
 
+#define SHOW_PROFILE "sh -c 'echo \"<$TILERUN_SWIMLANE|$TILERUN_PMU|$TILERUN_DUMP>\"; exit 7'"
+
+static void profiling_flags_may_be_bare(void **state) {
+    (void)state;
+    expect("run --enable-l2-swimlane --enable-pmu --dump-tensor " SHOW_PROFILE, 7, "<4|2|*>");
+    expect("run --enable-chip-swimlane 1 --enable-pmu=5 --dump-args=a,b " SHOW_PROFILE, 7,
+           "<1|5|a,b>");
+    expect("run --enable-l2-swimlane=0 --dump-args 0 -- " SHOW_PROFILE, 7, "<0||0>");
+    expect("run --enable-l2-swimlane 5 true", 2, "a level from 0 to 4, not \"5\"");
+    expect("run --enable-pmu -1 true", 2, "not \"-1\"");
+}
+
 static void flags_override_inherited_variables_and_keep_the_rest(void **state) {
     (void)state;
     expect("run -t 2 --seed 7 \"$COMMAND\" run -t 5 " SHOW, 0, "<||5|7>");
@@ -179,6 +191,7 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(help_and_version),
         cmocka_unit_test(flags_become_variables),
+        cmocka_unit_test(profiling_flags_may_be_bare),
         cmocka_unit_test(flags_override_inherited_variables_and_keep_the_rest),
         cmocka_unit_test(the_program_gets_its_own_arguments),
         cmocka_unit_test(the_library_obeys_the_flags),

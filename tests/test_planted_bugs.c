@@ -1,6 +1,6 @@
 /* Bugs planted in the scheduler, each of which bites only under some schedules. Trying seeds must
  * find them. This program is linked with a dispatch.c that reads `planted_bug`. */
-#include "chips.h"
+#include "recorded.h"
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -49,5 +49,32 @@ TEST(seeds_find_a_payload_reused_before_its_ack) {
                     SEEDS - 1);
 }
 
-RUN_TESTS(CASE(the_intact_scheduler_passes), CASE(seeds_find_a_double_enqueue),
+/* The scheduler takes the lost dispatch for finished, and finds no record of it on the core. */
+TEST(a_profile_tells_that_from_a_dropped_record) {
+    planted_bug = EARLY_PAYLOAD_REUSE;
+    int64_t mismatches = 0;
+    for (uint64_t seed = 1; seed <= SEEDS && mismatches == 0; seed++) {
+        new_output();
+        fflush(NULL);
+        pid_t child = fork();
+        if (child == 0) {
+            random_state = 5;
+            OPEN(.platform = "a2a3sim", .seed = seed, .clusters = 2,
+                 .profile = {.swimlane = 1, .output = output});
+            run_mixture(2, 12);
+            tr_profile_finish(rt);
+            _exit(0);
+        }
+        assert_int_equal(waitpid(child, NULL, 0), child);
+        json_decref(records);
+        records = read_json("l2_perf_records.json");
+        assert_int_equal(pool_count("blocks", "dropped"), 0);
+        mismatches = pool_count("blocks", "mismatch");
+    }
+    assert_true(mismatches > 0);
+    assert_true(file_contains("l2_perf_records.json", "dispatch-before-completion invariant"));
+}
+
+RUN_TESTS(RECORDED_CASE(a_profile_tells_that_from_a_dropped_record),
+          CASE(the_intact_scheduler_passes), CASE(seeds_find_a_double_enqueue),
           CASE(seeds_find_a_payload_reused_before_its_ack))

@@ -278,8 +278,9 @@ static tr_status complete_files(profile *p, bool is_early, message *why) {
     int error = channel_close_file(p->channel);
     if (error)
         return file_error(p->folder, error, why);
+    errno = 0;
     if (!profile_export(p->folder, why))
-        return TR_ERR_FILE;
+        return errno == ENOMEM ? TR_ERR_MEMORY : TR_ERR_FILE;
     if (!is_sound)
         message_add(why, "the counts of records in \"%s\" do not add up", p->folder);
     return is_sound ? TR_OK : TR_ERR_FILE;
