@@ -11,6 +11,9 @@ needed=() optional=() # Debian packages
 has_command() { command -v "$1"; }
 has_header() { cc -E -x c - <<<"#include <$1>"; }
 has_llvm_openmp() { clang -fopenmp -E -x c - <<<"#include <omp.h>"; }
+has_python_headers() {
+    python3 -c 'import os, sysconfig as s; os.stat(s.get_path("include") + "/Python.h")'
+}
 has_starpu() { pkg-config starpu-1.4 || pkg-config starpu-1.3; }
 
 # need PACKAGE PROBE...: probes look for the thing itself, however it was installed.
@@ -29,6 +32,14 @@ find_missing_packages() {
     test)
         need libcmocka-dev pkg-config cmocka
         need g++ has_command c++
+        need libjansson-dev pkg-config jansson
+        need libopenmpi-dev has_command mpicc
+        need openmpi-bin has_command mpirun
+        need iproute2 has_command ip
+        need python3-dev has_python_headers
+        need python3-venv python3 -c 'import ensurepip'
+        need chromium has_command chromium
+        need graphviz has_command dot
         ;;
     lint)
         need clang has_command clang
@@ -101,6 +112,7 @@ fi
 
 for group; do
     case $group in
+    test) pip_install numpy ml_dtypes pytest ;;
     # Pinned, so that a new release's new rules do not fail an old commit.
     lint) pip_install ruff==0.17.8 mypy==2.5.0 numpy ;;
     peers)

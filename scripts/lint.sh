@@ -3,7 +3,7 @@
 # usage: lint.sh CONFIGURED_BUILD JOBS | lint.sh --format      ($VENV has ruff and mypy)
 set -uo pipefail
 
-find_files() { find include src tests examples bench -type f -regextype egrep -regex ".*\.($1)"; }
+find_files() { find include src python tests examples bench -type f -regextype egrep -regex ".*\.($1)"; }
 mapfile -t c_and_cpp < <(find_files 'c|h|cpp|hpp')
 
 if [[ $1 == --format ]]; then
@@ -22,7 +22,7 @@ tidy() {
 clang-format --dry-run --Werror "${c_and_cpp[@]}" || failed+=(clang-format)
 "$VENV/bin/ruff" format --check --quiet || failed+=("ruff format")
 "$VENV/bin/ruff" check --quiet || failed+=("ruff check")
-find_files py | xargs "$VENV/bin/mypy" || failed+=(mypy)
+find_files py | grep -v '^tests/' | xargs "$VENV/bin/mypy" || failed+=(mypy)
 find_files 'c|cpp' | tidy || failed+=(clang-tidy)
 echo src/tile/math/elementwise.c | tidy --extra-arg=-DTILERUN_MINIMAL ||
     failed+=("clang-tidy (minimal build)")

@@ -21,7 +21,10 @@ static _Atomic long held;                                  /* blocks, mappings a
 
 static bool refuses(void) {
     long attempt = ++attempts;
-    return attempt >= first_refused && attempt <= last_refused;
+    bool is_refused = attempt >= first_refused && attempt <= last_refused;
+    if (is_refused)
+        errno = ENOMEM;
+    return is_refused;
 }
 
 #define WRAP(type, name, ...)                                                                      \
@@ -392,8 +395,10 @@ TEST(among_ranks_that_copy_and_defer) {
 
 /* The profile is whole, or finishing it says why not. */
 static void profiled(void) {
-    nested_scopes();
-    record_and_replay();
+    through_new_tensor(4, 0);
+    tr_scope_begin(rt);
+    step(matrix, true, start_slow_task());
+    tr_scope_end(rt);
     tr_raise(rt, &gate, TR_SET, 1);
     tr_profile_finish(rt);
 }
