@@ -245,6 +245,7 @@ static void failures(void) {
         TRY(count, TR_ARGS(tr_ptr(&misled), tr_in(&row)));
         step(tr_select(matrix, 0, 1), true, 0);
     }
+    planned++;
     through_new_tensor(4, 0);
     planned++;
 }
@@ -395,6 +396,7 @@ TEST(among_ranks_that_copy_and_defer) {
 
 /* The profile is whole, or finishing it says why not. */
 static void profiled(void) {
+    planned++;
     through_new_tensor(4, 0);
     tr_scope_begin(rt);
     step(matrix, true, start_slow_task());
