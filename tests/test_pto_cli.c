@@ -67,6 +67,11 @@ TEST(check_takes_numbers_and_sizes) {
 TEST(check_runs_pairs_and_ranks) {
     expect("tilerun check --enable-insert-sync pair.pto -p a5sim", 0, "pair: no race on a5sim");
     expect("tilerun check --enable-insert-sync ring.pto", 0, "ring: no race");
+    expect("sed 's/%context: !pto.ptr<i64>)/%context: !pto.ptr<i64>, %next: index)/; /%next = /d; "
+           "s/(%context) : (!pto.ptr<i64>/(%context, %next) : (!pto.ptr<i64>, index/' ring.pto > "
+           "k.pto; "
+           "tilerun check --enable-insert-sync k.pto && tilerun check k.pto",
+           1, "failed with --arg next=1,0");
     expect("tilerun check --enable-insert-sync ring.pto --ranks 5", 0, "ring: no race");
     expect(
         "tilerun as --enable-insert-sync ring.pto --emit pto | grep -v PIPE_ALL | tilerun check -",

@@ -67,7 +67,7 @@ typedef struct tr_pto_param {
      * TR_ARG_IN if it is only read, TR_ARG_NODEP if it holds signals, and else TR_ARG_INOUT. */
     tr_arg_kind kind;
     tr_dtype dtype;
-    int64_t per_trip; /* if a loop's end follows from it, how much of it one trip takes; else 1 */
+    int64_t per_trip; /* if a loop's end follows from it, how much of it one trip takes; else 0 */
 } tr_pto_param;
 
 /* A public function, or a cube and a vector function that pipes connect. */

@@ -33,6 +33,7 @@ typedef struct trial {
     const tr_pto_kernel *kernel;
     int ranks;
     const char *given[TR_MAX_ARGS]; /* the value of an --arg, or NULL */
+    char next_ranks[4 * MAX_RANKS]; /* the same for a peer: "1,2,0" */
     int64_t guesses[TR_MAX_ARGS], sizes[TR_MAX_ARGS];
     void *memory[MAX_RANKS][TR_MAX_ARGS];
     int64_t modelled_ns;
@@ -102,7 +103,18 @@ static int param_set_by(const tr_pto_kernel *kernel, const char *setting) {
                : -1;
 }
 
+/* In a kernel that communicates, an integer that bounds no loop is most likely a peer. */
+static void presume_peers(trial *t) {
+    for (int rank = 0, length = 0; rank < t->ranks; rank++)
+        length += snprintf(t->next_ranks + length, sizeof t->next_ranks - (size_t)length, "%s%d",
+                           rank ? "," : "", (rank + 1) % t->ranks);
+    for (int i = 0; i < t->kernel->param_count && t->kernel->communicates; i++)
+        if (t->kernel->params[i].kind == TR_ARG_I64 && !t->kernel->params[i].per_trip)
+            t->given[i] = t->next_ranks;
+}
+
 static int take_settings(trial *t) {
+    presume_peers(t);
     for (int s = 0; s < t->request->setting_count; s++) {
         const char *setting = t->request->settings[s];
         const int i = param_set_by(t->kernel, setting);
@@ -231,26 +243,25 @@ static bool guess(trial *t, int attempt) {
     int count = 0;
     for (int i = 0; i < t->kernel->param_count; i++)
         if (is_guessed(t, i))
-            t->guesses[i] = t->kernel->params[i].per_trip * (count++ == chosen ? 5
-                                                             : chosen < 0      ? alike[attempt]
-                                                                               : 0);
+            t->guesses[i] = (t->kernel->params[i].per_trip ? t->kernel->params[i].per_trip : 1) *
+                            (count++ == chosen ? 5
+                             : chosen < 0      ? alike[attempt]
+                                               : 0);
     return attempt == 0 || (count > 0 && chosen < (count > 1 ? count : 0));
 }
 
-static void describe_guesses(const trial *t, FILE *to) {
-    for (int i = 0; i < t->kernel->param_count; i++)
-        if (is_guessed(t, i))
-            fprintf(to, " --arg %s=%" PRId64, t->kernel->params[i].name, t->guesses[i]);
-}
-
 static void report_failure(const trial *t) {
+    const char *joint = " with";
     fprintf(stderr, "%s\ntilerun check: %s failed", tr_error(NULL), t->kernel->name);
     for (int i = 0; i < t->kernel->param_count; i++) {
-        if (is_guessed(t, i)) {
-            fputs(" with", stderr);
-            describe_guesses(t, stderr);
-            break;
-        }
+        const char *name = t->kernel->params[i].name;
+        if (is_guessed(t, i))
+            fprintf(stderr, "%s --arg %s=%" PRId64, joint, name, t->guesses[i]);
+        else if (t->given[i] == t->next_ranks)
+            fprintf(stderr, "%s --arg %s=%s", joint, name, t->next_ranks);
+        else
+            continue;
+        joint = "";
     }
     fputc('\n', stderr);
 }

@@ -26,8 +26,9 @@ static void write_type(writer *w, const type *t) {
                    "Tile<TileType::$s, $s, $i, $i, BLayout::$sMajor, $i, $i, SLayout::$s, $i, "
                    "PadValue::$s>",
                    buffers[t->buffer], elements[t->dtype], t->shape[0], t->shape[1],
-                   t->col_major ? "Col" : "Row", t->valid[0], t->valid[1], boxes[t->box],
-                   t->fractal, pads[t->pad]);
+                   t->col_major || (t->buffer == TR_L0A && w->program->chip != &chips[0]) ? "Col"
+                                                                                          : "Row",
+                   t->valid[0], t->valid[1], boxes[t->box], t->fractal, pads[t->pad]);
 }
 
 static void write_rounding(writer *w, tr_dtype dtype) {

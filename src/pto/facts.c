@@ -324,6 +324,13 @@ static facts of_carried(const op *loop, int i, const facts *all) {
     if (other >= 0)
         return either(v, start, &all[carried_start(loop, other)->id]);
     facts result = unknown(v);
+    const value *origin = next;
+    while (origin->source &&
+           (origin->source->kind == OP_ADVANCE || origin->source->kind == OP_PARTITION) &&
+           --patience > 0)
+        origin = origin->source->operands[0];
+    if (origin == v) /* it moves within its parameter */
+        result.places = start->places;
     const range counted = range_of_counter(v, next, start->at.range);
     if (v->type->kind == TYPE_INTEGER && holds(result.at.range, counted))
         result.at = atom(v, counted);

@@ -210,7 +210,7 @@ struct function {
     function *partner;         /* the same, or the reverse */
     pipe_setup pipes[2];       /* by tr_core */
     uint64_t written, signals; /* a bit for each parameter */
-    int64_t *per_trip;         /* by parameter, as in tr_pto_param, or 0 */
+    int64_t *per_trip;         /* by parameter, as in tr_pto_param */
     struct facts *facts;       /* by value id */
 };
 

@@ -172,7 +172,7 @@ static tr_pto_param describe_param(tr_pto *p, const function *whole, int i) {
     else if (whole->signals >> i & 1)
         kind = TR_ARG_NODEP;
     return (tr_pto_param){text_format(p, "%.*s", v->name.length, v->name.start).start, kind,
-                          v->type->dtype, MAX(whole->per_trip[i], 1)};
+                          v->type->dtype, whole->per_trip[i]};
 }
 
 /* ---- Entries ---- */

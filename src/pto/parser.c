@@ -238,6 +238,8 @@ static void find_functions(parser *p) {
     p->knows_functions = true;
     for (p->lexer = lexer_start(p->program->source); p->lexer.kind != TOKEN_END;) {
         const lexer start = p->lexer;
+        if (start.kind == TOKEN_BAD)
+            fail_expecting(p, "a token");
         if (!text_is(take_token(p), "func.func"))
             continue;
         if (p->lexer.kind == TOKEN_WORD)
@@ -281,7 +283,6 @@ static void unlink_last(block *b) {
 /* The lexer stands at the callee's body. The call gives way to it, and keeps only its results. */
 static void inline_call(parser *p, op *call, const heading *h) {
     const int caller = p->scope;
-    const char *start = here(p);
     p->scope = ++p->scope_count;
     p->inlining++;
     for (int i = 0; i < h->param_count; i++)
@@ -295,8 +296,6 @@ static void inline_call(parser *p, op *call, const heading *h) {
     p->inlining--;
     p->scope = caller;
     p->op = call;
-    if ((p->inlined_bytes += here(p) - start) > TR_PTO_MAX_BYTES)
-        FAIL_OP(p, "the inlined calls come to more than %d MiB of text", TR_PTO_MAX_BYTES >> 20);
 }
 
 /* call = symbol "(" operands ")" ":" "(" types ")" result-types */
@@ -322,7 +321,6 @@ static void parse_call(parser *p) {
     p->lexer = callee->heading;
     heading h;
     parse_heading(p, &h);
-    p->inlined_bytes += h.spelling.length;
     if (h.param_count != call->operand_count || h.results.count != results.count)
         FAIL_OP(p, "@" TEXT_FORMAT " takes %d values and gives %d", TEXT_VALUES(name),
                 h.param_count, h.results.count);
@@ -332,6 +330,8 @@ static void parse_call(parser *p) {
         call->callee = function_of(p, callee);
     else
         inline_call(p, call, &h);
+    if ((p->inlined_bytes += here(p) - callee->heading.token.start) > TR_PTO_MAX_BYTES)
+        FAIL_OP(p, "the inlined calls come to more than %d MiB of text", TR_PTO_MAX_BYTES >> 20);
     p->lexer = resume;
 }
 

@@ -364,9 +364,11 @@ static void take_step_again(planner *s, line *l, int position) {
 }
 
 static line *order_block(planner *s, const block *b) {
-    if (!s->lines[b->depth])
-        s->lines[b->depth] = NEW(s->program, line, 1);
     line *l = s->lines[b->depth];
+    if (!l) {
+        l = s->lines[b->depth] = NEW(s->program, line, 1);
+        APPEND(s->program, l->contacts, l->most_contacts, (contact){0});
+    }
     l->block = b;
     l->step_count = l->contact_count = 0;
     memset(l->recent_count, 0, sizeof l->recent_count);

@@ -109,6 +109,7 @@ static const type plain_tile = {TYPE_TILE, .valid = {INT64_MAX, INT64_MAX}, .fra
 
 static void finish_tile(parser *p, const char *at, type *t) {
     t->rank = 2;
+    t->col_major &= t->buffer != TR_L0A; /* the chip decides that, whatever the text says */
     if (!t->dtype)
         fail_at(p->program, at, "the tile needs a dtype");
     for (int d = 0; d < 2; d++) {
