@@ -85,6 +85,5 @@ static void make_layer(layer *l) {
 int main(void) {
     static layer l;
     make_layer(&l);
-    check(NULL, tr_run_ranks(&(tr_options){.default_ranks = 2}, run_rank, &l));
-    return 0;
+    return run_on_ranks(run_rank, &l);
 }

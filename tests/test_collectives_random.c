@@ -34,6 +34,7 @@ typedef struct trial {
     tr_dtype dtype;
     tr_collective_options options;
     bool is_in_place, has_counts, is_from_new;
+    bool has_producer;
     uint64_t salt;
     int64_t width, rows, shares[MOST_RANKS][MOST_RANKS]; /* rows, by sender and receiver */
     operand in, out, source;
@@ -135,6 +136,7 @@ static trial draw_trial(dice *d, const group *groups, int64_t most_elements) {
     t.is_in_place = t.kind == BROADCAST || roll(d, 3) == 0;
     t.has_counts = t.kind == ALL_TO_ALL && !t.is_in_place && roll(d, 2);
     t.is_from_new = !t.is_in_place && roll(d, 3) == 0;
+    t.has_producer = t.is_in_place || t.is_from_new || roll(d, 3) == 0;
     t.salt = (uint64_t)roll(d, INT64_MAX);
     t.width = 1 + roll(d, roll(d, 2) ? 3 : 40);
     t.rows = roll(d, 1 + (most_elements >> roll(d, 14)) / t.width);
@@ -202,7 +204,7 @@ static void submit_copy(tr_runtime *own, const tr_tensor *to, const tr_tensor *f
     tr_submit(own, &(tr_task){.kernel = &kernel, TR_ARGS(tr_out(to), tr_in(from))});
 }
 
-/* A task makes the input, so that collectives become ready in any order. */
+/* Where a task makes the input, collectives become ready in any order. */
 static void submit_trial(tr_runtime *own, const trial *t) {
     tr_domain *domain = t->group->domain;
     tr_tensor in = t->in.view, out = t->out.view;
@@ -212,7 +214,10 @@ static void submit_trial(tr_runtime *own, const trial *t) {
         in = tr_new(own, t->dtype, TR_SHAPE(tr_element_count(&in) / t->width, t->width));
         out = tr_new(own, t->dtype, TR_SHAPE(tr_element_count(&out)));
     }
-    submit_copy(own, &in, &t->source.view);
+    if (t->has_producer)
+        submit_copy(own, &in, &t->source.view);
+    else
+        in = t->source.view;
     if (t->kind == ALLREDUCE)
         tr_allreduce(own, domain, &out, &in, &t->options);
     else if (t->kind == REDUCE_SCATTER)
@@ -365,6 +370,29 @@ static void large_round(void) {
 /* A process can join MPI only once, so there is one long round. */
 static void launched_round(void) { run((tr_options){0}, 150 / SLOWDOWN, 1 << 17); }
 
+/* Results this large are written past the caches.  */
+static tr_status run_huge(tr_runtime *own, void *user) {
+    const int64_t count = (13 << 20) / 4 + 3, rank = tr_rank(own);
+    const tr_tensor in = tr_new(own, TR_I32, TR_SHAPE(count));
+    const tr_tensor out = tr_slice(tr_new(own, TR_I32, TR_SHAPE(count + 1)), 0, 1, count + 1);
+    int32_t *given = in.data, *got = out.data;
+    for (int32_t i = 0; i < count; i++)
+        given[i] = i + (int32_t)rank;
+    const int64_t n = tr_rank_count(own);
+    tr_allreduce(own, NULL, &out, &in, NULL);
+    tr_broadcast(own, NULL, rank == 0 ? &out : &in, 0);
+    const tr_status status = tr_wait(own);
+    for (int64_t i = 0; status == TR_OK && i < count; i++)
+        if (got[i] != n * i + n * (n - 1) / 2 || (rank > 0 && given[i] != got[i]))
+            return tr_refuse(own, TR_ERR_KERNEL, "element %" PRId64 " is wrong", i);
+    (void)user;
+    return status;
+}
+
+TEST(huge_collectives_are_right) {
+    assert_ok(tr_run_ranks(&(tr_options){.platform = "cpu", .ranks = 3}, run_huge, NULL));
+}
+
 TEST(collectives_match_the_reference_on_cpu) { run_rounds(100, cpu_round); }
 TEST(collectives_match_the_reference_on_chips) { run_rounds(100, chip_round); }
 TEST(large_collectives_match_the_reference) { run_rounds(25, large_round); }
@@ -372,5 +400,5 @@ TEST(collectives_match_the_reference_as_launched) { run_rounds(1, launched_round
 
 RUN_TESTS(RANDOM_CASE(collectives_match_the_reference_on_cpu),
           RANDOM_CASE(collectives_match_the_reference_on_chips),
-          RANDOM_CASE(large_collectives_match_the_reference),
+          RANDOM_CASE(large_collectives_match_the_reference), CASE(huge_collectives_are_right),
           RANDOM_CASE(collectives_match_the_reference_as_launched))

@@ -30,6 +30,10 @@ static void close_exchange(tr_domain *d) { free_exchange(d->state); }
 
 OFF_PATH static tr_status open_exchange(const collective *c, tr_domain *d) {
     const size_t size = (size_t)d->member_count;
+    if (d->free_state && size > 1) /* an attempt failed, and so a call missed its turn */
+        return tr_refuse(c->rt, TR_ERR_STATE, "%s: %s: %s", c->site, collective_name(c->kind),
+                         OUT_OF_STEP);
+    d->free_state = close_exchange;
     exchange *x = zeroed_lines(sizeof *x);
     if (!x || !(x->channels = zeroed_lines(size * sizeof(channel))) ||
         !(x->sources = zeroed_lines(2 * size * sizeof(elements)))) {
@@ -46,7 +50,6 @@ OFF_PATH static tr_status open_exchange(const collective *c, tr_domain *d) {
         return status;
     }
     d->state = x;
-    d->free_state = close_exchange;
     return TR_OK;
 }
 
@@ -72,11 +75,35 @@ refuse_tensor(const collective *c, const char *name, const tr_tensor *t) {
     return tr_refuse(c->rt, graph_check_tensor(c->rt, t, what.text), "%s", what.text);
 }
 
-static int64_t count_of_valid(const tr_tensor *t) {
+/* The length of a view that is plainly valid, dense and in scope; or else 0. It spares the usual
+ * call the general checks, which would double its time. */
+static int64_t plain_count(const tr_runtime *rt, const tr_tensor *t) {
+    if (!t || t->fault || !t->data || !tr_dtype_size(t->dtype) || t->rank > TR_MAX_RANK ||
+        t->rank < 0 || (t->scope && !scope_is_open(rt, t->scope)))
+        return 0;
     int64_t count = 1;
-    for (int d = 0; d < t->rank; d++)
-        count *= t->shape[d];
+    for (int d = t->rank - 1; d >= 0; d--)
+        if (t->stride[d] != count || (uint64_t)t->shape[d] > INT32_MAX ||
+            (count *= t->shape[d]) > INT32_MAX)
+            return 0;
     return count;
+}
+
+OFF_PATH static tr_status measure_any(const collective *c, const char *name, const tr_tensor *t,
+                                      elements *e, int64_t *count) {
+    if (!graph_can_use(c->rt, t))
+        return refuse_tensor(c, name, t);
+    *e = elements_of(t);
+    *count = tr_element_count(t);
+    return TR_OK;
+}
+
+static tr_status measure(const collective *c, const char *name, const tr_tensor *t, elements *e,
+                         int64_t *count) {
+    if ((*count = plain_count(c->rt, t)) == 0)
+        return measure_any(c, name, t, e, count);
+    *e = (elements){.dense = t->data};
+    return TR_OK;
 }
 
 static bool repeats_elements(const tr_tensor *t) {
@@ -86,18 +113,18 @@ static bool repeats_elements(const tr_tensor *t) {
     return false;
 }
 
-static bool share_memory(const collective *c, const request *r) {
-    const elements in = elements_of(c->in), out = elements_of(c->out);
-    if (in.view || out.view || r->in_count == 0 || r->out_count == 0)
+static bool share_memory(const collective *c, const request *r, const operands *o) {
+    if (o->in.view || o->out.view || r->in_count == 0 || r->out_count == 0)
         return tr_overlap(c->in, c->out);
     const int64_t size = tr_dtype_size(c->in->dtype);
-    const int64_t distance = (int64_t)((uintptr_t)out.dense - (uintptr_t)in.dense);
+    const int64_t distance = (int64_t)((uintptr_t)o->out.dense - (uintptr_t)o->in.dense);
     return distance < r->in_count * size && -distance < r->out_count * size;
 }
 
-static tr_status check_counts(const collective *c, const tr_domain *d) {
+static tr_status check_counts(const collective *c, const tr_domain *d, operands *o) {
     if (c->in->rank == 0)
         return refuse(c, "`in` has no first dimension to cut along");
+    o->rows = c->in->shape[0];
     if (!c->counts)
         return TR_OK;
     if (!graph_can_use(c->rt, c->counts))
@@ -108,7 +135,7 @@ static tr_status check_counts(const collective *c, const tr_domain *d) {
     return TR_OK;
 }
 
-static tr_status check_sizes(const collective *c, request *r) {
+static tr_status check_sizes(const collective *c, request *r, const operands *o) {
     const bool fits = c->kind == ALLREDUCE        ? r->out_count == r->in_count
                       : c->kind == REDUCE_SCATTER ? r->out_count <= r->in_count
                       : c->kind == ALLGATHER      ? r->out_count >= r->in_count
@@ -116,39 +143,37 @@ static tr_status check_sizes(const collective *c, request *r) {
     if (!fits)
         return refuse(c, "`out` has %" PRId64 " elements, too %s for the %" PRId64 " of `in`",
                       r->out_count, r->out_count < r->in_count ? "few" : "many", r->in_count);
-    r->is_in_place = share_memory(c, r);
+    r->is_in_place = share_memory(c, r, o);
     /* Where a share lies is known only once the ranks have met. */
     if (r->is_in_place && (c->kind == ALLREDUCE || c->kind == ALL_TO_ALL) &&
         (r->out_count != r->in_count ||
-         !elements_coincide(elements_of(c->in), elements_of(c->out), c->in->dtype, r->in_count)))
+         !elements_coincide(o->in, o->out, c->in->dtype, r->in_count)))
         return refuse(c, "`out` overlaps `in`, but is not the same view");
     return TR_OK;
 }
 
-static tr_status check(const collective *c, const tr_domain *d, request *r) {
+static tr_status check(const collective *c, const tr_domain *d, request *r, operands *o) {
     if (c->kind == BARRIER)
         return TR_OK;
-    if (!graph_can_use(c->rt, c->in))
-        return refuse_tensor(c, "in", c->in);
-    if (!graph_can_use(c->rt, c->out))
-        return refuse_tensor(c, "out", c->out);
+    tr_status status = measure(c, "in", c->in, &o->in, &r->in_count);
+    if (status != TR_OK || (status = measure(c, "out", c->out, &o->out, &r->out_count)) != TR_OK)
+        return status;
     if (c->out->dtype != c->in->dtype)
         return refuse(c, "`out` is %s, but `in` is %s", tr_dtype_name(c->out->dtype),
                       tr_dtype_name(c->in->dtype));
     if ((unsigned)c->options.reduction > TR_MIN || (unsigned)c->options.form > TR_FOR_BANDWIDTH)
         return refuse(c, "its options need a tr_reduction and a tr_allreduce_form");
     r->terms = (terms){c->kind, c->in->dtype, c->options.reduction, c->options.form, c->root};
-    r->in_count = count_of_valid(c->in);
-    r->out_count = count_of_valid(c->out);
+
     if (c->kind == BROADCAST) {
         if (c->root < 0 || c->root >= c->rt->world->size || d->member_of_rank[c->root] < 0)
             return refuse(c, "the root is %d, which is no rank of the domain", c->root);
         *(c->root == c->rt->rank ? &r->out_count : &r->in_count) = 0;
     }
-    if (r->out_count > 0 && repeats_elements(c->out))
+    if (r->out_count > 0 && o->out.view && repeats_elements(c->out))
         return refuse(c, "its output has a stride of 0, so elements of it share memory");
-    const tr_status status = c->kind == ALL_TO_ALL ? check_counts(c, d) : TR_OK;
-    return status != TR_OK || c->kind == BROADCAST ? status : check_sizes(c, r);
+    status = c->kind == ALL_TO_ALL ? check_counts(c, d, o) : TR_OK;
+    return status != TR_OK || c->kind == BROADCAST ? status : check_sizes(c, r, o);
 }
 
 /* ---- Tasks ---- */
@@ -160,7 +185,7 @@ static bool should_enclose(const collective *c, const exchange *x, int64_t bytes
     if (c->options.form == TR_FOR_LATENCY)
         return true;
     if (x->mail.domain->reach == IN_ONE_PROCESS)
-        return bytes <= ENCLOSED_BYTES_IN_PROCESS;
+        return bytes * (x->size - 1) <= ENCLOSED_BYTES_IN_PROCESS;
     const bool sends_extra = c->kind == ALLREDUCE || c->kind == REDUCE_SCATTER;
     return !sends_extra || bytes * (x->size - (c->kind == ALLREDUCE ? 2 : 1)) <= MOST_EXTRA_BYTES;
 }
@@ -172,7 +197,8 @@ static tr_tensor all_memory(void) {
 
 static tr_status submit_steps(const collective *c, exchange *x, request *r, int steps, int blocks) {
     static const tr_tensor nothing = {.dtype = TR_U8, .rank = 1, .stride = {1}};
-    const tr_tensor own = tr_wrap(x, TR_U8, TR_SHAPE(1));
+    tr_tensor own = tr_wrap(x, TR_U8, TR_SHAPE(1));
+    own.scope = x->mail.domain->scope; /* so that no replay outlives the domain */
     tr_tensor everything;
     tr_arg args[] = {[ARG_EXCHANGE] = tr_inout(&own),
                      [ARG_REQUEST] = tr_struct(r),
@@ -197,51 +223,79 @@ static tr_status submit_steps(const collective *c, exchange *x, request *r, int 
     return tr_submit_at(c->rt, &spec, c->site);
 }
 
-static tr_status submit_tasks(const collective *c, exchange *x, request *r) {
-    const int64_t bytes = MAX(r->in_count, r->out_count) * tr_dtype_size(r->terms.dtype);
-    const bool on_chip = c->rt->platform->modelled_ns != NULL;
+/* Where the steps are cut into tasks. On a chip, a task ends with each wait. */
+static const int *grouping(const collective *c, const request *r, bool on_chip, int blocks) {
+    static const int together[] = {ALL_STEPS, 0};
+    static const int blocks_apart[] = {ANNOUNCE | AWAIT, MOVE, RELEASE | CONCLUDE, 0};
+    static const int one_wait[] = {ANNOUNCE | AWAIT, MOVE | CONCLUDE, 0};
+    static const int two_waits[] = {ANNOUNCE | AWAIT, MOVE, RELEASE, CONCLUDE, 0};
+    if (!on_chip)
+        return blocks == 1 ? together : blocks_apart;
+    return r->encloses && c->kind != ALL_TO_ALL ? one_wait : two_waits;
+}
+
+OFF_PATH static tr_status submit_tasks(const collective *c, exchange *x, request *r, int64_t bytes,
+                                       int steps_left) {
+    tr_runtime *rt = c->rt;
+    const bool on_chip = rt->platform->modelled_ns != NULL;
     const int most_blocks = x->mail.domain->reach != IN_ONE_PROCESS ? 1
                             : on_chip                               ? MOST_BLOCKS_ON_CHIP
-                                                                    : c->rt->options.threads;
+                                                                    : rt->options.threads;
     const int blocks = (int)MAX(MIN(bytes / BYTES_PER_BLOCK, most_blocks), 1);
-    r->encloses = should_enclose(c, x, bytes);
-    if (!on_chip && blocks == 1)
-        return submit_steps(c, x, r, ANNOUNCE | MOVE | RELEASE | CONCLUDE, 1);
-
-    static const int all_apart[] = {ANNOUNCE, MOVE, RELEASE, CONCLUDE, 0};
-    static const int one_turn[] = {ANNOUNCE, MOVE | CONCLUDE, 0};
-    static const int blocks_apart[] = {ANNOUNCE, MOVE, RELEASE | CONCLUDE, 0};
-    const int *steps = !on_chip                               ? blocks_apart
-                       : r->encloses && c->kind != ALL_TO_ALL ? one_turn
-                                                              : all_apart;
-    tr_status status = TR_OK;
-    for (; *steps; steps++) {
-        const tr_status next = submit_steps(c, x, r, *steps, *steps == MOVE ? blocks : 1);
+    const bool is_manual = innermost_scope(rt)->is_manual;
+    tr_status status = is_manual ? tr_scope_begin_at(rt, TR_SCOPE_INFERRED, c->site) : TR_OK;
+    const bool has_scope = is_manual && status == TR_OK;
+    if (status != TR_OK)
+        mailboxes_withdraw(&x->mail);
+    for (const int *steps = grouping(c, r, on_chip, blocks); *steps; steps++) {
+        const tr_status next =
+            submit_steps(c, x, r, *steps & steps_left, *steps == MOVE ? blocks : 1);
+        if (next != TR_OK && !rt->recorder) /* a step is missing, which nothing can make up for */
+            mailboxes_withdraw(&x->mail);
         status = status != TR_OK ? status : next;
     }
+    if (has_scope)
+        tr_scope_end(rt);
     return status;
 }
 
-HOT_PATH static tr_status submit_collective(collective c, tr_domain *d) {
-    const char *name = collective_name(c.kind);
-    c.site = c.site ? c.site : "(unknown)";
-    if (called_from_kernel(c.rt, name))
+/* With no task unfinished there is nothing to order, as in direct.h. The domain's first collective
+ * is a task, which picks the math. */
+static bool may_start_now(const tr_runtime *rt, const exchange *x, const request *r,
+                          int64_t bytes) {
+    const ledger *l = &rt->tracker.ledger;
+    return l->drained == rt->ring.head && !l->lost_track && !rt->recorder && !rt->profiling &&
+           rt->platform->allows_direct && x->how.math && x->mail.domain->reach != ACROSS_NODES &&
+           r->encloses && !r->is_refused && bytes * MAX(x->size - 1, 1) <= AT_ONCE_BYTES;
+}
+
+static tr_status start(const collective *c, exchange *x, request *r, const operands *o) {
+    const int64_t bytes = MAX(r->in_count, r->out_count) * tr_dtype_size(r->terms.dtype);
+    r->encloses = should_enclose(c, x, bytes);
+    if (!may_start_now(c->rt, x, r, bytes))
+        return submit_tasks(c, x, r, bytes, ALL_STEPS);
+    if (!exchange_try_now(x, r, o, c->site))
+        return submit_tasks(c, x, r, bytes, ALL_STEPS & ~ANNOUNCE);
+    c->rt->task_count++;
+    return TR_OK;
+}
+
+HOT_PATH static tr_status submit_collective(collective *c, tr_domain *d) {
+    const char *name = collective_name(c->kind);
+    c->site = c->site ? c->site : "(unknown)";
+    if (called_from_kernel(c->rt, name))
         return TR_ERR_STATE;
-    tr_status status = domain_or_default(c.rt, &d, name);
-    if (status != TR_OK || (!d->state && (status = open_exchange(&c, d)) != TR_OK)) {
+    tr_status status = domain_or_default(c->rt, &d, name);
+    if (status != TR_OK || (!d->state && (status = open_exchange(c, d)) != TR_OK)) {
         /* A refused task keeps later ones from reading what was never written. */
-        tr_submit_at(c.rt, &(tr_task){TR_ARGS(tr_out(c.out), tr_in(NULL))}, c.site);
+        tr_submit_at(c->rt, &(tr_task){TR_ARGS(tr_out(c->out), tr_in(NULL))}, c->site);
         return status;
     }
-    request r = {.terms = {.kind = c.kind}};
-    if ((status = check(&c, d, &r)) != TR_OK) /* it still takes its turn, to tell the others */
-        r = (request){.terms = {.kind = c.kind}, .is_refused = true};
-
-    const bool is_manual = innermost_scope(c.rt)->is_manual &&
-                           tr_scope_begin_at(c.rt, TR_SCOPE_INFERRED, c.site) == TR_OK;
-    const tr_status submitted = submit_tasks(&c, d->state, &r);
-    if (is_manual)
-        tr_scope_end(c.rt);
+    request r = {.terms = {.kind = c->kind}};
+    operands o = {.counts = c->counts};
+    if ((status = check(c, d, &r, &o)) != TR_OK) /* it still takes its turn, to tell the others */
+        r = (request){.terms = {.kind = c->kind}, .is_refused = true};
+    const tr_status submitted = start(c, d->state, &r, &o);
     return status != TR_OK ? status : submitted;
 }
 
@@ -251,7 +305,7 @@ tr_status tr_allreduce_at(tr_runtime *rt, tr_domain *domain, const tr_tensor *ou
     collective c = {rt, site, ALLREDUCE, .out = out, .in = in};
     if (options)
         c.options = *options;
-    return submit_collective(c, domain);
+    return submit_collective(&c, domain);
 }
 
 tr_status tr_reduce_scatter_at(tr_runtime *rt, tr_domain *domain, const tr_tensor *out,
@@ -260,28 +314,28 @@ tr_status tr_reduce_scatter_at(tr_runtime *rt, tr_domain *domain, const tr_tenso
     collective c = {rt, site, REDUCE_SCATTER, .out = out, .in = in};
     if (options)
         c.options.reduction = options->reduction;
-    return submit_collective(c, domain);
+    return submit_collective(&c, domain);
 }
 
 tr_status tr_allgather_at(tr_runtime *rt, tr_domain *domain, const tr_tensor *out,
                           const tr_tensor *in, const char *site) {
-    return submit_collective((collective){rt, site, ALLGATHER, .out = out, .in = in}, domain);
+    return submit_collective(&(collective){rt, site, ALLGATHER, .out = out, .in = in}, domain);
 }
 
 tr_status tr_broadcast_at(tr_runtime *rt, tr_domain *domain, const tr_tensor *data, int root,
                           const char *site) {
-    const collective c = {rt, site, BROADCAST, .out = data, .in = data, .root = root};
-    return submit_collective(c, domain);
+    collective c = {rt, site, BROADCAST, .out = data, .in = data, .root = root};
+    return submit_collective(&c, domain);
 }
 
 tr_status tr_all_to_all_at(tr_runtime *rt, tr_domain *domain, const tr_tensor *out,
                            const tr_tensor *in, const tr_tensor *counts, const char *site) {
-    const collective c = {rt, site, ALL_TO_ALL, .out = out, .in = in, .counts = counts};
-    return submit_collective(c, domain);
+    collective c = {rt, site, ALL_TO_ALL, .out = out, .in = in, .counts = counts};
+    return submit_collective(&c, domain);
 }
 
 tr_status tr_rank_barrier_at(tr_runtime *rt, tr_domain *domain, const char *site) {
-    return submit_collective((collective){rt, site, .kind = BARRIER}, domain);
+    return submit_collective(&(collective){rt, site, .kind = BARRIER}, domain);
 }
 
 tr_tensor tr_share(tr_tensor t, int dim, int index, int count) {

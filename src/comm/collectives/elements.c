@@ -3,9 +3,14 @@
 #include "base/vector.h"
 
 #include <string.h>
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
 
 /* Work goes through buffers of this size, a few of which fit the first cache. */
 enum { CHUNK_BYTES = 8192 };
+/* Streamed results go in shorter chunks, so that reads and writes of memory overlap. */
+enum { STREAMED_CHUNK_BYTES = 1024 };
 
 typedef struct chunk {
     alignas(64) char bytes[CHUNK_BYTES];
@@ -108,6 +113,43 @@ void elements_copy(const arithmetic *how, elements to, elements from, int64_t co
                (size_t)(count * tr_dtype_size(dtype)));
 }
 
+/* Stores that skip the caches need not read what they overwrite. end_streaming() must follow. */
+static void stream(char *to, const char *from, size_t bytes) {
+    size_t done = 0;
+#ifdef __x86_64__
+    if ((done = MIN(-(uintptr_t)to % sizeof(__m128i), bytes)) > 0)
+        memcpy(to, from, done);
+#pragma GCC unroll 4
+    for (; done + sizeof(__m128i) <= bytes; done += sizeof(__m128i))
+        _mm_stream_si128((__m128i *)(to + done), _mm_loadu_si128((const __m128i *)(from + done)));
+#endif
+    if (done < bytes)
+        memcpy(to + done, from + done, bytes - done);
+}
+
+/* A release store alone does not order them. */
+static void end_streaming(const arithmetic *how) {
+#ifdef __x86_64__
+    if (how->streams)
+        _mm_sfence();
+#else
+    (void)how;
+#endif
+}
+
+static void copy_or_stream(const arithmetic *how, elements to, elements from, int64_t count) {
+    if (how->streams && !to.view && !from.view && count > 0)
+        stream(dense_start(to, how->dtype), dense_start(from, how->dtype),
+               (size_t)(count * tr_dtype_size(how->dtype)));
+    else
+        elements_copy(how, to, from, count);
+}
+
+void elements_deliver(const arithmetic *how, elements to, elements from, int64_t count) {
+    copy_or_stream(how, to, from, count);
+    end_streaming(how);
+}
+
 void elements_swap(const arithmetic *how, elements a_out, elements a_in, elements b_out,
                    elements b_in, int64_t count) {
     chunk buffer;
@@ -160,17 +202,23 @@ DEFINE_COMBINE(combine_u32, uint32_t, uint32_t)
 DEFINE_COMBINE(combine_u64, uint64_t, uint64_t)
 /* NOLINTEND(bugprone-macro-parentheses, misc-redundant-expression) */
 
-static void combine(const arithmetic *how, matrix to, matrix a, matrix b) {
+static matrix row_of(const arithmetic *how, const elements *dense, stretch part) {
+    return row_at(dense->dense + (dense->first + part.first) * tr_dtype_size(how->dtype),
+                  how->dtype, part.count);
+}
+
+/* The result, and two sources. */
+static void combine(const arithmetic *how, const matrix *rows) {
     static void (*const own[])(tr_reduction, char *, const char *, const char *, size_t) = {
         [TR_F64] = combine_f64, [TR_I8] = combine_i8,   [TR_I16] = combine_i16,
         [TR_I32] = combine_i32, [TR_I64] = combine_i64, [TR_U8] = combine_u8,
         [TR_U16] = combine_u16, [TR_U32] = combine_u32, [TR_U64] = combine_u64};
     static const tr_opcode opcodes[] = {[TR_SUM] = TR_TADD, [TR_MAX] = TR_TMAX, [TR_MIN] = TR_TMIN};
-    if (own[to.dtype])
-        own[to.dtype](how->reduction, to.data, a.data, b.data,
-                      (size_t)(to.cols * tr_dtype_size(to.dtype)));
+    if (own[rows->dtype])
+        own[rows->dtype](how->reduction, rows[0].data, rows[1].data, rows[2].data,
+                         (size_t)(rows->cols * tr_dtype_size(rows->dtype)));
     else
-        how->math[opcodes[how->reduction]]((const matrix[]){to, a, b}, NULL);
+        how->math[opcodes[how->reduction]](rows, NULL);
 }
 
 /* A source's part as one row of `dtype`, in `buffer` unless it is that already. */
@@ -190,29 +238,45 @@ static matrix operand(const arithmetic *how, elements source, stretch part, tr_d
     return widened;
 }
 
-void elements_reduce(const arithmetic *how, const elements *targets, int target_count,
-                     const elements *sources, int source_count, stretch part) {
+static __attribute__((noinline)) void reduce_in_chunks(const arithmetic *how,
+                                                       const elements *targets, int target_count,
+                                                       const elements *sources, int source_count,
+                                                       stretch part) {
     /* The tile math adds two halves in f32 by itself. */
     const bool widens = (how->dtype == TR_F16 || how->dtype == TR_BF16) && source_count > 2;
     const tr_dtype wide = widens ? TR_F32 : how->dtype;
-    const int64_t step = CHUNK_BYTES >> __builtin_ctzll((uint64_t)tr_dtype_size(wide));
+    const int64_t step = (how->streams ? STREAMED_CHUNK_BYTES : CHUNK_BYTES) / tr_dtype_size(wide);
+    const bool is_buffered = targets->view || how->streams;
     chunk total, next, spare;
     for (int64_t done = 0; done < part.count; done += step) {
         const stretch now = {part.first + done, MIN(step, part.count - done)};
         const elements first_target = elements_from(targets[0], now.first);
         /* Nothing is written to a target before the last source has been read. */
-        char *result = first_target.view ? spare.bytes : dense_start(first_target, how->dtype);
+        char *result = is_buffered ? spare.bytes : dense_start(first_target, how->dtype);
         matrix so_far = operand(how, sources[0], now, wide, &total, &spare);
         for (int i = 1; i < source_count; i++) {
             const bool is_last = i == source_count - 1 && !widens;
             const matrix to = row_at(is_last ? result : total.bytes, wide, now.count);
-            combine(how, to, so_far, operand(how, sources[i], now, wide, &next, &spare));
+            combine(how, (const matrix[]){to, so_far,
+                                          operand(how, sources[i], now, wide, &next, &spare)});
             so_far = to;
         }
         if (so_far.data != result)
             copy_matrix(how, row_at(result, how->dtype, now.count), so_far);
-        for (int i = first_target.view ? 0 : 1; i < target_count; i++)
-            elements_copy(how, elements_from(targets[i], now.first), (elements){.dense = result},
-                          now.count);
+        for (int i = is_buffered ? 0 : 1; i < target_count; i++)
+            copy_or_stream(how, elements_from(targets[i], now.first), (elements){.dense = result},
+                           now.count);
+    }
+    end_streaming(how);
+}
+
+void elements_reduce(const arithmetic *how, const elements *targets, int target_count,
+                     const elements *sources, int source_count, stretch part) {
+    if (source_count != 2 || target_count != 1 || how->streams || targets->view ||
+        sources[0].view || sources[1].view) {
+        reduce_in_chunks(how, targets, target_count, sources, source_count, part);
+    } else if (part.count > 0) {
+        combine(how, (const matrix[]){row_of(how, targets, part), row_of(how, &sources[0], part),
+                                      row_of(how, &sources[1], part)});
     }
 }

@@ -43,9 +43,13 @@ typedef struct arithmetic {
     const math_function *math;
     tr_dtype dtype;
     tr_reduction reduction;
+    bool streams; /* results go past the caches, which they would only flush */
 } arithmetic;
 
 void elements_copy(const arithmetic *how, elements to, elements from, int64_t count);
+
+/* The same for a result, which may be streamed. */
+void elements_deliver(const arithmetic *how, elements to, elements from, int64_t count);
 
 /* Moves a's `in` to b's `out` and b's `in` to a's `out`, where an `in` may be its own `out`. */
 void elements_swap(const arithmetic *how, elements a_out, elements a_in, elements b_out,

@@ -1,13 +1,12 @@
 /* One mechanism for all collectives: each member sends a stretch of its input to each other, which
  * copies it to a stretch of its output or reduces it with the rest.
  *
- * A collective takes four steps. They are one task where that is quickest, and otherwise up to
- * four: ANNOUNCE  Post a notice that describes the call. All members see the same notices, so they
- *             reach the same verdict, and pick the same route.
- *   MOVE      Move the data, perhaps in many blocks.
- *   RELEASE   If members reached into each other's tensors, meet again.
- *   CONCLUDE  Fail the task if anything went wrong.
- * The steps run even after a failure, so that every call takes its turn on every member. */
+ * A collective takes these steps. They are one task where that is quickest, and otherwise up to
+ * four: ANNOUNCE  Post a notice that describes the call. AWAIT     Wait for the others'. All
+ * members see the same notices, so they reach the same verdict, and pick the same route. MOVE Move
+ * the data, perhaps in many blocks. RELEASE   If members reached into each other's tensors, meet
+ * again. CONCLUDE  Fail the task if anything went wrong. The steps run even after a failure, so
+ * that every call takes its turn on every member. */
 #ifndef TILERUN_COMM_COLLECTIVES_EXCHANGE_H
 #define TILERUN_COMM_COLLECTIVES_EXCHANGE_H
 
@@ -25,7 +24,10 @@ typedef enum collective_kind {
 /* "tr_allreduce" and so on. */
 const char *collective_name(collective_kind kind);
 
-enum { ANNOUNCE = 1, MOVE = 2, RELEASE = 4, CONCLUDE = 8 };
+#define OUT_OF_STEP                                                                                \
+    "a collective of this domain was cut short, so its ranks are out of step; open another domain"
+
+enum { ANNOUNCE = 1, AWAIT = 2, MOVE = 4, RELEASE = 8, CONCLUDE = 16, ALL_STEPS = 31 };
 
 /* A task's arguments. Every task of a domain updates the exchange, which puts them in order. */
 enum { ARG_EXCHANGE, ARG_REQUEST, ARG_OUT, ARG_IN, ARG_COUNTS };
@@ -36,6 +38,12 @@ typedef struct request {
     bool is_refused, encloses, is_in_place;
     int64_t out_count, in_count; /* a tensor with no elements need not be passed */
 } request;
+
+typedef struct operands {
+    elements out, in;
+    int64_t rows; /* of `in` */
+    const tr_tensor *counts;
+} operands;
 
 typedef enum data_route {
     NO_ROUTE,  /* there is nothing to move, or no agreement */
@@ -58,6 +66,7 @@ typedef struct exchange {
     arithmetic how;
 
     /* From ANNOUNCE on. */
+    const char *site;
     request request;
     notice own;
     elements in, out;
@@ -87,36 +96,38 @@ static inline int member_after(const exchange *x, int steps) {
 /* The kernel of all the tasks. */
 void exchange_run(tr_ctx *k);
 
+/* For the submitter, while no task is unfinished: announces a request that encloses its data, and
+ * completes it if the others are only a moment behind. If not, a task must take the other steps. */
+bool exchange_try_now(exchange *x, const request *r, const operands *tensors, const char *site);
+
 /* Makes an error stick, and has CONCLUDE fail the task. */
-__attribute__((cold)) PRINTF_LIKE(4, 5) void exchange_fail(tr_ctx *k, exchange *x, tr_status status,
-                                                           const char *format, ...);
+__attribute__((cold))
+PRINTF_LIKE(3, 4) void exchange_fail(exchange *x, tr_status status, const char *format, ...);
 
-/* Posts x->own to all, with that part of what each is sent of `data`, and awaits their posts. */
-void exchange_meet(tr_ctx *k, exchange *x, elements data, stretch part, int64_t spin_ns);
-
-/* Whether all their posts are there. If not, the collective has failed. */
-bool exchange_end_turn(tr_ctx *k, exchange *x);
+/* Posts that part of what each member is sent of `data`, and waits for their posts. Returns false
+ * if the collective has failed for want of them. */
+bool exchange_round(tr_ctx *k, exchange *x, elements data, stretch part);
 
 /* ---- plan.c ---- */
 
 /* Fills in x->own and what is sent with it. */
-void plan_notice(tr_ctx *k, exchange *x);
+void plan_notice(exchange *x, const operands *tensors);
 
 /* Judges the notices, and sets the route and the channels. */
-void plan_route(tr_ctx *k, exchange *x);
+void plan_route(exchange *x);
 
 /* Sets the channels of the second half of an allreduce in its bandwidth form. */
 void plan_gathering(exchange *x);
 
 /* Fails the collective if another member's notice says that it has failed. */
-bool plan_heeds_failure(tr_ctx *k, exchange *x);
+bool plan_heeds_failure(exchange *x);
 
 /* ---- move.c ---- */
 
 /* Finds the sources and targets, once the route and the channels are set. */
 void move_prepare(exchange *x);
 
-/* Does this block's part. */
+/* Does this block's part; with NULL, all of what was enclosed. */
 void move_data(tr_ctx *k, exchange *x);
 
 /* ---- model.c ---- */

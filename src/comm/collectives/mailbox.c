@@ -50,7 +50,11 @@ elements mailboxes_data(const mailboxes *m, int member, int64_t bytes) {
 }
 
 static void signal_turn(tr_ctx *k, const mailboxes *m, int member) {
-    tr_notify_at(k, &mailbox_to(m, member)->turn, TR_SET, (int32_t)m->turn, k->call->site);
+    int32_t *signal = &mailbox_to(m, member)->turn;
+    if (k)
+        tr_notify_at(k, signal, TR_SET, (int32_t)m->turn, k->call->site);
+    else
+        tr_raise(m->domain->rt, signal, TR_SET, (int32_t)m->turn);
 }
 
 /* Everything but the signal. */
@@ -72,13 +76,14 @@ void mailboxes_post(tr_ctx *k, mailboxes *m, int member, const notice *n, const 
                     elements data, int64_t count) {
     const bool is_far = m->domain->members[member].is_far;
     const int64_t bytes = count * tr_dtype_size(how->dtype);
+    m->bytes_sent = bytes;
     /* No member posts to itself, which leaves a mailbox free for packing. */
     notice *box = is_far ? mailbox_from(m, m->domain->me) : mailbox_to(m, member);
     elements_copy(how, (elements){.dense = (char *)box + data_offset(bytes)}, data, count);
     memcpy(&box->terms, &n->terms, sizeof *n - offsetof(notice, terms));
     if (is_far)
         put_far(k, mailbox_to(m, member), box, data_offset(bytes) + bytes);
-    if (is_far || k->local.chip)
+    if (is_far || (k && k->local.chip))
         signal_turn(k, m, member);
     else
         __atomic_store_n(&box->turn, (int32_t)m->turn, __ATOMIC_RELEASE);
@@ -103,9 +108,10 @@ static void wake_parked(tr_ctx *k, const mailboxes *m) {
             signal_turn(k, m, i);
 }
 
-OFF_PATH static void park(tr_ctx *k, mailboxes *m, int missing) {
+OFF_PATH static void park(tr_ctx *k, mailboxes *m) {
     atomic_store_explicit(&m->door->is_parked, true, memory_order_seq_cst);
-    for (; missing < m->domain->member_count; missing = next_missing(m, missing + 1)) {
+    for (int missing = next_missing(m, 0); missing < m->domain->member_count;
+         missing = next_missing(m, missing + 1)) {
         const int32_t *signal = &mailbox_from(m, missing)->turn;
         if (!signal_await(k, (signal_wait){signal, TR_EQ, (int32_t)m->turn, k->call->site}))
             break;
@@ -114,25 +120,69 @@ OFF_PATH static void park(tr_ctx *k, mailboxes *m, int missing) {
     atomic_store_explicit(&m->door->is_parked, false, memory_order_relaxed);
 }
 
-void mailboxes_await(tr_ctx *k, mailboxes *m, int64_t spin_ns) {
-    const int count = m->domain->member_count;
-    if (k->local.chip) {
-        for (int i = 0; i < count; i++)
-            if (i != m->domain->me)
-                tr_defer_at(k, &mailbox_from(m, i)->turn, (int32_t)m->turn, k->call->site);
-        return;
+/* On the guess that this post is as long as the last one sent. */
+static void prefetch_data(const mailboxes *m, const notice *box, bool to_write) {
+    const char *data = (const char *)box + TR_CACHE_LINE;
+    const int64_t bytes = m->bytes_sent > ROOM_BESIDE_NOTICE ? m->bytes_sent : 0;
+    for (int64_t at = 0; at < MIN(bytes, PREFETCHED_BYTES); at += TR_CACHE_LINE) {
+        if (to_write)
+            prefetch_to_write(data + at);
+        else
+            __builtin_prefetch(data + at);
     }
-    int missing = next_missing(m, 0);
-    if (missing < count && !m->domain->rt->world->is_crowded)
-        for (const int64_t give_up = clock_ns() + spin_ns;
-             (missing = next_missing(m, missing)) < count && clock_ns() < give_up;) {
-        }
-    wake_parked(k, m);
-    if (missing < count)
-        park(k, m, missing);
 }
 
-OFF_PATH static void withdraw(const mailboxes *m) {
+/* All have posted, and so have finished with the mailboxes of the next turn. */
+static void prefetch_mailboxes(const mailboxes *m) {
+    mailboxes next = *m;
+    next.turn++;
+    for (int i = 0; i < m->domain->member_count; i++) {
+        if (i != m->domain->me) {
+            prefetch_data(m, mailbox_from(m, i), false);
+            prefetch_to_write(mailbox_to(&next, i));
+            prefetch_data(m, mailbox_to(&next, i), true);
+        }
+    }
+}
+
+bool mailboxes_spin(tr_ctx *k, mailboxes *m, int64_t spin_ns) {
+    const int count = m->domain->member_count;
+    int missing = next_missing(m, 0);
+    wake_parked(k, m);
+    if (m->domain->rt->world->is_crowded)
+        spin_ns = 0;
+    for (int64_t looks = 1, began = 0; missing < count && spin_ns > 0; looks++) {
+        /* A line or two of data then cross beside the notice, and not after it. */
+        if (m->bytes_sent <= POLLED_BYTES)
+            prefetch_data(m, mailbox_from(m, missing), false);
+        missing = next_missing(m, missing);
+        if (looks % LOOKS_PER_CLOCK != 0)
+            continue;
+        const int64_t now = clock_ns();
+        began = began ? began : now;
+        if (now - began >= spin_ns)
+            break;
+        if (now - began >=
+            SPIN_FOR_ARRIVAL_NS) /* the other rank may be waiting for this very core */
+            sched_yield();
+    }
+    if (missing == count)
+        prefetch_mailboxes(m);
+    return missing == count;
+}
+
+void mailboxes_await(tr_ctx *k, mailboxes *m, int64_t spin_ns) {
+    if (!k->local.chip) {
+        if (!mailboxes_spin(k, m, spin_ns))
+            park(k, m);
+        return;
+    }
+    for (int i = 0; i < m->domain->member_count; i++)
+        if (i != m->domain->me)
+            tr_defer_at(k, &mailbox_from(m, i)->turn, (int32_t)m->turn, k->call->site);
+}
+
+OFF_PATH void mailboxes_withdraw(const mailboxes *m) {
     atomic_store_explicit(&m->door->has_withdrawn, true, memory_order_seq_cst);
     if (m->domain->reach != IN_ONE_PROCESS)
         return;
@@ -143,14 +193,11 @@ OFF_PATH static void withdraw(const mailboxes *m) {
 }
 
 bool mailboxes_end_turn(mailboxes *m) {
-    if (!m->is_mid_turn)
-        return true;
-    /* Relaxed: only this rank writes it. */
-    m->is_mid_turn = next_missing(m, 0) < m->domain->member_count ||
-                     atomic_load_explicit(&m->door->has_withdrawn, memory_order_relaxed);
-    if (m->is_mid_turn)
-        withdraw(m);
-    return !m->is_mid_turn;
+    if (m->is_mid_turn && next_missing(m, 0) < m->domain->member_count)
+        mailboxes_withdraw(m);
+    m->is_mid_turn = false;
+    /* Relaxed: only this rank writes it, and before it submits another collective. */
+    return !atomic_load_explicit(&m->door->has_withdrawn, memory_order_relaxed);
 }
 
 bool mailboxes_begin_visit(const mailboxes *m) {

@@ -21,7 +21,7 @@ typedef struct notice {
     bool has_failed;
     bool encloses;    /* the data comes with this notice */
     bool is_in_place; /* its input and output share memory */
-    bool is_even;     /* an all-to-all whose shares are all equal */
+    bool is_even;     /* an all-to-all whose shares are all equal, and fill its output */
     int64_t whole;    /* elements of the tensor that is as long on every rank */
     stretch share;    /* its own; in an all-to-all, that of its input for the receiver */
     int64_t longest;  /* of the shares that it knows of */
@@ -39,7 +39,8 @@ typedef struct doorplate {
 typedef struct mailboxes {
     tr_domain *domain; /* a private one */
     doorplate *door;
-    int64_t capacity; /* bytes of data in one */
+    int64_t capacity;   /* bytes of data in one */
+    int64_t bytes_sent; /* in the last post */
     uint32_t turn;
     bool is_mid_turn; /* not all posts of that turn have been seen */
 } mailboxes;
@@ -55,17 +56,24 @@ static inline void mailboxes_begin_turn(mailboxes *m) {
     m->is_mid_turn = true;
 }
 
-/* Sends a notice and `count` elements to another member. */
+/* Sends a notice and `count` elements to another member. Here and in mailboxes_spin(), `k` is NULL
+ * for the submitter, on `cpu` and within a node. */
 void mailboxes_post(tr_ctx *k, mailboxes *m, int member, const notice *n, const arithmetic *how,
                     elements data, int64_t count);
 
-/* Spins for a while, and then blocks. On a simulator it defers the task, so that no core is held
+/* Wakes those who wait for this member's posts. Returns whether theirs came within that time. */
+bool mailboxes_spin(tr_ctx *k, mailboxes *m, int64_t spin_ns);
+
+/* The same, and then blocks. On a simulator it defers the task, so that no core is held
  * and the posts are there for the next task. */
 void mailboxes_await(tr_ctx *k, mailboxes *m, int64_t spin_ns);
 
-/* Whether all posts are there. If not, the wait was cancelled, and the members are out of step for
- * good: no other member touches this one's tensors once this has returned. */
+/* Whether all posts are there. If not, the wait was cancelled, and this member withdraws. */
 bool mailboxes_end_turn(mailboxes *m);
+
+/* The members are out of step for good: no later turn ends well, and no other member touches this
+ * one's tensors once this has returned. Any thread may call it. */
+void mailboxes_withdraw(const mailboxes *m);
 
 /* What another member posted in this turn. */
 const notice *mailboxes_notice(const mailboxes *m, int member);

@@ -18,6 +18,10 @@ static elements enclosed_by(const exchange *x, int member) {
 
 void move_prepare(exchange *x) {
     const channel *own = &x->channels[x->me];
+    /* In place, the output has just been read, and is in the cache anyway. */
+    x->how.streams =
+        MAX(x->own.whole, x->request.out_count) * tr_dtype_size(x->how.dtype) >= STREAMED_BYTES &&
+        !(x->any_in_place && reduces(x));
     x->sources[x->me] = elements_from(x->in, own->taken.first);
     x->targets[0] = elements_from(x->out, own->lands_at);
     for (int step = 1; step < x->size && x->route != IN_ROUNDS; step++) {
@@ -34,14 +38,15 @@ void move_prepare(exchange *x) {
 
 static void copy_part(const exchange *x, int member, stretch part) {
     if (member != x->me || !x->request.is_in_place)
-        elements_copy(&x->how, elements_from(x->out, x->channels[member].lands_at + part.first),
-                      elements_from(x->sources[member], part.first), part.count);
+        elements_deliver(&x->how, elements_from(x->out, x->channels[member].lands_at + part.first),
+                         elements_from(x->sources[member], part.first), part.count);
 }
 
 /* ---- All at once: from the notices, or from tensor to tensor ---- */
 
 static stretch block_part(tr_ctx *k, int64_t count) {
-    return stretch_share(count, SHARE_UNIT, tr_block(k), tr_block_count(k));
+    return k ? stretch_share(count, SHARE_UNIT, tr_block(k), tr_block_count(k))
+             : (stretch){0, count};
 }
 
 /* An all-to-all in place. The two members of a pair each swap half of what passes between them. */
@@ -57,10 +62,26 @@ static void swap_with(tr_ctx *k, const exchange *x, int step) {
                   part.count);
 }
 
+/* The root writes a first share to everyone, and so has as much to do as the others. */
+static void broadcast_directly(tr_ctx *k, const exchange *x) {
+    const int root = x->mail.domain->member_of_rank[x->own.terms.root];
+    const int64_t pushed = stretch_share(x->own.whole, SHARE_UNIT, 0, x->size).count;
+    const stretch part = block_part(k, root == x->me ? pushed : x->own.whole - pushed);
+    if (root != x->me)
+        copy_part(x, root, (stretch){pushed + part.first, part.count});
+    for (int step = 1; root == x->me && step < x->size; step++)
+        elements_deliver(&x->how, elements_from(x->targets[step], part.first),
+                         elements_from(x->in, part.first), part.count);
+}
+
 static void move_at_once(tr_ctx *k, const exchange *x) {
     if (reduces(x)) {
         elements_reduce(&x->how, x->targets, x->reduces_a_share ? x->size : 1, x->sources, x->size,
                         block_part(k, x->channels[x->me].taken.count));
+        return;
+    }
+    if (x->route == DIRECT && x->own.terms.kind == BROADCAST) {
+        broadcast_directly(k, x);
         return;
     }
     const bool swaps = x->route == DIRECT && x->own.terms.kind == ALL_TO_ALL && x->any_in_place;
@@ -92,8 +113,7 @@ static void receive_round(exchange *x, stretch round, bool is_reduction) {
 static bool move_in_rounds(tr_ctx *k, exchange *x, elements data, bool is_reduction) {
     const int64_t step = x->mail.capacity / tr_dtype_size(x->how.dtype);
     for (stretch round = {0, step}; round.first < x->longest; round.first += step) {
-        exchange_meet(k, x, data, round, SPIN_FOR_PARTNER_NS);
-        if (!exchange_end_turn(k, x))
+        if (!exchange_round(k, x, data, round))
             return false;
         if (!x->writes_nothing)
             receive_round(x, round, is_reduction);
@@ -116,7 +136,7 @@ void move_data(tr_ctx *k, exchange *x) {
         if (mailboxes_begin_visit(&x->mail))
             move_at_once(k, x);
         else
-            exchange_fail(k, x, TR_ERR_PEER, "another rank has given up waiting for it");
+            exchange_fail(x, TR_ERR_PEER, "another rank has given up waiting for it");
         mailboxes_end_visit(&x->mail);
     }
 }

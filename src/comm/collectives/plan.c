@@ -2,7 +2,6 @@
 #include "base/vector.h"
 #include "comm/collectives/exchange.h"
 #include "comm/collectives/tuning.h"
-#include "graph/context.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -21,16 +20,14 @@ static const notice *notice_of(const exchange *x, int member) {
 
 /* ---- Before the first turn ---- */
 
-static void cut_for_all_to_all(tr_ctx *k, exchange *x) {
-    const tr_tensor *in = tr_arg_tensor(k, ARG_IN);
-    const tr_tensor *counts = tr_arg_count(k) > ARG_COUNTS ? tr_arg_tensor(k, ARG_COUNTS) : NULL;
-    const int64_t rows = in->shape[0], row_length = rows ? x->request.in_count / rows : 0;
+static void cut_for_all_to_all(exchange *x, int64_t rows, const tr_tensor *counts) {
+    const int64_t row_length = rows ? x->request.in_count / rows : 0;
     int64_t row = 0;
     for (int i = 0; i < x->size; i++) {
         const int64_t count = counts ? ((const int64_t *)counts->data)[i * counts->stride[0]]
                                      : stretch_share(rows, 1, i, x->size).count;
         if (count < 0 || count > rows - row || (i == x->size - 1 && count != rows - row)) {
-            exchange_fail(k, x, TR_ERR_ARGUMENT,
+            exchange_fail(x, TR_ERR_ARGUMENT,
                           "count %d is %" PRId64 " and those before it add up to %" PRId64
                           ", but none may be negative and all must add up to %" PRId64
                           ", the first dimension of `in`",
@@ -41,10 +38,10 @@ static void cut_for_all_to_all(tr_ctx *k, exchange *x) {
         x->own.longest = MAX(x->own.longest, count * row_length);
         row += count;
     }
-    x->own.is_even = !counts && rows % x->size == 0;
+    x->own.is_even = !counts && rows % x->size == 0 && x->request.out_count == x->request.in_count;
 }
 
-void plan_notice(tr_ctx *k, exchange *x) {
+void plan_notice(exchange *x, const operands *tensors) {
     const request *r = &x->request;
     const collective_kind kind = r->terms.kind;
     x->own.whole = kind == ALL_TO_ALL ? 0 : MAX(r->in_count, r->out_count);
@@ -54,7 +51,7 @@ void plan_notice(tr_ctx *k, exchange *x) {
     for (int i = 0; i < x->size; i++)
         x->channels[i].sent = (stretch){0, r->in_count};
     if (kind == ALL_TO_ALL)
-        cut_for_all_to_all(k, x);
+        cut_for_all_to_all(x, tensors->rows, tensors->counts);
 }
 
 /* ---- The verdict ---- */
@@ -75,19 +72,19 @@ static void describe_call(const exchange *x, int member, message *m) {
         message_add(m, " from root %d", t->root);
 }
 
-__attribute__((cold)) static void report_disagreement(tr_ctx *k, exchange *x, int member) {
+__attribute__((cold)) static void report_disagreement(exchange *x, int member) {
     message m = {0};
     describe_call(x, 0, &m);
     describe_call(x, member, &m);
-    exchange_fail(k, x, TR_ERR_ARGUMENT,
+    exchange_fail(x, TR_ERR_ARGUMENT,
                   "the ranks disagree:%s\n  every rank must make the same calls in the same order",
                   m.text);
 }
 
-bool plan_heeds_failure(tr_ctx *k, exchange *x) {
+bool plan_heeds_failure(exchange *x) {
     for (int i = 0; i < x->size; i++) {
         if (i != x->me && notice_of(x, i)->has_failed) {
-            exchange_fail(k, x, TR_ERR_PEER,
+            exchange_fail(x, TR_ERR_PEER,
                           "rank %d could not take part: its call failed, or a task before it",
                           rank_of(x, i));
             return true;
@@ -97,8 +94,8 @@ bool plan_heeds_failure(tr_ctx *k, exchange *x) {
 }
 
 /* Every member comes to the same answer. */
-static bool members_agree(tr_ctx *k, exchange *x) {
-    if (x->own.has_failed || plan_heeds_failure(k, x))
+static bool members_agree(exchange *x) {
+    if (x->own.has_failed || plan_heeds_failure(x))
         return false;
     const notice *first = notice_of(x, 0);
     bool are_even = true;
@@ -106,7 +103,7 @@ static bool members_agree(tr_ctx *k, exchange *x) {
     for (int i = 0; i < x->size; i++) {
         const notice *n = notice_of(x, i);
         if (memcmp(&n->terms, &first->terms, sizeof n->terms) != 0 || n->whole != first->whole) {
-            report_disagreement(k, x, i);
+            report_disagreement(x, i);
             return false;
         }
         are_even &= n->is_even && n->longest == first->longest;
@@ -114,12 +111,12 @@ static bool members_agree(tr_ctx *k, exchange *x) {
     }
     const collective_kind kind = first->terms.kind;
     if ((kind == REDUCE_SCATTER || kind == ALLGATHER) && shares != first->whole)
-        exchange_fail(k, x, TR_ERR_ARGUMENT,
+        exchange_fail(x, TR_ERR_ARGUMENT,
                       "the ranks disagree: their shares add up to %" PRId64
                       " elements, but `%s` has %" PRId64,
                       shares, kind == ALLGATHER ? "out" : "in", first->whole);
     else if (kind == ALL_TO_ALL && x->any_in_place && !are_even)
-        exchange_fail(k, x, TR_ERR_ARGUMENT,
+        exchange_fail(x, TR_ERR_ARGUMENT,
                       "`out` is `in` on some rank, which needs equal shares on all and no counts");
     else
         return true;
@@ -179,12 +176,12 @@ void plan_gathering(exchange *x) {
 }
 
 /* What only this member can see, and what spoils only its own output. */
-static bool output_fits(tr_ctx *k, exchange *x, int64_t arriving) {
+static bool output_fits(exchange *x, int64_t arriving) {
     const request *r = &x->request;
     const channel *own = &x->channels[x->me];
     const bool gathers = r->terms.kind == ALLGATHER;
     if (r->terms.kind == ALL_TO_ALL && arriving != r->out_count)
-        exchange_fail(k, x, TR_ERR_ARGUMENT,
+        exchange_fail(x, TR_ERR_ARGUMENT,
                       "the ranks disagree: they send this one %" PRId64
                       " elements, but its `out` has %" PRId64,
                       arriving, r->out_count);
@@ -192,7 +189,7 @@ static bool output_fits(tr_ctx *k, exchange *x, int64_t arriving) {
              !elements_coincide(elements_from(x->in, own->sent.first),
                                 elements_from(x->out, own->lands_at), x->how.dtype,
                                 own->sent.count))
-        exchange_fail(k, x, TR_ERR_ARGUMENT,
+        exchange_fail(x, TR_ERR_ARGUMENT,
                       "`%s` overlaps `%s`, but is not this rank's share of it, which starts at "
                       "element %" PRId64,
                       gathers ? "in" : "out", gathers ? "out" : "in",
@@ -202,7 +199,7 @@ static bool output_fits(tr_ctx *k, exchange *x, int64_t arriving) {
     return false;
 }
 
-void plan_route(tr_ctx *k, exchange *x) {
+void plan_route(exchange *x) {
     bool all_enclose = true;
     x->any_in_place = false;
     x->longest = 0;
@@ -212,12 +209,12 @@ void plan_route(tr_ctx *k, exchange *x) {
         x->any_in_place |= n->is_in_place;
         x->longest = MAX(x->longest, n->longest);
     }
-    if (!members_agree(k, x) || x->own.terms.kind == BARRIER)
+    if (!members_agree(x) || x->own.terms.kind == BARRIER)
         return;
     x->route = all_enclose                               ? ENCLOSED
                : x->mail.domain->reach == IN_ONE_PROCESS ? DIRECT
                                                          : IN_ROUNDS;
     x->reduces_a_share = wants_bandwidth_form(x);
-    x->writes_nothing = !output_fits(k, x, connect_channels(x));
+    x->writes_nothing = !output_fits(x, connect_channels(x));
     move_prepare(x);
 }

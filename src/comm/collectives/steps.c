@@ -13,24 +13,20 @@ static void set_failed(exchange *x, bool failed) {
     atomic_store_explicit(&x->has_failed, failed, memory_order_relaxed);
 }
 
-/* A failed task cannot wait, so the exchange carries the failure until CONCLUDE. */
-static bool take_failure(tr_ctx *k) {
-    return task_has_failed(k->task) &&
-           atomic_exchange_explicit(&k->task->failed, false, memory_order_relaxed);
-}
-
-void exchange_fail(tr_ctx *k, exchange *x, tr_status status, const char *format, ...) {
+void exchange_fail(exchange *x, tr_status status, const char *format, ...) {
+    tr_runtime *rt = x->mail.domain->rt;
     message m = {0};
-    message_add(&m, "%s: %s on rank %d: ", k->call->site, k->call->name, k->executor->rt->rank);
+    message_add(&m, "%s: %s on rank %d: ", x->site, collective_name(x->request.terms.kind),
+                rt->rank);
     va_list args;
     va_start(args, format);
     message_add_list(&m, format, args);
     va_end(args);
-    graph_report_run(k->executor->rt, status, &m);
+    graph_report_run(rt, status, &m);
     set_failed(x, true);
 }
 
-void exchange_meet(tr_ctx *k, exchange *x, elements data, stretch part, int64_t spin_ns) {
+static void post(tr_ctx *k, exchange *x, elements data, stretch part) {
     mailboxes_begin_turn(&x->mail);
     for (int step = 1; step <= x->size; step++) {
         const int i = member_after(x, step);
@@ -41,29 +37,28 @@ void exchange_meet(tr_ctx *k, exchange *x, elements data, stretch part, int64_t 
             mailboxes_post(k, &x->mail, i, &x->own, &x->how,
                            elements_from(data, sent.first + now.first), now.count);
     }
-    mailboxes_await(k, &x->mail, spin_ns);
 }
 
-bool exchange_end_turn(tr_ctx *k, exchange *x) {
+static bool end_turn(exchange *x) {
     if (mailboxes_end_turn(&x->mail))
         return true;
     /* Whatever cancelled the wait has reported first, so only later collectives show this. */
-    exchange_fail(k, x, TR_ERR_STATE,
-                  "a collective of this domain was cut short, so its ranks are out of step; open "
-                  "another domain");
+    exchange_fail(x, TR_ERR_STATE, OUT_OF_STEP);
     x->has_verdict = true;
     x->route = NO_ROUTE;
     return false;
 }
 
+bool exchange_round(tr_ctx *k, exchange *x, elements data, stretch part) {
+    post(k, x, data, part);
+    mailboxes_await(k, &x->mail, SPIN_FOR_PARTNER_NS);
+    return end_turn(x);
+}
+
 /* The view must stay for later tasks, and for other members. */
-static elements keep_argument(tr_ctx *k, int index, int64_t count, tr_tensor *kept) {
-    elements e = count > 0 ? elements_of(tr_arg_tensor(k, index)) : (elements){0};
-    if (e.view) {
-        *kept = *e.view;
-        e.view = kept;
-    }
-    return e;
+static void keep(elements *to, const elements *e, tr_tensor *kept) {
+    to->dense = e->dense;
+    to->view = e->view ? memcpy(kept, e->view, sizeof *kept) : NULL;
 }
 
 /* Writing what is there already would take the cache line from its readers. */
@@ -72,45 +67,64 @@ static void publish(elements *to, elements e) {
         *to = e;
 }
 
-static void announce(tr_ctx *k, exchange *x, const request *r) {
-    set_failed(x, take_failure(k) || r->is_refused);
-    if (!exchange_end_turn(k, x))
-        return;
+static void announce(tr_ctx *k, exchange *x, const request *r, const operands *tensors) {
     x->request = *r;
+    if (!end_turn(x))
+        return;
     x->has_verdict = false;
     x->route = NO_ROUTE;
-    x->how = (arithmetic){x->how.math ? x->how.math : math_for_this_machine(k), r->terms.dtype,
-                          r->terms.reduction};
+    x->how.dtype = r->terms.dtype;
+    x->how.reduction = r->terms.reduction;
     x->own = (notice){.terms = r->terms, .encloses = r->encloses, .is_in_place = r->is_in_place};
     if (!has_failed(x)) {
-        x->in = keep_argument(k, ARG_IN, r->in_count, &x->in_view);
-        x->out = keep_argument(k, ARG_OUT, r->out_count, &x->out_view);
-        publish(&x->mail.door->in, x->in);
-        publish(&x->mail.door->out, x->out);
-        plan_notice(k, x);
+        keep(&x->in, &tensors->in, &x->in_view);
+        keep(&x->out, &tensors->out, &x->out_view);
+        /* Others may enclose nothing in an all-to-all, even though this member does. */
+        if (!r->encloses || r->terms.kind == ALL_TO_ALL) {
+            publish(&x->mail.door->in, x->in);
+            publish(&x->mail.door->out, x->out);
+        }
+        plan_notice(x, tensors);
     }
     x->own.has_failed = has_failed(x);
-    const stretch enclosed = {0, r->encloses && !x->own.has_failed ? r->in_count : 0};
-    exchange_meet(k, x, x->in, enclosed, SPIN_FOR_ARRIVAL_NS);
+    post(k, x, x->in, (stretch){0, r->encloses && !x->own.has_failed ? r->in_count : 0});
 }
 
-/* On `cpu` this ends the task that announces. A simulator has deferred that one, and runs one block
+static void announce_task(tr_ctx *k, exchange *x, const request *r) {
+    operands tensors = {0};
+    if (r->out_count > 0)
+        tensors.out = elements_of(tr_arg_tensor(k, ARG_OUT));
+    if (r->in_count > 0)
+        tensors.in = elements_of(tr_arg_tensor(k, ARG_IN));
+    if (r->terms.kind == ALL_TO_ALL && !r->is_refused)
+        tensors.rows = tr_arg_tensor(k, ARG_IN)->shape[0];
+    if (tr_arg_count(k) > ARG_COUNTS)
+        tensors.counts = tr_arg_tensor(k, ARG_COUNTS);
+    if (!x->how.math)
+        x->how.math = math_for_this_machine(k);
+    x->site = k->call->site;
+    set_failed(x, task_has_failed(k->task) || r->is_refused);
+    announce(k, x, r, &tensors);
+}
+
+/* On `cpu` this ends the task that waits. A simulator has deferred that one, and runs one block
  * at a time, so there it falls to whichever comes next. */
-static void reach_verdict(tr_ctx *k, exchange *x) {
-    if (x->has_verdict || !exchange_end_turn(k, x))
+static void reach_verdict(exchange *x) {
+    if (x->has_verdict || !end_turn(x))
         return;
     x->has_verdict = true;
-    plan_route(k, x);
+    plan_route(x);
 }
 
 static void release(tr_ctx *k, exchange *x) {
     x->own.has_failed = has_failed(x) && !x->writes_nothing;
-    exchange_meet(k, x, x->in, (stretch){0, 0}, SPIN_FOR_PARTNER_NS);
+    post(k, x, x->in, (stretch){0, 0});
+    mailboxes_await(k, &x->mail, SPIN_FOR_PARTNER_NS);
 }
 
 static void conclude(tr_ctx *k, exchange *x) {
-    if (x->route == DIRECT && exchange_end_turn(k, x))
-        plan_heeds_failure(k, x);
+    if (x->route == DIRECT && end_turn(x))
+        plan_heeds_failure(x);
     if (has_failed(x))
         task_fail(k->task);
 }
@@ -121,11 +135,13 @@ HOT_PATH void exchange_run(tr_ctx *k) {
     if (k->local.chip)
         shadow_vouch(k->local.shadow, k);
     if (r->steps & ANNOUNCE)
-        announce(k, x, r);
-    else if (r->steps != MOVE && take_failure(k))
+        announce_task(k, x, r);
+    else if (task_has_failed(k->task))
         set_failed(x, true);
-    if (!(k->local.chip && r->steps & ANNOUNCE))
-        reach_verdict(k, x);
+    if (r->steps & AWAIT && !x->has_verdict)
+        mailboxes_await(k, &x->mail, r->steps & ANNOUNCE ? SPIN_FOR_ARRIVAL_NS : 0);
+    if (!(k->local.chip && r->steps & AWAIT))
+        reach_verdict(x);
     if (r->steps & MOVE && x->route != NO_ROUTE) {
         if (k->local.chip)
             model_move(k, x);
@@ -135,4 +151,17 @@ HOT_PATH void exchange_run(tr_ctx *k) {
         release(k, x);
     if (r->steps & CONCLUDE)
         conclude(k, x);
+}
+
+bool exchange_try_now(exchange *x, const request *r, const operands *tensors, const char *site) {
+    x->site = site;
+    set_failed(x, false);
+    announce(NULL, x, r, tensors);
+    if (!x->has_verdict && mailboxes_spin(NULL, &x->mail, SPIN_FOR_ARRIVAL_NS))
+        reach_verdict(x);
+    if (!x->has_verdict || has_failed(x) || x->route > ENCLOSED)
+        return false;
+    if (x->route == ENCLOSED)
+        move_data(NULL, x);
+    return true;
 }
