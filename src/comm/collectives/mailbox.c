@@ -149,7 +149,8 @@ bool mailboxes_spin(tr_ctx *k, mailboxes *m, int64_t spin_ns) {
     const int count = m->domain->member_count;
     int missing = next_missing(m, 0);
     wake_parked(k, m);
-    if (m->domain->rt->world->is_crowded)
+    const world *w = m->domain->rt->world;
+    if (w->is_crowded)
         spin_ns = 0;
     for (int64_t looks = 1, began = 0; missing < count && spin_ns > 0; looks++) {
         /* A line or two of data then cross beside the notice, and not after it. */
@@ -158,6 +159,8 @@ bool mailboxes_spin(tr_ctx *k, mailboxes *m, int64_t spin_ns) {
         missing = next_missing(m, missing);
         if (looks % LOOKS_PER_CLOCK != 0)
             continue;
+        if (w->outside && w->outside->progress)
+            w->outside->progress(w->outside);
         const int64_t now = clock_ns();
         began = began ? began : now;
         if (now - began >= spin_ns)
