@@ -25,7 +25,7 @@ typedef struct tr_kernel {
     tr_core core;
     bool manual_sync; /* it orders its own pipes, with sync.h; the simulators hold it to that */
     /* For libraries that must tell other ranks: in a task of one block, it runs although the task
-     * has failed by depending on one that did. */
+     * has failed by depending on one that did, and it can still wait. */
     bool runs_after_failure;
 } tr_kernel;
 

@@ -19,31 +19,33 @@ void message_add(message *m, const char *format, ...) {
 
 tr_status error_report(first_error *e, tr_status status, const char *format, ...) {
     pthread_mutex_lock(&e->lock);
-    if (e->status == TR_OK) {
-        e->status = status;
+    if (error_status(e) == TR_OK) {
         va_list args;
         va_start(args, format);
         message_add_list(&e->message, format, args);
         va_end(args);
+        atomic_store_explicit(&e->status, status, memory_order_release);
     }
     pthread_mutex_unlock(&e->lock);
     return status;
 }
 
 tr_status error_status(first_error *e) {
-    pthread_mutex_lock(&e->lock);
-    tr_status status = e->status;
-    pthread_mutex_unlock(&e->lock);
-    return status;
+    return atomic_load_explicit(&e->status, memory_order_acquire);
 }
 
 tr_status error_take(first_error *e, message *to) {
+    if (error_status(e) == TR_OK) {
+        to->length = 0;
+        to->text[0] = '\0';
+        return TR_OK;
+    }
     pthread_mutex_lock(&e->lock);
-    tr_status status = e->status;
+    tr_status status = error_status(e);
     to->length = e->message.length;
     memcpy(to->text, e->message.text, to->length);
     to->text[to->length] = '\0';
-    e->status = TR_OK;
+    atomic_store_explicit(&e->status, TR_OK, memory_order_relaxed);
     e->message.length = 0;
     pthread_mutex_unlock(&e->lock);
     return status;

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <tilerun/tilerun.h>
 
 #define MESSAGE_BYTES 4096
@@ -19,8 +20,8 @@ PRINTF_LIKE(2, 3) void message_add(message *m, const char *format, ...);
 PRINTF_LIKE(2, 0) void message_add_list(message *m, const char *format, va_list args);
 
 typedef struct first_error {
-    pthread_mutex_t lock; /* guards the rest; the text does not change while status is set */
-    tr_status status;
+    pthread_mutex_t lock;     /* guards the rest; the text does not change while status is set */
+    _Atomic tr_status status; /* set after the text, with release; read with acquire if unlocked */
     message message;
 } first_error;
 

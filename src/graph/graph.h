@@ -72,6 +72,8 @@ struct tr_runtime {
 
     alignas(TR_CACHE_LINE) first_error error;
     _Atomic bool has_failed; /* for good. Stored with release, after the world's `failure` */
+    _Atomic bool
+        was_cancelled; /* since the last tr_wait. Relaxed: the signal table's locks order it */
     _Atomic uint64_t raises; /* by the host, for the checker. Relaxed: the signal orders it */
     stall_state stall;
     task_ring ring;

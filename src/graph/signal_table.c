@@ -1,6 +1,6 @@
 #include "graph/signal_table.h"
 
-#include "base/vector.h"
+#include "graph/graph.h"
 
 static signal_bucket *bucket_of(signal_table *table, const int32_t *signal) {
     return &table->buckets[hash_word((uintptr_t)signal) >> (64 - SIGNAL_BUCKET_BITS)];
@@ -54,8 +54,13 @@ typedef struct selection {
     cancellation cancels;
 } selection;
 
+/* A kernel that runs after a failure may also wait after one, until tr_cancel. */
 static bool is_cancelled(const waiter *w, cancellation which) {
-    return !w->is_certain && (which == CANCEL_ALL || task_has_failed(w->task));
+    if (w->is_certain)
+        return false;
+    return which == CANCEL_ALL || task_is_called_off(w->task, w->call) ||
+           (task_has_failed(w->task) &&
+            atomic_load_explicit(&w->rt->was_cancelled, memory_order_relaxed));
 }
 
 /* Sequentially consistent: another process writes the signal and then reads the count. */

@@ -104,6 +104,7 @@ void tr_cancel(tr_runtime *rt) {
     if (called_from_kernel(rt, "tr_cancel"))
         return;
     graph_refuse(rt, TR_ERR_INTERRUPTED, "tr_cancel ended the tasks that had not finished");
+    atomic_store_explicit(&rt->was_cancelled, true, memory_order_relaxed);
     for (uint32_t slot = 0; slot < rt->ring.capacity; slot++)
         if (rt->tracker.ledger.entries[slot].id != NO_TASK)
             task_fail(&rt->ring.slots[slot]);
@@ -121,6 +122,7 @@ tr_status tr_wait(tr_runtime *rt) {
     if (l->lost_track)
         region_map_clear(&rt->tracker.regions);
     ledger_drain(l, rt->ring.head);
+    atomic_store_explicit(&rt->was_cancelled, false, memory_order_relaxed);
     direct_restart(rt);
     if (PROFILING(rt->profiling))
         profiling_drained(rt);
