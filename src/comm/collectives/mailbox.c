@@ -149,7 +149,7 @@ bool mailboxes_spin(tr_ctx *k, mailboxes *m, int64_t spin_ns) {
     const int count = m->domain->member_count;
     int missing = next_missing(m, 0);
     wake_parked(k, m);
-    const world *w = m->domain->rt->world;
+    world *w = m->domain->rt->world;
     if (w->is_crowded)
         spin_ns = 0;
     for (int64_t looks = 1, began = 0; missing < count && spin_ns > 0; looks++) {
@@ -163,11 +163,8 @@ bool mailboxes_spin(tr_ctx *k, mailboxes *m, int64_t spin_ns) {
             w->outside->progress(w->outside);
         const int64_t now = clock_ns();
         began = began ? began : now;
-        if (now - began >= spin_ns)
+        if (now - began >= spin_ns || !world_give_way(w, now - began))
             break;
-        if (now - began >=
-            SPIN_FOR_ARRIVAL_NS) /* the other rank may be waiting for this very core */
-            sched_yield();
     }
     if (missing == count)
         prefetch_mailboxes(m);
