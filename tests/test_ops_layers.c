@@ -38,6 +38,7 @@ static void linear_matches_f64(void **state) {
     check_linear(TR_BF16, 16, 40, 2100);
     check_linear(TR_BF16, 2, 500, 130);
     check_linear(TR_BF16, 260, 18, 270);
+    check_linear(TR_BF16, 1, 2101, 520);
     check_linear(TR_F32, 0, 5, 5);
 }
 

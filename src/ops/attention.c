@@ -35,7 +35,7 @@ static tr_status submit_span(const op_call *op, const chain *s, const attention_
     tr_task tasks[] = {
         {.kernel = &attention_qk,
          TR_ARGS(where, length, tr_in(&s->query), tr_in(&s->keys), table, tr_out(&scores),
-                 tr_in(&s->values))},
+                 tr_struct(&s->values))},
         {.kernel = &attention_softmax,
          TR_ARGS(where, length, tr_in(&scores), tr_out(&weights), tr_out(&stats))},
         {.kernel = &attention_pv,
@@ -44,8 +44,12 @@ static tr_status submit_span(const op_call *op, const chain *s, const attention_
          TR_ARGS(where, length, tr_in(&stats), tr_in(&part), running(&s->stats), running(&s->sum),
                  tr_out(&s->out))},
     };
+    const tr_task finish = {.kernel = &attention_finish,
+                            TR_ARGS(where, length, tr_in(&stats), tr_in(&part), tr_out(&s->out))};
     if (!is_last(span))
         tasks[3].arg_count--; /* only the last update has the output */
+    else if (span->first_token == 0)
+        tasks[3] = finish;
     for (int i = 0; i < 4 && status == TR_OK; i++)
         status = submit_task(op, &tasks[i]);
     return first_error(status, tr_scope_end(op->rt));
@@ -55,8 +59,10 @@ static tr_status submit_chain(const op_call *op, chain *s, attention_span span) 
     tr_status status = begin_scope(op);
     if (status != TR_OK)
         return status;
-    s->stats = tr_new(op->rt, TR_F32, TR_SHAPE(s->query.shape[0], STAT_COUNT));
-    s->sum = tr_new(op->rt, TR_F32, TR_SHAPE(s->query.shape[0], s->query.shape[1]));
+    if (!is_last(&span)) {
+        s->stats = tr_new(op->rt, TR_F32, TR_SHAPE(s->query.shape[0], STAT_COUNT));
+        s->sum = tr_new(op->rt, TR_F32, TR_SHAPE(s->query.shape[0], s->query.shape[1]));
+    }
     status = submit_span(op, s, &span); /* even an empty table gives zeros */
     while (status == TR_OK && !is_last(&span)) {
         span.first_token += span.tokens;

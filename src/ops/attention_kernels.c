@@ -91,7 +91,8 @@ static tr_tensor by_group(const tr_tensor *t, int64_t group, int64_t first, int6
 
 static void qk(tr_ctx *k) {
     const tr_tensor *query = own_arg(k, 0), *keys = own_arg(k, 1), *table = own_arg(k, 2);
-    const tr_tensor *scores = own_arg(k, 3), *values = own_arg(k, 4);
+    const tr_tensor *scores = own_arg(k, 3);
+    const tr_tensor *values = tr_arg_struct(k, FIRST_OWN_ARG + 4, tr_tensor);
     const int64_t left = tokens_left(k), live = live_tokens(k, left), kv_heads = keys->shape[2];
     const int64_t group = query->shape[0] / kv_heads;
     if (live == 0)
@@ -298,7 +299,27 @@ static void update(tr_ctx *k) {
     }
 }
 
+/* The update of a chain's only span, which has nothing to rescale. */
+static void finish(tr_ctx *k) {
+    const tr_tensor *stats = own_arg(k, 0), *part = own_arg(k, 1), *out = own_arg(k, 2);
+    const bool has_tokens = tokens_left(k) > 0;
+    const tile_size size = vector_tile_size(out->shape[0], out->shape[1]);
+    tr_tile *total = tr_tile_new(k, TR_UB, TR_F32, size.rows, 1);
+    tr_tile *x = tr_tile_new(k, TR_UB, TR_F32, size.rows, size.cols);
+    tr_tile *staging = staging_for(k, out, size);
+    for (int64_t row = 0; row < out->shape[0]; row += size.rows) {
+        load_or_fill(k, total, stats, row, TOTAL, (tile_size){size.rows, 1}, has_tokens, 0);
+        tr_max_scalar(k, total, total, FLT_MIN);
+        for (int64_t col = 0; col < out->shape[1]; col += size.cols) {
+            load_or_fill(k, x, part, row, col, size, has_tokens, 0);
+            tr_row_expand_div(k, x, x, total);
+            store_as(k, out, row, col, x, staging);
+        }
+    }
+}
+
 const tr_kernel attention_qk = {.name = "attention_qk", .fn = qk, .core = TR_CUBE};
 const tr_kernel attention_softmax = {.name = "attention_softmax", .fn = softmax, .core = TR_VECTOR};
 const tr_kernel attention_pv = {.name = "attention_pv", .fn = pv, .core = TR_CUBE};
 const tr_kernel attention_update = {.name = "attention_update", .fn = update, .core = TR_VECTOR};
+const tr_kernel attention_finish = {.name = "attention_update", .fn = finish, .core = TR_VECTOR};

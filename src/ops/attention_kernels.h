@@ -22,7 +22,8 @@ typedef struct attention_span {
  * exp(score - highest). */
 enum { HIGHEST, TOTAL, STAT_COUNT };
 
-/* query, keys, block table -> scores [heads, tokens]; then values, only to prefetch them */
+/* query, keys, block table -> scores [heads, tokens]; then the view of the values, as a struct,
+ * only to prefetch them */
 extern const tr_kernel attention_qk;
 
 /* scores -> weights [heads, tokens], statistics */
@@ -33,5 +34,8 @@ extern const tr_kernel attention_pv;
 
 /* statistics, part -> running statistics, running sum; and in a sequence's last span, the output */
 extern const tr_kernel attention_update;
+
+/* In its place, where there is only one span: statistics, part -> output */
+extern const tr_kernel attention_finish;
 
 #endif

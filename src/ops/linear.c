@@ -1,11 +1,24 @@
 /* A linear layer: one task, whose blocks share out the outputs, so each weight is read once. */
 #include "ops/cube.h"
 
-enum { OUT_ARG, IN_ARG, WEIGHT_ARG, BIAS_ARG, COLUMN_UNIT = 16 };
+enum { OUT_ARG, IN_ARG, WEIGHT_ARG, ROUNDS_ARG, BIAS_ARG, COLUMN_UNIT = 16 };
+
+/* Each round of blocks takes three quarters of what is left, and the last takes all. So there are
+ * few cold starts, and still a core that falls behind holds up no other for long. */
+enum { TAPER_BITS = 2 };
+
+static index_range tapered_share(tr_ctx *k, int64_t count) {
+    const int64_t rounds = tr_arg_i64(k, ROUNDS_ARG), each = tr_block_count(k) / rounds;
+    const int64_t round = tr_block(k) / each, place = tr_block(k) % each;
+    const int64_t left = count >> TAPER_BITS * round;
+    const int64_t taken = round == rounds - 1 ? left : left - (left >> TAPER_BITS);
+    return (index_range){count - left + taken * place / each,
+                         count - left + taken * (place + 1) / each};
+}
 
 static void linear(tr_ctx *k) {
     const tr_tensor *all = tr_arg_tensor(k, OUT_ARG), *in = tr_arg_tensor(k, IN_ARG);
-    const index_range units = share_of(k, count_of(all->shape[1], COLUMN_UNIT));
+    const index_range units = tapered_share(k, count_of(all->shape[1], COLUMN_UNIT));
     const int64_t begin = units.begin * COLUMN_UNIT;
     const int64_t end = smaller(units.end * COLUMN_UNIT, all->shape[1]);
     const tr_tensor out = tr_slice(*all, 1, begin, end);
@@ -41,15 +54,21 @@ static tr_status check(const op_call *op, const tr_tensor *out, const tr_tensor 
 
 static tr_status submit_linear(const op_call *op, const tr_tensor *out, const tr_tensor *in,
                                const tr_tensor *weight, const tr_tensor *bias) {
-    enum { BLOCK_WEIGHTS = 32 * 1024 };
+    /* What is worth a block at all, and what is worth another for the same core. */
+    enum { BLOCK_PRODUCTS = 32 * 1024, TAIL_WEIGHTS = 128 * 1024, TAIL_UNITS = 8 };
     const tr_status status = check(op, out, in, weight, bias);
     if (status != TR_OK || tr_element_count(out) == 0)
         return status;
     const tr_tensor turned = tr_transpose(*weight, 0, 1);
+    const int64_t units = count_of(out->shape[1], COLUMN_UNIT);
+    const int64_t each = blocks_for(op, units, BLOCK_PRODUCTS / COLUMN_UNIT / tr_element_count(in));
+    const int64_t least = each * count_of(TAIL_WEIGHTS, COLUMN_UNIT * in->shape[1]);
+    int64_t rounds = 1;
+    while (each > 1 && units >> TAPER_BITS * rounds >= larger(least, each * TAIL_UNITS))
+        rounds++;
     tr_task task = {.kernel = &linear_kernel,
-                    .blocks = blocks_for(op, count_of(out->shape[1], COLUMN_UNIT),
-                                         BLOCK_WEIGHTS / COLUMN_UNIT / tr_element_count(in)),
-                    TR_ARGS(tr_out(out), tr_in(in), tr_in(&turned), tr_in(bias))};
+                    .blocks = (int)(each * rounds),
+                    TR_ARGS(tr_out(out), tr_in(in), tr_in(&turned), tr_i64(rounds), tr_in(bias))};
     task.arg_count -= !bias;
     return submit_task(op, &task);
 }

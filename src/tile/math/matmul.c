@@ -59,6 +59,17 @@ INLINE int64_t clamp(int64_t x, int64_t most) { return x < 0 ? 0 : x > most ? mo
  * that memory is its limit, as many as it uses. */
 INLINE int ticks_in_step(bool is_light) { return is_light ? GROUPS : 1; }
 
+/* Not a loop: GCC would pass the UNROLL of a single trip on to the loop around it. */
+INLINE void tick_for_step(prefetch_walk *walk, bool is_light) {
+    prefetch_tick(walk);
+    if (ticks_in_step(is_light) >= 2)
+        prefetch_tick(walk);
+    if (ticks_in_step(is_light) == 4) {
+        prefetch_tick(walk);
+        prefetch_tick(walk);
+    }
+}
+
 /* ---- b by rows: each element of a scales a row of b ---- */
 
 /* Adds `depth` rows of b, one or a pair, `cols` wide. */
@@ -96,7 +107,7 @@ INLINE void block_by_rows(const product *p, int64_t row, int rows, int vectors, 
     }
     const char *a = p->a + row * p->a_stride, *b = p->b;
     for (int64_t left = p->k; left >= step; left -= step) {
-        prefetch_tick(walk, ticks_in_step(rows < DOT_ROWS));
+        tick_for_step(walk, rows < DOT_ROWS);
         add_rows_of_b(sums, p, a, b, rows, vectors, cols, step, dtype);
         a += step * a_size(dtype);
         b += step * p->b_stride;
@@ -176,17 +187,17 @@ INLINE void multiply_by_rows(const product *whole, math_workspace *workspace, tr
 
 /* Adds the `count` terms that start at k, a vector's worth at most. */
 INLINE void add_terms(vec *sums, const product *p, const char *a, const char *const *b, int rows,
-                      int cols, int64_t k, int64_t count, tr_dtype dtype) {
+                      int64_t k, int64_t count, tr_dtype dtype) {
     vec b_col[DOT_COLS];
-    UNROLL for (int j = 0; j < cols; j++) {
+    UNROLL for (int j = 0; j < DOT_COLS; j++) {
         const char *from = b[j] + k * float_size(dtype);
         b_col[j] = in_pairs(dtype) ? load_bytes(from, count * 2) : load(from, dtype, count);
     }
     UNROLL for (int r = 0; r < rows; r++) {
         const vec a_row =
             load_bytes(a + r * p->a_stride + k * a_size(dtype), count * a_size(dtype));
-        UNROLL for (int j = 0; j < cols; j++) {
-            sums[r * cols + j] = multiply_add(sums[r * cols + j], a_row, b_col[j], dtype);
+        UNROLL for (int j = 0; j < DOT_COLS; j++) {
+            sums[r * DOT_COLS + j] = multiply_add(sums[r * DOT_COLS + j], a_row, b_col[j], dtype);
         }
     }
 }
@@ -216,11 +227,11 @@ INLINE void block_by_columns(const product *p, int64_t row, int64_t col, const c
     UNROLL for (int i = 0; i < count; i++) { sums[i] = splat(0); }
     int64_t k = 0;
     for (; k + step <= p->k; k += step) {
-        prefetch_tick(walk, ticks_in_step(is_light));
-        add_terms(sums, p, a, b, rows, DOT_COLS, k, step, dtype);
+        tick_for_step(walk, is_light);
+        add_terms(sums, p, a, b, rows, k, step, dtype);
     }
     if (k < p->k)
-        add_terms(sums, p, a, b, rows, DOT_COLS, k, p->k - k, dtype);
+        add_terms(sums, p, a, b, rows, k, p->k - k, dtype);
     reduce_each(sums, count, vec_add);
     store_groups(p, row, col, sums, rows);
 }
@@ -266,7 +277,7 @@ INLINE void block_of_stacked_rows(const product *p, const char *stacked, int64_t
         UNROLL for (int j = 0; j < DOT_COLS; j++) { sums[r][j] = splat(0); }
     }
     for (int64_t at = 0; at < bytes; at += GROUP_BYTES) {
-        prefetch_tick(walk, 1);
+        prefetch_tick(walk);
         UNROLL for (int r = 0; r < DOT_ROWS; r++, a += VECTOR_BYTES) {
             UNROLL for (int j = 0; j < DOT_COLS; j++) {
                 sums[r][j] = multiply_add(sums[r][j], load_bytes(a, VECTOR_BYTES),
@@ -313,36 +324,56 @@ INLINE void multiply_by_columns(const product *whole, math_workspace *workspace,
     }
 }
 
-/* Very few rows and long columns: b is read in the order of memory, which serves that fastest. */
+/* ---- One to three rows by long columns: b is read in the order of memory, which serves that
+ * fastest. Each load must occur once in the code, or the processor's prefetcher learns the stride
+ * between columns instead. So nothing here is an UNROLL loop. ---- */
+
+typedef struct row_sums {
+    vec row[3];
+} row_sums;
+
+INLINE vec add_row_terms(vec sum, const product *p, int row, vec b, int64_t k, int64_t count,
+                         tr_dtype dtype) {
+    const char *a = p->a + row * p->a_stride + k * a_size(dtype);
+    return multiply_add(sum, load_bytes(a, count * a_size(dtype)), b, dtype);
+}
+
+INLINE void add_column_terms(row_sums *sums, const product *p, const char *column, uintptr_t ahead,
+                             int rows, int64_t k, int64_t count, tr_dtype dtype) {
+    const int64_t at = k * float_size(dtype);
+    __builtin_prefetch((const void *)(ahead + (uintptr_t)at));
+    const vec b =
+        in_pairs(dtype) ? load_bytes(column + at, count * 2) : load(column + at, dtype, count);
+    sums->row[0] = add_row_terms(sums->row[0], p, 0, b, k, count, dtype);
+    if (rows > 1)
+        sums->row[1] = add_row_terms(sums->row[1], p, 1, b, k, count, dtype);
+    if (rows > 2)
+        sums->row[2] = add_row_terms(sums->row[2], p, 2, b, k, count, dtype);
+}
+
 INLINE void multiply_in_order(const product *whole, int rows, math_workspace *workspace,
                               tr_dtype dtype) {
-    enum { CHAINS = 2, MOST_ROWS = 4 };
     const product p = *whole;
-    const int64_t step = VECTOR_BYTES / a_size(dtype), size = float_size(dtype);
-    const int64_t rounds = p.k / (CHAINS * step);
+    const int64_t step = VECTOR_BYTES / a_size(dtype);
     const row_stream stream = prefetch_rows(&workspace->prefetch, p.stream);
     for (int64_t col = 0; col < p.n; col++) {
         const char *b = p.b + col * p.b_stride;
-        const uintptr_t ahead = row_ahead(&stream, col, size);
-        vec sums[CHAINS][MOST_ROWS] = {0};
+        const uintptr_t ahead = row_ahead(&stream, col, float_size(dtype));
+        row_sums even = {0}, odd = {0};
         int64_t k = 0;
-        while (k < rounds * CHAINS * step) {
-            UNROLL for (int64_t at = 0; at < CHAINS * step * size; at += LINE_BYTES) {
-                __builtin_prefetch((const void *)(ahead + (uintptr_t)(k * size + at)));
-            }
-            UNROLL for (int chain = 0; chain < CHAINS; chain++, k += step) {
-                add_terms(sums[chain], &p, p.a, &b, rows, 1, k, step, dtype);
-            }
+        for (; k + 2 * step <= p.k; k += 2 * step) {
+            add_column_terms(&even, &p, b, ahead, rows, k, step, dtype);
+            add_column_terms(&odd, &p, b, ahead, rows, k + step, step, dtype);
         }
-        for (; k < p.k; k += step) {
-            __builtin_prefetch((const void *)(ahead + (uintptr_t)(k * size)));
-            add_terms(sums[0], &p, p.a, &b, rows, 1, k, at_most(p.k - k, step), dtype);
-        }
-        UNROLL for (int r = 0; r < rows; r++) { sums[0][r] += sums[1][r]; }
-        reduce_each(sums[0], rows == 3 ? MOST_ROWS : rows, vec_add);
-        UNROLL for (int r = 0; r < rows; r++) {
+        for (; k < p.k; k += step)
+            add_column_terms(&even, &p, b, ahead, rows, k, at_most(p.k - k, step), dtype);
+        vec sums[] = {even.row[0] + odd.row[0], even.row[1] + odd.row[1], even.row[2] + odd.row[2],
+                      splat(0)};
+        reduce_each(sums, rows == 3 ? 4 : rows, vec_add);
+        const vec totals = sums[0];
+        for (int r = 0; r < rows; r++) {
             float *c = (float *)(p.c + r * p.c_stride) + col;
-            *c = p.accumulate ? *c + sums[0][0][r] : sums[0][0][r];
+            *c = p.accumulate ? *c + totals[r] : totals[r];
         }
     }
 }

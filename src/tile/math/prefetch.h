@@ -240,11 +240,9 @@ INLINE uintptr_t row_ahead(const row_stream *stream, int64_t row, int64_t elemen
     return (uintptr_t)m->data + (uintptr_t)(row * m->row_stride * element_size);
 }
 
-INLINE void prefetch_tick(prefetch_walk *walk, int ticks) {
-    UNROLL for (int i = 0; i < ticks; i++) {
-        __builtin_prefetch((const void *)walk->lines[walk->position >> PREFETCH_FRACTION_BITS]);
-        walk->position += walk->advance;
-    }
+INLINE void prefetch_tick(prefetch_walk *walk) {
+    __builtin_prefetch((const void *)walk->lines[walk->position >> PREFETCH_FRACTION_BITS]);
+    walk->position += walk->advance;
 }
 
 #endif
