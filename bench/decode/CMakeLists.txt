@@ -1,0 +1,8 @@
+# compare.py reports llama.cpp as missing if this is not built.
+find_path(LLAMA_INCLUDE llama.h HINTS $ENV{LLAMA_PREFIX}/include)
+find_library(LLAMA llama HINTS $ENV{LLAMA_PREFIX}/lib)
+if(LLAMA_INCLUDE AND LLAMA)
+  add_executable(run_llama run_llama.c)
+  target_include_directories(run_llama SYSTEM PRIVATE ${LLAMA_INCLUDE})
+  target_link_libraries(run_llama PRIVATE ${LLAMA})
+endif()
