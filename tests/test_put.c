@@ -70,7 +70,9 @@ static tr_tensor random_view(void *memory, tr_dtype dtype, tr_shape shape) {
     }
     tr_shape strides = {.rank = shape.rank};
     int64_t stride = is_dense ? 1 : PICK(1, 1, 2);
-    for (int d = shape.rank - 1; d >= 0; d--) {
+    for (int d = TR_MAX_RANK - 1; d >= 0; d--) {
+        if (d >= shape.rank)
+            continue;
         strides.dim[order[d]] = stride;
         stride *= shape.dim[order[d]] + (!is_dense && one_in(3));
     }

@@ -4,12 +4,11 @@
 #include "tile/check/shadow.h"
 
 static touch touch_of(const tr_tensor *view, bool writes) {
-    int64_t low_offset;
-    const int64_t count = footprint_of(view, &low_offset).span / tr_dtype_size(view->dtype);
+    const int64_t count = tr_element_count(view);
     return (touch){.place = PLACE_GLOBAL,
                    .reads = !writes,
                    .writes = writes,
-                   .elements = {(char *)view->data + low_offset, 1, count, count, 1, view->dtype}};
+                   .elements = {view->data, 1, count, count, 1, view->dtype}};
 }
 
 void dma_order_start(tr_ctx *k, uint64_t event, const tr_tensor *to, const tr_tensor *from,

@@ -36,7 +36,7 @@ void staged_copy_check(tr_ctx *k, const staged_copy *c) {
     if (!(rule_of(c->store)->operands[0].dtypes & BIT(c->to->dtype)))
         tr_fail(k, "%s at %s: it cannot add %s", c->name, c->site, tr_dtype_name(c->to->dtype));
     if (c->store == TR_TSTORE_ADD &&
-        (uintptr_t)c->to->data % (uintptr_t)tr_dtype_size(c->to->dtype))
+        (uintptr_t)c->to->data & (uintptr_t)(tr_dtype_size(c->to->dtype) - 1))
         tr_fail(k, "%s at %s: the elements are misaligned, so adding cannot be atomic", c->name,
                 c->site);
 }
