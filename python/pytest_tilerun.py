@@ -134,7 +134,7 @@ def tilerun_options(
         monkeypatch.setenv("TILERUN_DEVICES", option.tilerun_device)
     root = Path(option.tilerun_output or os.environ.get("TILERUN_OUTPUT") or "tilerun-profile")
     dump = option.tilerun_dump
-    return {
+    options = {
         "platform": platform,
         "seed": seed,
         "threads": option.tilerun_threads,
@@ -143,6 +143,7 @@ def tilerun_options(
         "dump": int(dump) > 0 if dump and dump.isdecimal() else dump,
         "output": request.config.invocation_params.dir / root / _folder_name(request.node.nodeid),
     }
+    return {name: value for name, value in options.items() if value is not None}
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """What it costs to submit a task of three tensors from Python.
 
-Each figure is the median of several rounds. It includes the Python loop and the wait at the end, and
-every round's result is checked. Run it with PYTHONPATH=BUILD/python, or with tilerun installed.
+Each figure is the median of several rounds. It includes the Python loop and the wait at the end,
+and every round's result is checked. Run it with PYTHONPATH=BUILD/python, or with tilerun installed.
 """
 
 import importlib.util

@@ -8,7 +8,7 @@ static int numpy_numbers[] = {
     [TR_F32] = NPY_FLOAT32, [TR_F16] = NPY_FLOAT16, [TR_F64] = NPY_FLOAT64, [TR_I8] = NPY_INT8,
     [TR_I16] = NPY_INT16,   [TR_I32] = NPY_INT32,   [TR_I64] = NPY_INT64,   [TR_U8] = NPY_UINT8,
     [TR_U16] = NPY_UINT16,  [TR_U32] = NPY_UINT32,  [TR_U64] = NPY_UINT64};
-static PyObject *exchange_name, *requires_grad_name, *is_neg_name;
+static PyObject *exchange_name, *requires_grad_name, *is_neg_name, *base_name;
 
 bool arrays_init(void) {
     PyObject *ml_dtypes = PyImport_ImportModule("ml_dtypes");
@@ -20,7 +20,8 @@ bool arrays_init(void) {
     Py_XDECREF(ml_dtypes);
     return bf16 && (exchange_name = PyUnicode_InternFromString("__dlpack_c_exchange_api__")) &&
            (requires_grad_name = PyUnicode_InternFromString("requires_grad")) &&
-           (is_neg_name = PyUnicode_InternFromString("is_neg"));
+           (is_neg_name = PyUnicode_InternFromString("is_neg")) &&
+           (base_name = PyUnicode_InternFromString("_base"));
 }
 
 /* ---- Dtypes and shapes ---- */
@@ -245,9 +246,22 @@ static bool view_of_dlpack(PyObject *object, exchanger e, view *v) {
     return is_sound;
 }
 
-/* DLPack has no word for either of these. */
-static bool view_of_torch(PyObject *object, exchanger e, bool may_write, view *v) {
-    int is_negated = take_truth(PyObject_CallMethodNoArgs(object, is_neg_name));
+/* A passing slice holds all the memory of its base, so the base is what counts. */
+static void keep_base_instead(PyObject *slice, exchanger e, view *v) {
+    PyObject *base = PyObject_GetAttr(slice, base_name);
+    view whole;
+    if (base && Py_IS_TYPE(base, Py_TYPE(slice)) && view_of_dlpack(base, e, &whole)) {
+        Py_SETREF(v->owner, whole.owner);
+        v->owner_bytes = whole.owner_bytes;
+    }
+    Py_XDECREF(base);
+    PyErr_Clear();
+}
+
+/* DLPack has no word for negated views, gradients or bases. */
+static bool view_of_torch(PyObject *object, exchanger e, bool may_write, bool is_known, view *v) {
+    bool is_passing = Py_REFCNT(object) == 1;
+    int is_negated = is_known ? 0 : take_truth(PyObject_CallMethodNoArgs(object, is_neg_name));
     if (is_negated > 0)
         raise_status(TR_ERR_ARGUMENT, "the tensor is a negated view; pass its .resolve_neg()");
     if (is_negated)
@@ -255,12 +269,14 @@ static bool view_of_torch(PyObject *object, exchanger e, bool may_write, view *v
     int requires_grad = may_write ? take_truth(PyObject_GetAttr(object, requires_grad_name)) : 0;
     if (requires_grad < 0 || !view_of_dlpack(object, e, v))
         return false;
+    if (is_passing)
+        keep_base_instead(object, e, v);
     if (requires_grad)
         v->read_only = "it requires grad, which makes it read-only here; pass its .detach()";
     return true;
 }
 
-bool view_of(PyObject *array, bool may_write, view *v) {
+bool view_of(PyObject *array, bool may_write, const keeper *known, view *v) {
     if (Py_IS_TYPE(array, &tensor_type)) {
         *v = ((tensor *)array)->view;
         Py_XINCREF(v->owner);
@@ -270,7 +286,7 @@ bool view_of(PyObject *array, bool may_write, view *v) {
         return view_of_numpy((PyArrayObject *)array, v);
     exchanger e = exchanger_of(array);
     if (e.is_torch)
-        return view_of_torch(array, e, may_write, v);
+        return view_of_torch(array, e, may_write, keeper_find(known, array), v);
     if (PyObject_CheckBuffer(array))
         return view_of_buffer(array, v);
     if (PyObject_HasAttrString(array, "__dlpack__"))

@@ -25,7 +25,8 @@ void call_release_views(call *c) {
 const tr_tensor *call_view(call *c, PyObject *array, tr_arg_kind access) {
     static const tr_tensor none;
     view *v = &c->views[c->view_count];
-    if (c->has_failed || (c->has_failed = !view_of(array, access != TR_ARG_IN, v)))
+    if (c->has_failed ||
+        (c->has_failed = !view_of(array, access != TR_ARG_IN, &c->self->in_flight, v)))
         return &none;
     c->view_count++;
     const runtime *home = Py_IS_TYPE(array, &tensor_type) ? ((tensor *)array)->runtime : NULL;
@@ -177,9 +178,11 @@ bool call_leave(call *c, tr_status status) {
         for (int i = 0; i < c->view_count; i++)
             if (c->views[i].owner)
                 keeper_add(c->keeper, &c->views[i], c->first_task, end);
+        self->gave_up &= end == c->first_task; /* more tasks show that the program goes on */
         if (status != TR_OK)
             raise_error(c, status);
-        else if (!self->recording && !PyErr_Occurred() && keeper_is_due(&self->in_flight))
+        else if (c->view_count && c->keeper == &self->in_flight && keeper_is_due(c->keeper) &&
+                 !PyErr_Occurred())
             sweep(c, &done);
     }
     if (c->interruption[0])

@@ -46,8 +46,10 @@ typedef struct view {
 
 bool arrays_init(void);
 
-/* `read_only` is complete only if `may_write`, since finding it out takes time. */
-bool view_of(PyObject *array, bool may_write, view *v);
+/* `read_only` is complete only if `may_write`, since finding it out takes time. What `known` holds
+ * has been checked before. */
+struct keeper;
+bool view_of(PyObject *array, bool may_write, const struct keeper *known, view *v);
 
 /* Raises the cause if the view is invalid. */
 bool check_valid(const tr_tensor *t);

@@ -19,7 +19,7 @@ static PyObject *construct(PyTypeObject *Py_UNUSED(type), PyObject *args, PyObje
         return NULL;
     if (Py_IS_TYPE(array, &tensor_type))
         return Py_NewRef(array);
-    if (!view_of(array, true, &v))
+    if (!view_of(array, true, &(keeper){0}, &v))
         return NULL;
     PyObject *self = tensor_new(&v, NULL);
     Py_DECREF(v.owner);

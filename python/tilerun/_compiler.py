@@ -86,7 +86,7 @@ def _run(command: list[str]) -> subprocess.CompletedProcess[bytes]:
 
 def _list_inputs(command: list[str]) -> list[str]:
     """The sources and all that they include, from the compiler's rules for make."""
-    rules = os.fsdecode(_run([*command, "-M", "-MT", "library"]).stdout).replace("\\\n", " ")
+    rules = os.fsdecode(_run([*command, "-w", "-M", "-MT", "library"]).stdout).replace("\\\n", " ")
     words = re.findall(r"(?:\\[ \t]|[^ \t\n])+", rules)
     paths = (re.sub(r"\\([ \t#])", r"\1", word).replace("$$", "$") for word in words)
     return sorted({path for path in paths if path != "library:"})
@@ -127,7 +127,7 @@ def _compile(folder: Path, command: list[str], linked: list[str]) -> Path:
 
 
 def build(sources: Sequence[Path], flags: Sequence[str]) -> Path:
-    """Returns the shared library for these sources, which is compiled only if the cache lacks it."""
+    """Returns the shared library for these sources, compiled only if the cache lacks it."""
     if isinstance(flags, str):
         flags = shlex.split(flags)
     compiler, identity = _find_compiler()

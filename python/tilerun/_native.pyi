@@ -1,4 +1,5 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import EllipsisType
 from typing import Any, Literal, TypeAlias, final
 
 import numpy as np
@@ -8,7 +9,7 @@ from ._runtime import Domain
 
 # A Tensor, a NumPy array, or any object with DLPack or a buffer.
 _Array: TypeAlias = object
-_Index: TypeAlias = int | np.integer[Any] | slice | ellipsis | None  # noqa: F821
+_Index: TypeAlias = int | np.integer[Any] | slice | EllipsisType | None
 _Reduction: TypeAlias = Literal["sum", "max", "min"]
 _Comparison: TypeAlias = Literal["==", "!=", ">", ">=", "<", "<="]
 

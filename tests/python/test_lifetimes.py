@@ -1,4 +1,4 @@
-"""Arrays live as long as tasks need them and no longer, through threads, signals, forks and exit."""
+"""Arrays live just as long as tasks need them, through threads, signals, forks and exit."""
 
 import contextlib
 import os
@@ -49,6 +49,13 @@ def test_large_temporaries_do_not_pile_up_behind_slow_tasks(cpu, lib):
     references = []
     for _ in range(100):
         cpu.submit(lib.nap, 1, In(watched(np.empty(16 << 20, np.int8), references)))
+        assert count_alive(references) < 12
+
+
+def test_nor_do_the_bases_of_torch_slices(cpu, lib):
+    torch, references = pytest.importorskip("torch"), []
+    for _ in range(50):
+        cpu.submit(lib.nap, 1, In(watched(torch.empty(4 << 20), references)[:1]))
         assert count_alive(references) < 12
 
 

@@ -56,7 +56,10 @@ def pytest_addoption(parser):
 def rt():
     return "theirs"
 """,
-        "inner/conftest.py": "def pytest_addoption(parser): parser.addoption('--device', default=3)",
+        "inner/conftest.py": """
+def pytest_addoption(parser):
+    parser.addoption("--device", default=3)
+""",
         "inner/test_theirs.py": """
 import sys
 def test_options(request, rt):

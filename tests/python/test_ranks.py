@@ -1,5 +1,7 @@
 """Ranks, windows and collectives."""
 
+import signal
+
 import numpy as np
 import pytest
 
@@ -82,3 +84,16 @@ def test_a_broadcast_writes_only_the_other_ranks():
 def test_ranks_come_from_the_environment(monkeypatch):
     monkeypatch.setenv("TILERUN_DEVICES", "0-1")
     assert tr.run_ranks(lambda rt: (rt.rank, rt.rank_count)) == [(0, 2), (1, 2)]
+
+
+def test_ctrl_c_ends_every_rank(platform, lib):
+    def rank(rt):
+        if rt.rank == 0:
+            signal.setitimer(signal.ITIMER_REAL, 0.05)
+        rt.submit(lib.nap, 10, blocks=100_000)
+        rt.wait()
+
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        tr.run_ranks(rank, 2, platform)
+    signal.signal(signal.SIGALRM, previous)
