@@ -77,6 +77,9 @@ bool call_on_wait(void) {
     call_drop_gil(c);
     if (c->is_deaf)
         return false;
+    const _Atomic bool *is_interrupted = c->self->ranks_interrupted;
+    if (is_interrupted && atomic_load_explicit(is_interrupted, memory_order_relaxed))
+        return true;
     struct timespec clock;
     clock_gettime(CLOCK_MONOTONIC_COARSE, &clock);
     int64_t now = (int64_t)clock.tv_sec * 1000000000 + clock.tv_nsec;

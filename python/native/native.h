@@ -13,6 +13,7 @@
 #endif
 #include <numpy/arrayobject.h>
 
+#include <stdatomic.h>
 #include <tilerun/comm.h>
 
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof *(array)))
@@ -123,6 +124,7 @@ typedef struct runtime {
     bool is_rank;      /* tr_run_ranks opened it, and will close it */
     bool is_simulated; /* then any call may run kernels, or wait for another rank */
     bool gave_up;      /* its last wait was interrupted or timed out */
+    const _Atomic bool *ranks_interrupted; /* only the main thread hears signals; relaxed, a hint */
     keeper in_flight, until_close;
     handle *recording;
     PyObject *graphs; /* a list of handles */

@@ -7,12 +7,15 @@ typedef struct launch {
     PyTypeObject *type;
     /* Takes a runtime. Returns None, or whether it was interrupted and the text of its failure. */
     PyObject *function;
+    _Atomic bool is_interrupted;
 } launch;
 
 static tr_status run_rank(tr_runtime *rt, void *user) {
-    const launch *l = user;
+    launch *l = user;
     PyGILState_STATE state = PyGILState_Ensure();
     runtime *self = runtime_around(l->type, rt);
+    if (self)
+        self->ranks_interrupted = &l->is_interrupted;
     PyObject *failure = self ? PyObject_CallOneArg(l->function, (PyObject *)self) : NULL;
     int is_interrupted = true;
     const char *text = "the rank was interrupted";
@@ -28,6 +31,8 @@ static tr_status run_rank(tr_runtime *rt, void *user) {
     if (status != TR_OK)
         tr_refuse(rt, status, "%s", text);
     if (status == TR_ERR_INTERRUPTED)
+        atomic_store_explicit(&l->is_interrupted, true, memory_order_relaxed);
+    if (status != TR_OK && atomic_load_explicit(&l->is_interrupted, memory_order_relaxed))
         tr_cancel(rt);
     PyEval_RestoreThread(thread);
     Py_XDECREF(failure);
@@ -38,7 +43,7 @@ static tr_status run_rank(tr_runtime *rt, void *user) {
 
 /* The function must keep the runtimes, and so their arrays, until this returns. */
 PyObject *run_ranks(PyObject *Py_UNUSED(module), PyObject *args) {
-    launch l;
+    launch l = {0};
     PyObject *positional, *keywords;
     tr_options options;
     if (!PyArg_ParseTuple(args, "O!OO!O!", &PyType_Type, &l.type, &l.function, &PyTuple_Type,
