@@ -245,7 +245,6 @@ static void failures(void) {
         TRY(count, TR_ARGS(tr_ptr(&misled), tr_in(&row)));
         step(tr_select(matrix, 0, 1), true, 0);
     }
-    planned++;
     through_new_tensor(4, 0);
     planned++;
 }

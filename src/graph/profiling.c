@@ -30,7 +30,10 @@ tr_status profiling_open(tr_runtime *rt, profile_machine machine) {
         rt->platform->allows_direct = false;
     g->epoch = 1;
     profiling_scope_begun(rt);
-    return TR_OK;
+    if (g->is_on)
+        return TR_OK;
+    profiling_destroy(rt);
+    return graph_refuse(rt, TR_ERR_MEMORY, "out of memory for the profile");
 }
 
 void profiling_destroy(tr_runtime *rt) {
