@@ -219,7 +219,7 @@ static tr_status call_alone(tr_runtime *rt, void *user) {
         return TR_OK;
     const tr_tensor x = filled(rt, *(int64_t *)user, 1);
     tr_allreduce(rt, NULL, &x, &x, NULL);
-    EXPECT(fails_with(rt, TR_ERR_HANG, "tr_allreduce"));
+    EXPECT(fails_with(rt, TR_ERR_HANG, "its meeting with rank 1"));
     tr_allreduce(rt, NULL, &x, &x, NULL);
     EXPECT(fails_with(rt, TR_ERR_STATE, "out of step"));
     return TR_OK;

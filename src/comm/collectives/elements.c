@@ -91,7 +91,7 @@ static void copy_pieces(const arithmetic *how, elements e, char *dense, int64_t 
 static __attribute__((noinline)) void copy_between_views(const arithmetic *how, elements to,
                                                          elements from, int64_t count) {
     chunk buffer;
-    const int64_t step = CHUNK_BYTES / tr_dtype_size(how->dtype);
+    const int64_t step = elements_in(CHUNK_BYTES, how->dtype);
     for (int64_t done = 0; done < count; done += step) {
         copy_pieces(how, elements_from(from, done), buffer.bytes, MIN(step, count - done), true);
         copy_pieces(how, elements_from(to, done), buffer.bytes, MIN(step, count - done), false);
@@ -154,7 +154,7 @@ void elements_swap(const arithmetic *how, elements a_out, elements a_in, element
                    elements b_in, int64_t count) {
     chunk buffer;
     const elements aside = {.dense = buffer.bytes};
-    const int64_t step = CHUNK_BYTES / tr_dtype_size(how->dtype);
+    const int64_t step = elements_in(CHUNK_BYTES, how->dtype);
     for (int64_t done = 0; done < count; done += step) {
         const int64_t now = MIN(step, count - done);
         elements_copy(how, aside, elements_from(a_in, done), now);
@@ -245,7 +245,7 @@ static __attribute__((noinline)) void reduce_in_chunks(const arithmetic *how,
     /* The tile math adds two halves in f32 by itself. */
     const bool widens = (how->dtype == TR_F16 || how->dtype == TR_BF16) && source_count > 2;
     const tr_dtype wide = widens ? TR_F32 : how->dtype;
-    const int64_t step = (how->streams ? STREAMED_CHUNK_BYTES : CHUNK_BYTES) / tr_dtype_size(wide);
+    const int64_t step = elements_in(how->streams ? STREAMED_CHUNK_BYTES : CHUNK_BYTES, wide);
     const bool is_buffered = targets->view || how->streams;
     chunk total, next, spare;
     for (int64_t done = 0; done < part.count; done += step) {

@@ -46,6 +46,10 @@ typedef struct arithmetic {
     bool streams; /* results go past the caches, which they would only flush */
 } arithmetic;
 
+static inline int64_t elements_in(int64_t bytes, tr_dtype dtype) {
+    return bytes >> __builtin_ctzll((uint64_t)tr_dtype_size(dtype));
+}
+
 void elements_copy(const arithmetic *how, elements to, elements from, int64_t count);
 
 /* The same for a result, which may be streamed. */

@@ -7,6 +7,8 @@
 #include "graph/world.h"
 
 #include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <tilerun/dma.h>
 
@@ -22,6 +24,11 @@ tr_status mailboxes_open(mailboxes *m, tr_domain *parent) {
     static const int64_t budgets[] = {[IN_ONE_PROCESS] = MAILBOX_BYTES_IN_PROCESS,
                                       [ON_ONE_NODE] = MAILBOX_BYTES_ON_NODE,
                                       [ACROSS_NODES] = MAILBOX_BYTES_ACROSS_NODES};
+    if (!(m->waits = malloc((size_t)parent->member_count * sizeof *m->waits)))
+        return tr_refuse(parent->rt, TR_ERR_MEMORY, "out of memory for a collective's mailboxes");
+    for (int i = 0; i < parent->member_count; i++)
+        snprintf(m->waits[i].text, sizeof m->waits[i].text, "its meeting with rank %d",
+                 parent->members[i].rank);
     const int64_t count = 2 * (int64_t)parent->member_count;
     m->capacity =
         MAX(budgets[parent->reach] / count / TR_CACHE_LINE * TR_CACHE_LINE, MAILBOX_LEAST_BYTES);
@@ -32,6 +39,8 @@ tr_status mailboxes_open(mailboxes *m, tr_domain *parent) {
         m->door = m->domain->buffers[0].view.data;
     return status;
 }
+
+void mailboxes_close(mailboxes *m) { free(m->waits); }
 
 /* This turn's, in this rank's window. */
 static notice *mailbox_from(const mailboxes *m, int member) {
@@ -113,7 +122,8 @@ OFF_PATH static void park(tr_ctx *k, mailboxes *m) {
     for (int missing = next_missing(m, 0); missing < m->domain->member_count;
          missing = next_missing(m, missing + 1)) {
         const int32_t *signal = &mailbox_from(m, missing)->turn;
-        if (!signal_await(k, (signal_wait){signal, TR_EQ, (int32_t)m->turn, k->call->site}))
+        if (!signal_await(k,
+                          (signal_wait){signal, TR_EQ, (int32_t)m->turn, m->waits[missing].text}))
             break;
     }
     /* Relaxed: a stale `true` only costs a needless notify. */
@@ -179,7 +189,7 @@ void mailboxes_await(tr_ctx *k, mailboxes *m, int64_t spin_ns) {
     }
     for (int i = 0; i < m->domain->member_count; i++)
         if (i != m->domain->me)
-            tr_defer_at(k, &mailbox_from(m, i)->turn, (int32_t)m->turn, k->call->site);
+            tr_defer_at(k, &mailbox_from(m, i)->turn, (int32_t)m->turn, m->waits[i].text);
 }
 
 OFF_PATH void mailboxes_withdraw(const mailboxes *m) {

@@ -39,13 +39,18 @@ typedef struct doorplate {
 typedef struct mailboxes {
     tr_domain *domain; /* a private one */
     doorplate *door;
+    struct wait_name {
+        char text[40];
+    } * waits;          /* by member: for the report of a hang */
     int64_t capacity;   /* bytes of data in one */
     int64_t bytes_sent; /* in the last post */
     uint32_t turn;
     bool is_mid_turn; /* not all posts of that turn have been seen */
 } mailboxes;
 
+/* The mailboxes must be zeroed before, and closed even after a failure. */
 tr_status mailboxes_open(mailboxes *m, tr_domain *parent);
+void mailboxes_close(mailboxes *m);
 
 static inline doorplate *door_of(const mailboxes *m, int member) {
     return domain_peer(m->domain, m->door, member);

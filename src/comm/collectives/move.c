@@ -111,7 +111,7 @@ static void receive_round(exchange *x, stretch round, bool is_reduction) {
 }
 
 static bool move_in_rounds(tr_ctx *k, exchange *x, elements data, bool is_reduction) {
-    const int64_t step = x->mail.capacity / tr_dtype_size(x->how.dtype);
+    const int64_t step = elements_in(x->mail.capacity, x->how.dtype);
     for (stretch round = {0, step}; round.first < x->longest; round.first += step) {
         if (!exchange_round(k, x, data, round))
             return false;

@@ -1,4 +1,4 @@
-/* The four steps of a collective; see exchange.h. */
+/* The steps of a collective; see exchange.h. */
 #include "comm/collectives/exchange.h"
 #include "comm/collectives/tuning.h"
 #include "graph/graph.h"
