@@ -18,6 +18,7 @@ OTHERS = ("reduce-scatter", "allgather", "broadcast", "all-to-all")
 NOT_IN_MPI = ("memcpy", "put-async")
 
 Case = tuple[str, int]
+Series = tuple[str, Case]  # with its contender
 PARTS: dict[str, list[Case]] = {
     "allreduce": [("allreduce", size) for size in SIZES],
     "fresh": [("fresh-allreduce", size) for size in FEW_SIZES],
@@ -55,10 +56,18 @@ IN_PROCESS, LAUNCHED = "in one process", "under mpirun"
 class Timings:
     """Nanoseconds of one call in each round, by contender and case."""
 
-    ns: dict[tuple[str, Case], list[float]]
+    ns: dict[Series, list[float]]
 
     def median(self, contender: str, case: Case) -> float:
         return statistics.median(self.ns[contender, case])
+
+    def speed(self, ours: Series, theirs: Series, target: float | None) -> str:
+        """Compares within each round, since the latency between cores can change over time."""
+        ratio = statistics.median(
+            t / o for o, t in zip(self.ns[ours], self.ns[theirs], strict=True)
+        )
+        verdict = "" if target is None else " met" if ratio >= target else " **missed**"
+        return f"{ratio:.2f}x{verdict}"
 
     def best_setting(self, case: Case) -> str:
         return min(MPI_SETTINGS, key=lambda setting: self.median(setting, case))
@@ -77,7 +86,7 @@ def commands(programs: Path) -> dict[str, list[str]]:
 
 
 def measure(programs: Path, cases: Sequence[Case], rounds: int) -> Timings:
-    ns: dict[tuple[str, Case], list[float]] = defaultdict(list)
+    ns: dict[Series, list[float]] = defaultdict(list)
     for _ in range(rounds):
         for contender, command in commands(programs).items():
             own = [c for c in cases if contender not in MPI_SETTINGS or c[0] not in NOT_IN_MPI]
@@ -102,11 +111,6 @@ def microseconds(ns: float) -> str:
     return f"{ns / 1000:,.2f}" if ns < 100_000 else f"{ns / 1000:,.0f}"
 
 
-def speed(theirs: float, ours: float, target: float | None) -> str:
-    verdict = "" if target is None else " met" if theirs >= target * ours else " **missed**"
-    return f"{theirs / ours:.2f}x{verdict}"
-
-
 def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     print(f"\n### {title}\n")
     for row in [header, ["---"] * len(header), *rows]:
@@ -119,15 +123,15 @@ def print_collectives(part: str, t: Timings) -> None:
         name, size = case
         setting = t.best_setting(case)
         mpi, own, launched = (t.median(c, case) for c in (setting, IN_PROCESS, LAUNCHED))
-        has_targets = part == "allreduce"
+        has_targets, target = part == "allreduce", 2 if size >= 64 * KIB else 1
         rows.append(
             [
                 name if name == "barrier" else f"{name}, {size_text(size)}",
                 f"{microseconds(mpi)} ({setting})",
                 microseconds(own),
-                speed(mpi, own, (2 if size >= 64 * KIB else 1) if has_targets else None),
+                t.speed((IN_PROCESS, case), (setting, case), target if has_targets else None),
                 microseconds(launched),
-                speed(mpi, launched, 1 / 1.2 if has_targets else None),
+                t.speed((LAUNCHED, case), (setting, case), 1 / 1.2 if has_targets else None),
             ]
         )
     header = ["µs", "Open MPI at its best", IN_PROCESS, "speed", LAUNCHED, "speed"]
@@ -137,21 +141,18 @@ def print_collectives(part: str, t: Timings) -> None:
 def print_puts(t: Timings) -> None:
     rows = []
     for size in PUT_SIZES:
-        put = ("put", size)
-        mpi = t.median(t.best_setting(put), put)
-        for where in (IN_PROCESS, LAUNCHED):
-            copy, staged, by_dma = (
-                t.median(where, (name, size)) for name in ("memcpy", "put", "put-async")
-            )
-            rows.append(
-                [
-                    f"{size_text(size)} {where}",
-                    f"{size / copy:.1f}",
-                    speed(copy, staged, 0.9),
-                    speed(copy, by_dma, 0.9),
-                    speed(mpi, staged, 1 / 1.2) if where == LAUNCHED else "",
-                ]
-            )
+        copy, staged, by_dma = ((name, size) for name in ("memcpy", "put", "put-async"))
+        mpi = (t.best_setting(staged), staged)
+        rows += [
+            [
+                f"{size_text(size)} {where}",
+                f"{size / t.median(where, copy):.1f}",
+                t.speed((where, staged), (where, copy), 0.9),
+                t.speed((where, by_dma), (where, copy), 0.9),
+                t.speed((where, staged), mpi, 1 / 1.2) if where == LAUNCHED else "",
+            ]
+            for where in (IN_PROCESS, LAUNCHED)
+        ]
     header = ["", "memcpy, GB/s", "tr_put", "tr_put_async", "tr_put against MPI_Put"]
     print_table("Puts into the other rank's window, as a share of memcpy's speed", header, rows)
 
@@ -160,7 +161,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="a build with TILERUN_BENCH=ON")
     parser.add_argument("--only", choices=PARTS, action="append", help="may be repeated")
-    parser.add_argument("--rounds", type=int, default=5, help="the tables give their medians")
+    parser.add_argument("--rounds", type=int, default=9, help="the tables give their medians")
     arguments = parser.parse_args()
     programs = arguments.build.resolve() / "bench"
     if not (programs / "ranks_mpi").exists():
