@@ -55,8 +55,6 @@
 #define SIGNAL_SPIN_NS 50000
 #define SIGNAL_LEAST_SPIN_NS 2000
 #define SIGNAL_LOOKS_PER_CLOCK 256
-/* Failed tr_tests between looks at whether the kernel polls in vain. */
-#define MISSES_PER_LOOK_AT_PEERS 65536
 
 /* A full ring that waits for another rank grows after this long for each of its slots. Sooner
  * wastes memory on a late peer; later delays a peer that waits for this rank outside the library.

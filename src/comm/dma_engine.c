@@ -30,8 +30,8 @@ static const dma_copy *next_copy(const dma_channel *channel) {
     return is_idle ? NULL : channel->entries[landed % DMA_QUEUE_ENTRIES];
 }
 
-bool dma_peek(tr_runtime *rt, int channel, size_t *bytes) {
-    const dma_copy *copy = next_copy(&engine_of(rt)->channels[channel]);
+bool dma_peek(tr_runtime *rt, int index, size_t *bytes) {
+    const dma_copy *copy = next_copy(&engine_of(rt)->channels[index]);
     *bytes = copy ? copy->bytes : 0;
     return copy != NULL;
 }
@@ -86,19 +86,22 @@ void dma_serve(tr_runtime *rt, int index) {
 }
 
 /* One copy from each channel in turn, so that a long queue holds up no other. */
+static bool serve_all(dma_engine *engine) {
+    bool has_served = false;
+    for (int i = 0; i < DMA_CHANNELS; i++) {
+        if (next_copy(&engine->channels[i])) {
+            dma_serve(engine->rt, i);
+            has_served = true;
+        }
+    }
+    return has_served;
+}
+
 static void *engine_main(void *engine_pointer) {
     dma_engine *engine = engine_pointer;
-    while (!atomic_load_explicit(&engine->closing, memory_order_relaxed)) {
-        bool has_served = false;
-        for (int i = 0; i < DMA_CHANNELS; i++) {
-            if (next_copy(&engine->channels[i])) {
-                dma_serve(engine->rt, i);
-                has_served = true;
-            }
-        }
-        if (!has_served)
+    while (!atomic_load_explicit(&engine->closing, memory_order_relaxed))
+        if (!serve_all(engine))
             bell_wait(&engine->bell, FOREVER);
-    }
     return NULL;
 }
 

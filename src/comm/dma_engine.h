@@ -53,10 +53,10 @@ static inline bool dma_has_room(const dma_channel *channel, int32_t committed) {
 
 /* Queues the copy, and makes it a condition of the task. Returns its number on the channel, or 0 if
  * the queue is full. */
-uint64_t dma_queue(tr_ctx *k, dma_channel *channel, const dma_copy *copy, const char *site);
+uint64_t dma_queue(tr_ctx *k, dma_channel *channel, const dma_copy *wanted, const char *site);
 
 /* For a simulator: the size of a channel's next copy, if it has one, and carrying that out. */
-bool dma_peek(tr_runtime *rt, int channel, size_t *bytes);
-void dma_serve(tr_runtime *rt, int channel);
+bool dma_peek(tr_runtime *rt, int index, size_t *bytes);
+void dma_serve(tr_runtime *rt, int index);
 
 #endif

@@ -60,7 +60,6 @@ struct tr_ctx {
     bool has_no_loop; /* of the platform's below the kernel, as when it began on the submitter */
     tr_ctx *next;     /* among the platform's spares */
     waiter waiter;    /* while it is blocked */
-    uint32_t misses;  /* by tr_test */
     kernel_copies copies;
 
     bool is_timed, has_counts; /* by profiling_run_kernel() */

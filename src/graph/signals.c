@@ -145,11 +145,13 @@ void tr_await_at(tr_ctx *k, const int32_t *signal, tr_compare compare, int32_t v
 
 /* A loop around tr_test never stalls, so it must hear of a failure by itself. */
 static void stop_futile_polling(tr_ctx *k, const char *site) {
-    first_error *failure = &k->executor->rt->world->failure;
-    if (error_status(failure) != TR_OK)
+    const world *w = k->executor->rt->world;
+    if (atomic_load_explicit(&w->has_failed, memory_order_acquire)) {
         context_report(k, TR_ERR_PEER, "it polls a signal at %s, and %s", site,
-                       failure->message.text);
-    if (task_has_failed(k->task))
+                       w->failure.message.text);
+        context_abandon(k);
+    }
+    if (task_is_called_off(k->task, k->call))
         context_abandon(k);
 }
 
@@ -163,8 +165,7 @@ bool tr_test_at(tr_ctx *k, const int32_t *signal, tr_compare compare, int32_t va
         return true;
     }
     signal_leave_submitter(k, site); /* it may be polling for a later task */
-    if (++k->misses % MISSES_PER_LOOK_AT_PEERS == 0)
-        stop_futile_polling(k, site);
+    stop_futile_polling(k, site);
     return false;
 }
 

@@ -34,6 +34,7 @@ void world_destroy(world *w) {
 
 void world_fail(world *w, tr_status status, const char *text) {
     error_report(&w->failure, status, "%s", text);
+    atomic_store_explicit(&w->has_failed, true, memory_order_release);
     stall_note_change(w);
 }
 

@@ -60,6 +60,7 @@ struct world {
     bool has_told_outside;       /* the submitter's */
     _Atomic int64_t yields_from; /* relaxed: a hint, for world_give_way() */
     first_error failure;         /* of the first rank to fail for good */
+    _Atomic bool has_failed;     /* stored with release once that is set */
     signal_table signals;
 };
 

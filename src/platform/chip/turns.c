@@ -64,23 +64,30 @@ static void look_for_interrupt(chip *c) {
         atomic_store_explicit(&c->orchestrator.is_interrupted, true, memory_order_relaxed);
 }
 
+/* One whose wait has ended, else the first to have its task prepared, else any that waits. */
+static chip *next_in_line(const simulation *s) {
+    chip *soonest = NULL, *waiting = NULL;
+    for (int i = 0; i < s->count; i++) {
+        const orchestrator *o = &s->chips[i]->orchestrator;
+        if (wait_has_ended(o))
+            return s->chips[i];
+        if (o->phase == WAITING)
+            waiting = s->chips[i];
+        if (o->phase == PREPARING && (!soonest || o->until < soonest->orchestrator.until))
+            soonest = s->chips[i];
+    }
+    return soonest ? soonest : waiting;
+}
+
 /* Runs the chips until a submitter can go on. Returns its chip, or NULL once all have ended. */
 static chip *run_to_next_turn(chip *own) {
     simulation *s = own->simulation;
     bool own_rank_waits = own->orchestrator.phase == WAITING;
     for (uint64_t looks_seen = s->idle_looks, steps = 1;; steps++) {
-        chip *soonest = NULL;
-        bool any_waits = false;
-        for (int i = 0; i < s->count; i++) {
-            const orchestrator *o = &s->chips[i]->orchestrator;
-            if (wait_has_ended(o))
-                return s->chips[i];
-            any_waits |= o->phase == WAITING;
-            if (o->phase == PREPARING && (!soonest || o->until < soonest->orchestrator.until))
-                soonest = s->chips[i];
-        }
-        if (!soonest && !any_waits)
-            return NULL;
+        chip *next = next_in_line(s);
+        if (!next || wait_has_ended(&next->orchestrator))
+            return next;
+        chip *soonest = next->orchestrator.phase == PREPARING ? next : NULL;
         for (int i = 0; i < s->count; i++)
             cores_collect_wakeups(s->chips[i]);
         bool has_moved = events_step(&s->events, soonest ? soonest->orchestrator.until : INT64_MAX);
