@@ -68,13 +68,14 @@ static tr_status plan_members(tr_domain *d, const tr_domain_options *o, message 
     return TR_OK;
 }
 
-static tr_status add_buffer(tr_domain *d, const tr_window_buffer *asked, message *why) {
+static tr_status add_buffer(tr_domain *d, const tr_window_buffer *all, message *why) {
+    const tr_window_buffer *asked = &all[d->buffer_count];
     if (!asked->name || !*asked->name) {
         message_add(why, "buffer %d has no name", d->buffer_count);
         return TR_ERR_ARGUMENT;
     }
     for (int i = 0; i < d->buffer_count; i++) {
-        if (strcmp(d->buffers[i].name, asked->name) == 0) {
+        if (strcmp(all[i].name, asked->name) == 0) {
             message_add(why, "two buffers are named \"%s\"", asked->name);
             return TR_ERR_ARGUMENT;
         }
@@ -107,7 +108,7 @@ static tr_status plan_buffers(tr_domain *d, const tr_domain_options *o, message 
         return refuse_for_memory(why);
     tr_status status = TR_OK;
     for (int i = 0; i < o->buffer_count && status == TR_OK; i++)
-        status = add_buffer(d, &o->buffers[i], why);
+        status = add_buffer(d, o->buffers, why);
     d->window_bytes = round_up(d->window_bytes, WINDOW_PAGE);
     return status;
 }

@@ -44,10 +44,12 @@ static void close_registry(attachment *a) {
 }
 
 static registry *registry_of(world *w) {
-    attachment **slot = &w->attached[ATTACHED_WINDOWS];
-    if (!*slot && (*slot = calloc(1, sizeof(registry))))
-        (*slot)->close = close_registry;
-    return (registry *)*slot;
+    registry *r = (registry *)w->attached[ATTACHED_WINDOWS];
+    if (!r && (r = calloc(1, sizeof *r))) {
+        r->attachment.close = close_registry;
+        w->attached[ATTACHED_WINDOWS] = &r->attachment;
+    }
+    return r;
 }
 
 static uint64_t parent_serial(const tr_domain *d) { return d->parent ? d->parent->serial : 0; }

@@ -119,7 +119,7 @@ static bool is_plain(const tr_tensor *t) {
 static __attribute__((noinline)) window_fit find_any_view(tr_ctx *k, const tr_tensor *view,
                                                           window_place *place, const char *site) {
     char fault[128];
-    if (!tr_valid(view, fault, sizeof fault))
+    if (!tr_valid(view, fault, sizeof fault) || !view)
         tr_fail(k, "tr_peer at %s: the view is not valid: %s", site ? site : "?", fault);
     if (tr_element_count(view) > 0)
         return window_find_view(k->executor->rt, view, place);

@@ -101,7 +101,7 @@ void news_ring(post *p);
 void news_publish(mpi_run *run, tr_status status, const char *text, unsigned more);
 
 /* With the lock held: takes in what news_publish() has sent from another node. */
-void news_receive(mpi_run *run, const void *bulletin);
+void news_receive(mpi_run *run, const void *bytes);
 
 /* Looks for a rank on this node that has died, and tells all. */
 void news_look_for_deaths(mpi_run *run);
@@ -115,7 +115,8 @@ bool news_all_others_gone(const mpi_run *run);
 
 /* ---- listener.c ---- */
 
-void *listener_main(void *run);
+/* The argument is the run. */
+void *listener_main(void *argument);
 
 /* Makes ready for the next message from another node. */
 void listener_expect(mpi_run *run);
