@@ -143,9 +143,9 @@ static int find_sizes(trial *t) {
             values[i] = value_of(t, i, rank).as.i64;
         const bool is_sized = tr_pto_sizes(t->kernel, values, t->request->blocks, sizes) == TR_OK;
         for (int i = 0; i < count; i++) {
-            int64_t size = is_sized ? sizes[i] : -1;
-            if (t->given[i] || is_context(t, i))
-                size = t->given[i] && !is_context(t, i) ? values[i] : TR_PTO_CONTEXT_WORDS;
+            int64_t size = t->given[i] ? values[i] : is_sized ? sizes[i] : -1;
+            if (is_context(t, i) && size < TR_PTO_CONTEXT_WORDS)
+                size = TR_PTO_CONTEXT_WORDS;
             if (size < 0 && is_pointer(&t->kernel->params[i]))
                 return i;
             t->sizes[i] = size > t->sizes[i] ? size : t->sizes[i] + !t->sizes[i];
@@ -180,6 +180,14 @@ static tr_status open_window(tr_runtime *rt, const trial *t, tr_domain **domain)
                  : TR_OK;
 }
 
+static bool wrap_zeros(trial *t, int rank, int i, tr_tensor *tensor) {
+    const tr_dtype dtype = t->kernel->params[i].dtype;
+    const size_t element = (size_t)tr_dtype_size(dtype);
+    void *memory = t->memory[rank][i] = element ? calloc((size_t)t->sizes[i], element) : NULL;
+    *tensor = tr_wrap(memory, dtype, TR_SHAPE(t->sizes[i]));
+    return memory;
+}
+
 static tr_status run_rank(tr_runtime *rt, void *user) {
     trial *t = user;
     const int rank = tr_rank(rt), count = t->kernel->param_count;
@@ -194,10 +202,7 @@ static tr_status run_rank(tr_runtime *rt, void *user) {
             continue;
         if (domain && !is_context(t, i))
             tensors[i] = tr_domain_buffer(domain, param->name);
-        else if ((t->memory[rank][i] =
-                      calloc((size_t)t->sizes[i], (size_t)tr_dtype_size(param->dtype))))
-            tensors[i] = tr_wrap(t->memory[rank][i], param->dtype, TR_SHAPE(t->sizes[i]));
-        else
+        else if (!wrap_zeros(t, rank, i, &tensors[i]))
             return tr_refuse(rt, TR_ERR_MEMORY, "no memory for the %" PRId64 " elements of %%%s",
                              t->sizes[i], param->name);
         fill(&tensors[i], (uint64_t)i);

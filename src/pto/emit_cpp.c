@@ -44,7 +44,7 @@ static void write_pointer(writer *w, const value *v) {
 }
 
 static void write_function_name(writer *w, const function *f) {
-    /* Keywords, and the names in lower case that the headers and this file use as they cannot. */
+    /* Keywords, and what the output itself uses. A name all in capitals may be a macro. */
     static const char taken[] =
         " alignas alignof and and_eq asm assert auto bfloat16_t bitand bitor bool break case catch"
         " char class co_await co_return co_yield comm compl concept const const_cast consteval"
@@ -58,12 +58,15 @@ static void write_function_name(writer *w, const function *f) {
         "void"
         " volatile while xor xor_eq dcci dsb get_block_idx get_block_num get_subblockdim"
         " get_subblockid pipe_barrier set_flag wait_flag set_ffts_base_addr set_mask_norm"
-        " set_vector_mask ";
+        " set_vector_mask AtomicType BLayout CmpMode Direction GlobalTensor Ids MaskPattern"
+        " MrgSortExecutedNumList PadValue RoundMode SaturationMode SLayout Tile TileSplitAxis"
+        " TileType TPipe View ";
     const text name = f->name;
     char word[128];
     const int length = snprintf(word, sizeof word, " " TEXT_FORMAT " ", TEXT_VALUES(name));
-    const bool is_free = is_identifier(name) && length == name.length + 2 && word[1] >= 'a' &&
-                         !strstr(taken, word) && !strstr(word, "_t ") && !strstr(word, " arith_") &&
+    const bool is_free = is_identifier(name) && length == name.length + 2 &&
+                         strpbrk(word, "abcdefghijklmnopqrstuvwxyz") && !strstr(taken, word) &&
+                         !strstr(word, "_t ") && !strstr(word, " arith_") &&
                          !strstr(word, " pto_") &&
                          !(word[1] == 'v' && word[2] >= '0' && word[2] <= '9');
     if (is_free)

@@ -362,9 +362,8 @@ static void leave_region(const op *o, facts *all) {
     for (int i = 0; i < o->result_count; i++) {
         const value *v = o->results[i];
         const facts first = seen_from_outside(v, yielded(o->regions[0], i), all);
-        const facts second = o->kind == OP_FOR
-                                 ? all[carried_start(o, i)->id]
-                                 : seen_from_outside(v, yielded(o->regions[1], i), all);
+        const facts second = o->regions[1] ? seen_from_outside(v, yielded(o->regions[1], i), all)
+                                           : all[carried_start(o, i)->id];
         if (o->kind == OP_FOR)
             all[v->id] = either(v, &first, &second);
         else
@@ -465,7 +464,7 @@ static void reach(const facts *start, int64_t extent, int64_t *bytes) {
 }
 
 static bool measure_call(const op *call, const facts *all, int blocks, int64_t *bytes) {
-    range integers[MAX_PARAMS];
+    range integers[MAX_PARAMS] = {0};
     int64_t inner[MAX_PARAMS] = {0};
     for (int i = 0; i < call->operand_count; i++)
         integers[i] = all[call->operands[i]->id].at.range;

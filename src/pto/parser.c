@@ -210,7 +210,6 @@ static void parse_heading(parser *p, heading *h) {
     h->is_private = take_if(p, "private");
     take_if(p, "public");
     h->name = parse_function_name(p);
-    h->param_count = 0;
     expect(p, "(");
     for (bool more = !is_at(p, ")"); more; more = take_if(p, ",")) {
         if (h->param_count == MAX_PARAMS)
@@ -319,7 +318,7 @@ static void parse_call(parser *p) {
     symbol *callee = function_symbol(p, name);
     const lexer resume = p->lexer;
     p->lexer = callee->heading;
-    heading h;
+    heading h = {0};
     parse_heading(p, &h);
     if (h.param_count != call->operand_count || h.results.count != results.count)
         FAIL_OP(p, "@" TEXT_FORMAT " takes %d values and gives %d", TEXT_VALUES(name),
@@ -387,7 +386,7 @@ static void define_params(parser *p, const heading *h, bool is_kernel) {
  * Returns NULL for a helper, which lives on only where it is inlined. */
 static function *parse_function(parser *p) {
     const lexer start = p->lexer;
-    heading h;
+    heading h = {0};
     parse_heading(p, &h);
     symbol *s = symbol_find(p, h.name, FUNCTION_SCOPE);
     if (!s)

@@ -184,6 +184,6 @@ tr_status tr_pto_sizes(const tr_pto_kernel *kernel, const int64_t *values, int b
             return TR_ERR_MEMORY;
     for (int i = 0; i < kernel->param_count; i++)
         elements[i] =
-            bytes[i] == INT64_MAX ? -1 : bytes[i] / tr_dtype_size(kernel->params[i].dtype);
+            bytes[i] == INT64_MAX ? -1 : bytes[i] / MAX(tr_dtype_size(kernel->params[i].dtype), 1);
     return TR_OK;
 }

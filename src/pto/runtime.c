@@ -46,8 +46,8 @@ static bool is_empty(const tr_pto_view *v) {
 /* The elements of a view that is not empty, in this rank's argument or a peer's. */
 static tr_tensor tensor_of(tr_ctx *k, const tr_pto_view *v, const char *site) {
     const tr_tensor *whole = tr_arg_tensor(k, v->argument);
-    const int64_t element = tr_dtype_size(whole->dtype),
-                  window = (INT64_C(1) << WINDOW_BITS) / element;
+    const int64_t element = MAX(tr_dtype_size(whole->dtype), 1);
+    const int64_t window = (INT64_C(1) << WINDOW_BITS) / element;
     int64_t ranks_on = (v->offset / (window / 2) + (v->offset < 0 ? -1 : 1)) / 2;
     if (ranks_on <= -TR_PTO_CONTEXT_WORDS || ranks_on >= TR_PTO_CONTEXT_WORDS)
         ranks_on = 0;
