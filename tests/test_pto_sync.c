@@ -360,6 +360,25 @@ TEST(flags_that_others_imply_are_dropped) {
     assert_int_equal(count_of(mended("race", NULL), "pto.set_flag"), 3);
 }
 
+TEST(a_hazard_is_found_however_much_lies_between) {
+    begin_kernel();
+    ADD("%s", FOR_TRIPS);
+    for (int i = 0; i < 90; i++)
+        ADD("%%t%d = pto.alloc_tile : !t\npto.tload ins(%%i0 : !v) outs(%%t%d : !t)\n", i, i);
+    ADD("%s}\nreturn\n}\n", DOUBLE("%t0", "%t0"));
+    mended("race", NULL);
+}
+
+/* The branch orders its own two steps, but on even trips only the step before it runs. */
+TEST(a_slot_that_a_branch_misses_meets_it_on_the_next_trip) {
+    kernel_of(
+        BYTES FOR_TRIPS IS_ODD "%next = arith.addi %i, %c1 : index\n" SLOT_OF("%i", "%s", "%x")
+            SLOT_OF("%next", "%u", "%y") "pto.texpands ins(%one : i32) outs(%y : !t)\nscf.if %odd "
+                                         "{\n" LOAD("%i0", "%x") "pto.texpands ins(%one : i32) "
+                                                                 "outs(%y : !t)\n}\n}\n");
+    mended("race", NULL);
+}
+
 TEST(inserted_flags_keep_clear_of_the_texts_own) {
     kernel_of(TILE("%x") "pto.set_flag[<PIPE_MTE2>, <PIPE_V>, <EVENT_ID0>]\n" LOAD("%i0", "%x")
                   DOUBLE("%x", "%x") "pto.wait_flag[<PIPE_MTE2>, <PIPE_V>, <EVENT_ID0>]\n");
@@ -462,6 +481,8 @@ RUN_TESTS(CASE(everything_earlier_lands_before_a_notify), CASE(stores_are_draine
           CASE(work_under_a_condition_balances_on_every_path),
           CASE(out_of_ids_it_falls_back_to_a_barrier_and_says_so),
           CASE(flags_that_others_imply_are_dropped),
+          CASE(a_hazard_is_found_however_much_lies_between),
+          CASE(a_slot_that_a_branch_misses_meets_it_on_the_next_trip),
           CASE(inserted_flags_keep_clear_of_the_texts_own),
           CASE(a_ramp_and_loaded_indices_order_the_right_pipes),
           CASE(bytes_are_compared_and_not_names),
