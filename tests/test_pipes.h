@@ -44,11 +44,12 @@ static inline tr_status run_kernel(tr_kernel kernel, int value) {
                                                tr_nodep(CELL(&flag_word)))}));
     return tr_wait(rt);
 }
-#define MANUAL(function, value) run_kernel((tr_kernel){#function, function, TR_VECTOR, true}, value)
+#define MANUAL(function, value)                                                                    \
+    run_kernel((tr_kernel){#function, function, .core = TR_VECTOR, .manual_sync = true}, value)
 #define MANUAL_CUBE(function, value)                                                               \
-    run_kernel((tr_kernel){#function, function, TR_CUBE, true}, value)
+    run_kernel((tr_kernel){#function, function, .core = TR_CUBE, .manual_sync = true}, value)
 #define AUTOMATIC(function, value)                                                                 \
-    run_kernel((tr_kernel){#function, function, TR_VECTOR, false}, value)
+    run_kernel((tr_kernel){#function, function, .core = TR_VECTOR, .manual_sync = false}, value)
 
 #define assert_no_warning()                                                                        \
     REQUIRE(!strstr(tr_summary(rt), "warning: "), "%s: %s", TR_HERE, tr_summary(rt))

@@ -18,7 +18,8 @@ static tr_tensor zeros(int number, tr_dtype dtype, tr_shape shape) {
 static int slots;
 
 #define SUBMIT_MANUAL(function, kind, ...)                                                         \
-    assert_ok(tr_submit(rt, &(tr_task){.kernel = &(tr_kernel){#function, function, kind, true},    \
+    assert_ok(tr_submit(rt, &(tr_task){.kernel = &(tr_kernel){#function, function, .core = kind,   \
+                                                              .manual_sync = true},                \
                                        TR_ARGS(tr_i64(slots), __VA_ARGS__)}))
 
 static void submit_vector(void) {

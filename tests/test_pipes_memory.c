@@ -42,7 +42,8 @@ static tr_status run_gather(void) {
     const tr_tensor to = tr_wrap(output, TR_F32, TR_SHAPE(8)),
                     indices = tr_wrap(picks, TR_I32, TR_SHAPE(8));
     input[1][6] = 123;
-    assert_ok(tr_submit(rt, &(tr_task){.kernel = &(tr_kernel){"gather", gather, TR_VECTOR, true},
+    assert_ok(tr_submit(rt, &(tr_task){.kernel = &(tr_kernel){"gather", gather, .core = TR_VECTOR,
+                                                              .manual_sync = true},
                                        TR_ARGS(tr_in(&from), tr_out(&to), tr_in(&indices))}));
     return tr_wait(rt);
 }

@@ -86,7 +86,8 @@ static void interpret(tr_ctx *k) {
 static tr_status run(bool manual) {
     rewind_trace();
     assert_ok(tr_submit(
-        rt, &(tr_task){.kernel = &(tr_kernel){"random", interpret, program.core, manual},
+        rt, &(tr_task){.kernel = &(tr_kernel){"random", interpret, .core = program.core,
+                                              .manual_sync = manual},
                        TR_ARGS(tr_inout(REF(tr_wrap(memory, TR_F32, TR_SHAPE(MEMORY_FLOATS)))))}));
     return tr_wait(rt);
 }

@@ -132,7 +132,8 @@ static void store_and_meet(tr_ctx *k) {
 
 static tr_status run_two_blocks(void) {
     const tr_tensor t = tr_wrap(output, TR_F32, TR_SHAPE(2 * ROWS, COLS));
-    const tr_kernel kernel = {"store_and_meet", store_and_meet, TR_VECTOR, true};
+    const tr_kernel kernel = {"store_and_meet", store_and_meet, .core = TR_VECTOR,
+                              .manual_sync = true};
     assert_ok(tr_submit(
         rt, &(tr_task){.kernel = &kernel, .blocks = 2, .sync_start = true, TR_ARGS(tr_out(&t))}));
     return tr_wait(rt);
@@ -228,8 +229,8 @@ static void receiver(tr_ctx *k) {
 }
 
 static tr_status run_fifo(void) {
-    const tr_kernel cube = {"receiver", receiver, TR_CUBE, true};
-    const tr_kernel vector = {"sender", sender, TR_VECTOR, true};
+    const tr_kernel cube = {"receiver", receiver, .core = TR_CUBE, .manual_sync = true};
+    const tr_kernel vector = {"sender", sender, .core = TR_VECTOR, .manual_sync = true};
     assert_ok(tr_submit(rt, &(tr_task){TR_MIX(&cube, &vector)}));
     return tr_wait(rt);
 }

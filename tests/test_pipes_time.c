@@ -12,7 +12,8 @@ static int64_t modelled(int slots, bool manual, bool unchecked) {
         t[i] = tr_wrap(memory[i], TR_F32, TR_SHAPE(LONG_ROWS, VECTOR_COLS));
     OPEN(.platform = "a2a3sim", .seed = 1, .unchecked = unchecked);
     assert_ok(tr_submit(
-        rt, &(tr_task){.kernel = &(tr_kernel){"polynomial", polynomial, TR_VECTOR, manual},
+        rt, &(tr_task){.kernel = &(tr_kernel){"polynomial", polynomial, .core = TR_VECTOR,
+                                              .manual_sync = manual},
                        TR_ARGS(tr_i64(slots), tr_out(&t[0]), tr_in(&t[1]), tr_in(&t[2]))}));
     assert_ok(tr_wait(rt));
     return tr_get_stats(rt).modelled_ns;
@@ -113,7 +114,8 @@ static void scatter(tr_ctx *k) {
 static tr_status run_scatter(int64_t blocks, int64_t again) {
     OPEN(.platform = "a2a3sim");
     const tr_tensor to = tr_new(rt, TR_F32, TR_SHAPE(2, blocks * 8));
-    assert_ok(tr_submit(rt, &(tr_task){.kernel = &(tr_kernel){"scatter", scatter, TR_VECTOR, true},
+    assert_ok(tr_submit(rt, &(tr_task){.kernel = &(tr_kernel){"scatter", scatter, .core = TR_VECTOR,
+                                                              .manual_sync = true},
                                        TR_ARGS(tr_out(&to), tr_i64(1000), tr_i64(again))}));
     return tr_wait(rt);
 }

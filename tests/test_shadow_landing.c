@@ -36,7 +36,8 @@ static void load_and_notify(tr_ctx *k) {
 }
 
 TEST(a_notify_does_not_release_a_load_in_flight) {
-    static const tr_kernel loader = {"loader", load_and_notify, TR_VECTOR, true};
+    static const tr_kernel loader = {"loader", load_and_notify, .core = TR_VECTOR,
+                                     .manual_sync = true};
     FOR_TWINS {
         const tr_tensor x = wrapped_matrix(0);
         int32_t loaded = 0;
@@ -55,8 +56,8 @@ TEST(a_notify_does_not_release_a_load_in_flight) {
 static void submit_pair(void (*automatic_cube)(tr_ctx *), void (*manual_vector)(tr_ctx *),
                         int is_racy) {
     static tr_kernel cube, vector;
-    cube = (tr_kernel){"cube", automatic_cube, TR_CUBE, false};
-    vector = (tr_kernel){"vector", manual_vector, TR_VECTOR, true};
+    cube = (tr_kernel){"cube", automatic_cube, .core = TR_CUBE, .manual_sync = false};
+    vector = (tr_kernel){"vector", manual_vector, .core = TR_VECTOR, .manual_sync = true};
     const tr_tensor x = wrapped_matrix(0);
     assert_ok(
         tr_submit(rt, &(tr_task){TR_MIX(&cube, &vector), TR_ARGS(tr_inout(&x), tr_i64(is_racy))}));
