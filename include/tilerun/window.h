@@ -32,11 +32,13 @@ typedef struct tr_domain_options {
 #define TR_RANKS(...) .ranks = (const int[]){__VA_ARGS__}, .rank_count = TR_COUNT(int, __VA_ARGS__)
 
 /* Every member, and no other rank, calls this with the same options, and opens its domains in the
- * same order. Windows start zeroed. */
+ * same order. Windows start zeroed, and on return every member's can be used. Under mpirun it waits
+ * for the other members. */
 TR_API tr_status tr_domain_open(tr_runtime *rt, const tr_domain_options *options,
                                 tr_domain **domain);
 
-/* Every member calls this, or leaves it to the end of the run. It waits for this rank's tasks. */
+/* Every member calls this, or leaves it to the end of the run. It waits for this rank's tasks,
+ * and for no other rank: peers may go on using its window. */
 TR_API void tr_domain_close(tr_runtime *rt, tr_domain *domain);
 
 /* This rank's buffer of that name, row-major and aligned to 64 bytes. */
