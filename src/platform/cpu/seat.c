@@ -25,6 +25,11 @@ static void request_seat(pool *p, seat_request request) {
         atomic_store_explicit(&p->seat_request, request, memory_order_relaxed);
 }
 
+/* Whether the submitter is in a wait that it may not spend on kernels. */
+static bool wants_stand_in(pool *p) {
+    return atomic_load_explicit(&p->seat_request, memory_order_relaxed) == SEAT_TAKE;
+}
+
 static bool submitter_sits(pool *p, const task *until) {
     if (!take_seat(p, SEAT_SUBMITTER)) {
         request_seat(p, SEAT_GIVE_BACK);
@@ -83,6 +88,7 @@ wait_result submitter_wait(platform *self, task *t, wait_purpose purpose) {
     bool may_help = purpose != WAIT_FOR_ONE && !graph_waits_may_end_early(p->rt), is_seated = false;
     uint64_t calls_before = purpose == WAIT_FOR_ROOM ? graph_kernels_finished(p->rt) : 0;
     wait_result result = WAIT_FINISHED;
+    bool has_rung = false;
     if (!may_help)
         request_seat(p, SEAT_TAKE);
 
@@ -94,6 +100,9 @@ wait_result submitter_wait(platform *self, task *t, wait_purpose purpose) {
             watch_briefly(p, t);
         if (task_is_finished(t))
             break;
+        if (!may_help && !has_rung) /* it may be in a nap */
+            bell_ring(&p->stand_in_bell);
+        has_rung = true;
         int64_t left = patience_left(p, &timeout);
         if (purpose == WAIT_FOR_ROOM && graph_kernels_finished(p->rt) != calls_before)
             result = WAIT_PROGRESSED;
@@ -119,7 +128,8 @@ static void stand_in_works(pool *p) {
     if (!is_seated)
         return;
     worker *w = p->workers;
-    while (!worker_must_stop(w) && worker_find_work(w, 1))
+    while (!worker_must_stop(w) &&
+           (worker_find_work(w, 1) || (wants_stand_in(p) && worker_search(w))))
         worker_run(w);
     leave_seat(p);
     bell_ring(&w->bell); /* the submitter may want the seat, or to know that all is still */
@@ -133,14 +143,14 @@ void *stand_in_main(void *pool_pointer) {
     for (int quiet_naps = 0; !atomic_load_explicit(&p->closing, memory_order_relaxed);) {
         bool has_work = pool_has_work(p);
         unsigned turns = atomic_load_explicit(&p->submitter_turns, memory_order_relaxed);
-        if (has_work && ((had_work && turns == turns_seen) ||
-                         atomic_load_explicit(&p->seat_request, memory_order_relaxed) == SEAT_TAKE))
+        if (has_work && ((had_work && turns == turns_seen) || wants_stand_in(p)))
             stand_in_works(p);
         had_work = has_work;
         turns_seen = turns;
         quiet_naps = direct_watch(&p->rt->direct, &direct_calls) || has_work ? 0 : quiet_naps + 1;
         /* The last quiet nap is the second look after saying that it sleeps. */
-        atomic_store_explicit(&p->stand_in_asleep, quiet_naps >= STAND_IN_QUIET_NAPS,
+        atomic_store_explicit(&p->stand_in_asleep,
+                              quiet_naps >= STAND_IN_QUIET_NAPS || wants_stand_in(p),
                               memory_order_relaxed);
         if (bell_wait(&p->stand_in_bell,
                       quiet_naps > STAND_IN_QUIET_NAPS ? FOREVER : STAND_IN_NAP_NS))
