@@ -33,6 +33,7 @@ DOWNLOADS = {"smollm2-135m": "HuggingFaceTB/SmolLM2-135M-Instruct"}
 OURS, TORCH, LLAMA, FLOOR = "tilerun", "PyTorch", "llama.cpp", "floor"
 TARGETS = {1: {TORCH: 2, LLAMA: 1, FLOOR: 0.85}, 16: {TORCH: 2, LLAMA: 1.5}}
 PAUSE_SECONDS = 0.02  # for the previous contender's threads to stop spinning
+PEER_SECONDS = 1  # of timed steps, after which a slow peer sits out the other rounds
 PREFILL_ROUNDS = 3
 TOKENS = 20000  # which every vocabulary has
 TOLERANCE = 0.1  # of the logits' spread; bf16 gives a few hundredths, and another model over 1
@@ -58,9 +59,9 @@ def assemble(rt: tr.Runtime, checkpoint: Checkpoint, llama: Path, scratch: Path)
         if llama.exists():
             model = scratch / "model.gguf"
             contenders.write_gguf(checkpoint, model)
-            for flash in (False, True):
-                process = contenders.start_llama(llama, model, rt.stats.threads, flash)
-                field[LLAMA, "flash" if flash else "no flash"] = contenders.LlamaCpp(
+            for attention in ("flash", "f32"):
+                process = contenders.start_llama(llama, model, rt.stats.threads, attention)
+                field[LLAMA, attention] = contenders.LlamaCpp(
                     stack.enter_context(process), checkpoint.config.vocabulary
                 )
         network = contenders.load_network(checkpoint)
@@ -101,10 +102,13 @@ def race(
     prompt = random.integers(TOKENS, size=context).tolist()
     results = {name: each.prefill(prompt, batch, 2 * rounds) for name, each in field.items()}
     check(results)
-    samples = defaultdict(list)
+    samples: dict[tuple[str, str], list[float]] = defaultdict(list)
     for _ in range(rounds):
         warm_up, timed = random.integers(TOKENS, size=(2, batch)).tolist()
+        results = {}
         for name, each in field.items():
+            if name[0] != OURS and sum(samples[name]) > PEER_SECONDS:
+                continue
             time.sleep(PAUSE_SECONDS)
             each.step(warm_up)
             results[name] = each.step(timed)

@@ -59,10 +59,10 @@ class PyTorch:
         with torch.inference_mode():
             start = time.perf_counter()
             output = self.network(
-                torch.tensor(tokens), past_key_values=self.cache, logits_to_keep=1
+                torch.tensor(tokens), cache=self.cache, logits_to_keep=1
             )
             seconds = time.perf_counter() - start
-            self.cache = output.past_key_values
+            self.cache = output.cache
             return seconds, output.logits[-1, 0].float().numpy()
 
     def prefill(self, prompt: list[int], batch: int, steps: int) -> Pass:  # noqa: ARG002
@@ -107,9 +107,9 @@ def write_gguf(checkpoint: Checkpoint, path: Path) -> None:
     writer.close()
 
 
-def start_llama(program: Path, model: Path, threads: int, flash: bool) -> subprocess.Popen[bytes]:
+def start_llama(program: Path, model: Path, threads: int, attention: str) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
-        [program, model, str(threads), str(int(flash))],
+        [program, model, str(threads), attention],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env=os.environ | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"},

@@ -1,11 +1,14 @@
 /* llama.cpp, one pass at a time, so that it can take turns with the others.
- * usage: run_llama MODEL.gguf THREADS FLASH_ATTENTION
+ * usage: run_llama MODEL.gguf THREADS {flash|f16|f32}
+ *
+ * The last chooses flash attention, or the dtype of the cache without it.
  *
  * It reads a request and its tokens, and writes the seconds that the pass took, as a double, and
  * then the last sequence's logits. */
 #include <llama.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 /* With `steps`, a prompt for a new batch, of which every sequence gets a copy. Without, a token for
@@ -59,8 +62,9 @@ int main(int argc, char **argv) {
     const size_t vocabulary = (size_t)llama_vocab_n_tokens(llama_model_get_vocab(model));
     struct llama_context_params settings = llama_context_default_params();
     settings.n_threads = settings.n_threads_batch = (int32_t)strtol(argv[2], NULL, 10);
-    settings.flash_attn_type =
-        argv[3][0] == '1' ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
+    settings.flash_attn_type = strcmp(argv[3], "flash") == 0 ? LLAMA_FLASH_ATTN_TYPE_ENABLED
+                                                             : LLAMA_FLASH_ATTN_TYPE_DISABLED;
+    settings.type_k = settings.type_v = strcmp(argv[3], "f32") == 0 ? GGML_TYPE_F32 : GGML_TYPE_F16;
 
     struct llama_context *context = NULL;
     int32_t position = 0;

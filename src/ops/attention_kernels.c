@@ -121,7 +121,7 @@ static void qk(tr_ctx *k) {
 typedef struct causal_mask {
     int64_t seen;      /* columns of the scores that their first row sees */
     tr_tile *distance; /* column - row; NULL if nothing is hidden */
-    tr_tile *visible;
+    tr_tile *ceiling;
 } causal_mask;
 
 static tr_tile *count_from_zero(tr_ctx *k, int64_t count) {
@@ -133,13 +133,12 @@ static tr_tile *count_from_zero(tr_ctx *k, int64_t count) {
 }
 
 static causal_mask make_mask(tr_ctx *k, const tr_tensor *scores, int64_t left, tile_size size) {
-    enum { ROW_BYTES = 32 };
     causal_mask mask = {.seen = left - (scores->shape[0] - 1)};
     if (!span_of(k)->is_causal || mask.seen >= scores->shape[1])
         return mask;
     tr_tile *rows = tr_tile_new(k, TR_UB, TR_F32, size.rows, 1);
     mask.distance = tr_tile_new(k, TR_UB, TR_F32, size.rows, size.cols);
-    mask.visible = tr_tile_new(k, TR_UB, TR_U8, size.rows, round_up(size.cols / 8, ROW_BYTES));
+    mask.ceiling = tr_tile_new(k, TR_UB, TR_F32, size.rows, size.cols);
     tr_transpose_tile(k, rows, count_from_zero(k, size.rows));
     tr_col_expand(k, mask.distance, count_from_zero(k, size.cols));
     tr_row_expand_sub(k, mask.distance, mask.distance, rows);
@@ -153,10 +152,11 @@ static void load_scores(tr_ctx *k, tr_tile *x, const tr_tensor *scores, int64_t 
     const int64_t seen = mask->seen + row - col, rows = tr_tile_rows(x), cols = tr_tile_cols(x);
     if (!mask->distance || seen >= cols)
         return;
-    tr_fill_pad(k, x, x, 0); /* to the size of the mask */
-    tr_compare_scalar(k, mask->visible, mask->distance, TR_LT, (double)seen);
-    tr_where_scalar(k, x, mask->visible, x, -INFINITY);
-    tr_set_valid(k, x, rows, cols);
+    /* Infinity where the distance is under `seen`, and -infinity elsewhere. */
+    tr_sub_scalar(k, mask->ceiling, mask->distance, (double)seen - 0.5);
+    tr_set_valid(k, mask->ceiling, rows, cols);
+    tr_mul_scalar(k, mask->ceiling, mask->ceiling, -INFINITY);
+    tr_min(k, x, x, mask->ceiling);
 }
 
 static void softmax(tr_ctx *k) {
