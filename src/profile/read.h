@@ -1,7 +1,7 @@
 /* profile.bin in memory: checked, indexed, and in nanoseconds. Only dumped bytes stay on disk.
  *
- * The records are those of format.h, with two changes. Times count nanoseconds from `epoch_ns`,
- * and a reference to a task is its position in `tasks`. Every reference is in range. */
+ * The records are those of format.h, but times count nanoseconds from `epoch_ns`. Every
+ * reference is in range. */
 #ifndef TILERUN_PROFILE_READ_H
 #define TILERUN_PROFILE_READ_H
 

@@ -19,7 +19,6 @@ typedef struct linker {
     profile *p;
     int64_t first_tick;
     double ns_per_tick;
-    size_t last_found;
 } linker;
 
 static int64_t to_ns(const linker *l, int64_t ticks) {
@@ -33,30 +32,12 @@ static void link_times(const linker *l, int64_t *start, int64_t *end) {
     *end = MAX(*start, *end);
 }
 
-/* Replaces an id by the task's position. Neighbouring records name nearby tasks, so the search
- * spreads out from the last one found. */
-static bool link_task(linker *l, uint64_t *task) {
-    const task_record *tasks = l->p->tasks.items;
-    const size_t count = l->p->tasks.count;
-    if (count == 0)
-        return false;
-    size_t low = l->last_found, high = low + 1;
-    for (size_t step = 1; low > 0 && tasks[low].task > *task; step *= 2)
-        high = low, low -= MIN(step, low);
-    for (size_t step = 1; high < count && tasks[high].task <= *task; step *= 2)
-        low = high, high = MIN(high + step, count);
-    while (high - low > 1) {
-        const size_t middle = (low + high) / 2;
-        *(tasks[middle].task <= *task ? &low : &high) = middle;
-    }
-    const bool found = tasks[low].task == *task;
-    *task = l->last_found = low;
-    return found;
-}
+/* Tasks are numbered from 0 without gaps, so a number is also a position. */
+static bool is_task(const linker *l, uint64_t task) { return task < l->p->tasks.count; }
 
 /* For the records that a kernel makes as it runs. */
-static bool link_kernel_call(linker *l, uint64_t *task, uint32_t core) {
-    return link_task(l, task) && core < l->p->cores.count && origin_of(l->p, *task)->kernel_count;
+static bool is_kernel_call(const linker *l, uint64_t task, uint32_t core) {
+    return is_task(l, task) && core < l->p->cores.count && origin_of(l->p, task)->kernel_count;
 }
 
 /* A counting sort of positions. `task` is a field of the first record. */
@@ -143,8 +124,7 @@ static bool number_kernels(profile *p, origin_record *origin) {
 static const char *link_tasks(linker *l) {
     profile *p = l->p;
     EACH(task, &p->tasks) {
-        if (task->origin >= p->origins.count ||
-            (task > p->tasks.items && task[-1].task >= task->task))
+        if (task->origin >= p->origins.count || task->task != (uint64_t)(task - p->tasks.items))
             return "is damaged: a task is out of order or has an unknown origin";
     }
     bool *is_used = calloc(p->origins.count + 1, sizeof *is_used), has_memory = is_used;
@@ -172,24 +152,24 @@ static int compare_pauses(const void *left, const void *right) {
 static const char *link_blocks(linker *l) {
     profile *p = l->p;
     EACH(b, &p->blocks) {
-        if (!link_kernel_call(l, &b->task, b->core))
+        if (!is_kernel_call(l, b->task, b->core))
             return "is damaged: a block has an unknown task or core";
         link_times(l, &b->start, &b->end);
         b->dispatch = p->header.level < 2 ? b->start : to_ns(l, b->dispatch);
         b->finish = p->header.level < 2 ? b->end : to_ns(l, b->finish);
     }
     EACH(pause, &p->pauses) {
-        if (!link_kernel_call(l, &pause->task, pause->core))
+        if (!is_kernel_call(l, pause->task, pause->core))
             return "is damaged: a pause has an unknown task or core";
         link_times(l, &pause->start, &pause->end);
     }
     EACH(pipe, &p->pipes) {
-        if (!link_kernel_call(l, &pipe->task, pipe->core) || pipe->pipe >= TR_PIPE_ALL)
+        if (!is_kernel_call(l, pipe->task, pipe->core) || pipe->pipe >= TR_PIPE_ALL)
             return "is damaged: a pipe's record has an unknown task, core or pipe";
         link_times(l, &pipe->start, &pipe->end);
     }
     EACH(c, &p->counters) {
-        if (!link_kernel_call(l, &c->task, c->core))
+        if (!is_kernel_call(l, c->task, c->core))
             return "is damaged: counters have an unknown task or core";
     }
     SORT(&p->pauses, compare_pauses);
@@ -209,7 +189,7 @@ static const char *link_edges(linker *l) {
     profile *p = l->p;
     bool in_order = true;
     EACH(edge, &p->edges) {
-        if (!link_task(l, &edge->consumer) || !link_task(l, &edge->producer))
+        if (!is_task(l, edge->consumer) || !is_task(l, edge->producer))
             return "is damaged: an edge has an unknown task";
         if (edge->producer >= edge->consumer)
             return "is damaged: a task depends on a later one";
@@ -278,7 +258,7 @@ static int compare_pieces(const void *left, const void *right) {
 static const char *link_dumps(linker *l) {
     EACH(piece, &l->p->dumps) {
         dump_record *d = &piece->record;
-        if (!link_task(l, &d->task) || d->stage > AFTER_COMPLETION || d->role < TR_ARG_IN ||
+        if (!is_task(l, d->task) || d->stage > AFTER_COMPLETION || d->role < TR_ARG_IN ||
             d->role > TR_ARG_PARAM || dumped_bytes(d) < 0 ||
             d->bytes % (uint64_t)tr_dtype_size(d->dtype))
             return "is damaged: a dumped argument is impossible";
