@@ -18,7 +18,7 @@ typedef struct by_task {
 } by_task;
 
 #define EACH_MEMBER(member, index, task)                                                           \
-    for (const uint32_t *member = (index)->members + (index)->first[task];                         \
+    for (const uint32_t *(member) = (index)->members + (index)->first[task];                       \
          (member) < (index)->members + (index)->first[(task) + 1]; (member)++)
 
 static inline uint32_t member_count(const by_task *index, size_t task) {

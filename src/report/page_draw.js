@@ -105,7 +105,7 @@ function paint(pixels, lane, s, strength, leastOpacity, named) {
 
 function drawNames(g, named, row) {
   for (const [name, left, right, pixel] of row.height >= 14 ? named : []) {
-    const room = (right - left) / devicePixelRatio - 8, start = name.slice(0, 200);
+    const room = (right - left) / devicePixelRatio - 12, start = name.slice(0, 200);
     const fitting = Math.floor((start.length * room) / g.measureText(start).width);
     const text = fitting >= name.length ? name : `${start.slice(0, Math.max(fitting - 2, 0))}…`;
     write(g, pixel >>> 24 > 128 ? "#10141d" : theme.faint, "left", text,

@@ -83,7 +83,7 @@ static bool add_slice(track *t, int64_t start, int64_t end, uint32_t what, uint6
 /* Which kernel of a MIX task a pipe worked for. */
 static uint32_t kernel_on_core(const profile *p, const pipe_record *pipe) {
     const origin_record *origin = origin_of(p, pipe->task);
-    if (origin->kernel_count == 1)
+    if (origin->kernel_count <= 1)
         return 0;
     const bool is_cube = p->cores.items[pipe->core].type == CORE_TYPE_CUBE;
     uint32_t kernel = 0;

@@ -1,5 +1,5 @@
 /* usage: programs NAME [TASKS]. Programs built to deserve each verdict, and one with odd names. */
-#include <tilerun/tilerun.h>
+#include <tilerun/ranks.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +15,14 @@ static void work(tr_ctx *k) {
     nanosleep(&(struct timespec){0, tr_arg_i64(k, 1)}, NULL);
 }
 
+static void meet(tr_ctx *k) { tr_barrier(k); }
+
+static tr_status block_on_each_rank(tr_runtime *rt, void *unused) {
+    (void)unused;
+    static const tr_kernel kernel = {.name = "meet", .fn = meet};
+    return tr_submit(rt, &(tr_task){.kernel = &kernel, .blocks = 8, .sync_start = true});
+}
+
 int main(int argc, char **argv) {
     static const char *const odd[] = {"a\"b,c", "</script><b>&amp;", "=1+1\n\\", "größe\xff"};
     static uint16_t cells[256][32];
@@ -22,6 +30,8 @@ int main(int argc, char **argv) {
     const long count = argc > 2 ? strtol(argv[2], NULL, 10) : 4;
     const bool is_chain = !strcmp(name, "dependencies") || !strcmp(name, "names");
     const bool is_long = !strcmp(name, "dependencies") || !strcmp(name, "kernels");
+    if (!strcmp(name, "ranks"))
+        return tr_run_ranks(NULL, block_on_each_rank, NULL) != TR_OK;
     tr_runtime *rt;
     if (tr_open(NULL, &rt) != TR_OK)
         return 1;

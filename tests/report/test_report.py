@@ -58,6 +58,28 @@ def test_names_stay_text_in_every_file(tmp_path):
     assert np.load(tmp_path / "dump" / first["file"]).tolist() == [[0, 0], [1.5, 0], [0, 0]]
 
 
+@pytest.mark.parametrize("chip", ["cpu", "a2a3sim"])
+def test_blocked_kernels_on_two_ranks_never_overlap(tmp_path, chip):
+    summary = profile(tmp_path, chip, "ranks", 1, "-d", "0-1")
+    assert "2 ranks, level 4: 16 kernel calls" in summary
+    assert "   blocked" in summary
+    ends = {}
+    for e in json.loads((tmp_path / "trace.json").read_text())["traceEvents"]:
+        if e["ph"] == "X":
+            assert round(1000 * e["ts"]) >= ends.get((e["pid"], e["tid"]), 0)
+            ends[e["pid"], e["tid"]] = round(1000 * (e["ts"] + e["dur"]))
+    assert {process for process, _ in ends} == {1, 2}
+
+
+def test_a_full_disk_is_an_error(tmp_path):
+    (tmp_path / "profile.bin").write_bytes(STORED)
+    (tmp_path / "trace.json.part").symlink_to("/dev/full")
+    done = tilerun("report", tmp_path)
+    assert done.returncode == 1
+    assert "trace.json: No space left" in done.stderr
+    assert not (tmp_path / "trace.json").exists()
+
+
 def test_version_1_still_opens(tmp_path):
     (tmp_path / "profile.bin").write_bytes(STORED)
     assert "4 tasks on a5sim" in tilerun("report", tmp_path).stdout
