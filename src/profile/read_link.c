@@ -260,7 +260,7 @@ static const char *link_dumps(linker *l) {
         dump_record *d = &piece->record;
         if (!is_task(l, d->task) || d->stage > AFTER_COMPLETION || d->role < TR_ARG_IN ||
             d->role > TR_ARG_PARAM || dumped_bytes(d) < 0 ||
-            d->bytes % (uint64_t)tr_dtype_size(d->dtype))
+            d->bytes & (uint64_t)(tr_dtype_size(d->dtype) - 1))
             return "is damaged: a dumped argument is impossible";
     }
     SORT(&l->p->dumps, compare_pieces);
