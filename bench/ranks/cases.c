@@ -3,6 +3,8 @@
 #include "tasks/clock.h"
 #include "tasks/fatal.h"
 
+#include <sched.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -104,6 +106,27 @@ static double time_calls(runner *r, const job *j, bool is_fresh, int64_t calls, 
     return (now_ns() - start) / (double)calls;
 }
 
+/* How long a cache line takes between the two ranks' cores. On a virtual machine that can change
+ * severalfold from one second to the next. */
+static double line_transfer_ns(runner *r) {
+    enum { TRANSFERS = 400, LOOKS_PER_YIELD = 10000 };
+    _Atomic int *turn = (_Atomic int *)r->peers_window; /* relaxed: it orders nothing */
+    meet(r);
+    if (r->rank == 0)
+        atomic_store_explicit(turn, 0, memory_order_relaxed);
+    meet(r);
+    const double start = now_ns();
+    for (int mine = r->rank; mine < TRANSFERS; mine += RANKS) {
+        for (int looks = 1; atomic_load_explicit(turn, memory_order_relaxed) != mine; looks++)
+            if (looks % LOOKS_PER_YIELD == 0)
+                sched_yield();
+        atomic_store_explicit(turn, mine + 1, memory_order_relaxed);
+    }
+    const double ns = (now_ns() - start) / TRANSFERS;
+    meet(r);
+    return ns;
+}
+
 static int by_value(const void *a, const void *b) {
     const double x = *(const double *)a, y = *(const double *)b;
     return (x > y) - (x < y);
@@ -147,9 +170,9 @@ void run_cases(runner *r, char **arguments) {
         const bench_case *c = case_named(*a, &bytes);
         j.operation = c->operation;
         j.count = bytes / (int64_t)sizeof(float);
-        const double ns = measure(r, c, &j, &salt);
+        const double ns = measure(r, c, &j, &salt), line_ns = line_transfer_ns(r);
         if (r->rank == 0)
-            printf("%s %.1f\n", *a, ns);
+            printf("%s %.1f %.1f\n", *a, ns, line_ns);
     }
     free(j.out);
     free(j.in);

@@ -30,11 +30,12 @@ typedef struct job {
 typedef struct runner runner;
 struct runner {
     int rank;
-    float *window, *peers_window;           /* of MOST_BYTES */
+    float *window, *peers_window;           /* of MOST_BYTES; the second is rank 1's on both */
     void (*run)(runner *r, const job *job); /* returns once the result is there */
 };
 
-/* Each argument is NAME:BYTES. Rank 0 prints it with the median nanoseconds of one call. */
+/* Each argument is NAME:BYTES. Rank 0 prints it with the median nanoseconds of one call, and
+ * those of a cache line's transfer just after. */
 void run_cases(runner *r, char **arguments);
 
 #endif

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 KIB, MIB = 1 << 10, 1 << 20
 SIZES = (8, 64, 512, 4 * KIB, 16 * KIB, 64 * KIB, 256 * KIB, MIB, 4 * MIB, 16 * MIB, 64 * MIB)
@@ -52,25 +53,35 @@ MPI_SETTINGS: dict[str, dict[str, str]] = {
 IN_PROCESS, LAUNCHED = "in one process", "under mpirun"
 
 
+class Sample(NamedTuple):
+    ns: float
+    line_ns: float
+
+
 @dataclass(frozen=True)
 class Timings:
-    """Nanoseconds of one call in each round, by contender and case."""
+    """Each round's sample. Only those taken at the usual latency between cores are compared."""
 
-    ns: dict[Series, list[float]]
+    samples: dict[Series, list[Sample]]
+    line_ns: float
+
+    def comparable(self, series: Series) -> list[Sample]:
+        return [s for s in self.samples[series] if 2 / 3 < s.line_ns / self.line_ns < 3 / 2]
 
     def median(self, contender: str, case: Case) -> float:
-        return statistics.median(self.ns[contender, case])
+        series = (contender, case)
+        return statistics.median(s.ns for s in self.comparable(series) or self.samples[series])
 
     def speed(self, ours: Series, theirs: Series, target: float | None) -> str:
-        """Compares within each round, since the latency between cores can change over time."""
-        ratio = statistics.median(
-            t / o for o, t in zip(self.ns[ours], self.ns[theirs], strict=True)
-        )
+        ratio = self.median(*theirs) / self.median(*ours)
+        if not (self.comparable(ours) and self.comparable(theirs)):
+            return f"{ratio:.2f}x (at another latency)"
         verdict = "" if target is None else " met" if ratio >= target else " **missed**"
         return f"{ratio:.2f}x{verdict}"
 
     def best_setting(self, case: Case) -> str:
-        return min(MPI_SETTINGS, key=lambda setting: self.median(setting, case))
+        settings = [s for s in MPI_SETTINGS if self.comparable((s, case))] or list(MPI_SETTINGS)
+        return min(settings, key=lambda setting: self.median(setting, case))
 
 
 def commands(programs: Path) -> dict[str, list[str]]:
@@ -86,7 +97,7 @@ def commands(programs: Path) -> dict[str, list[str]]:
 
 
 def measure(programs: Path, cases: Sequence[Case], rounds: int) -> Timings:
-    ns: dict[Series, list[float]] = defaultdict(list)
+    samples: dict[Series, list[Sample]] = defaultdict(list)
     for _ in range(rounds):
         for contender, command in commands(programs).items():
             own = [c for c in cases if contender not in MPI_SETTINGS or c[0] not in NOT_IN_MPI]
@@ -98,8 +109,9 @@ def measure(programs: Path, cases: Sequence[Case], rounds: int) -> Timings:
                 check=True,
             ).stdout
             for case, line in zip(own, output.splitlines(), strict=True):
-                ns[contender, case].append(float(line.split()[1]))
-    return Timings(ns)
+                samples[contender, case].append(Sample(*map(float, line.split()[1:])))
+    line_ns = statistics.median_low(s.line_ns for each in samples.values() for s in each)
+    return Timings(samples, line_ns)
 
 
 def size_text(size: int) -> str:
@@ -176,6 +188,9 @@ def main() -> None:
             print_puts(timings)
         else:
             print_collectives(part, timings)
+    print(
+        f"\nThese are the samples in which a cache line crossed in about {timings.line_ns:.0f} ns."
+    )
 
 
 if __name__ == "__main__":
