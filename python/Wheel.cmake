@@ -13,7 +13,7 @@ install(CODE [[
   file(WRITE "${lib}/libtilerun.so" "INPUT(libtilerun.so.0)\n")
 
   file(GET_RUNTIME_DEPENDENCIES RESOLVED_DEPENDENCIES_VAR needed
-    EXECUTABLES "$<TARGET_FILE:tilerun_command>"
+    EXECUTABLES "$<TARGET_FILE:tilerun_command>" LIBRARIES "$<TARGET_FILE:tilerun>"
     POST_EXCLUDE_REGEXES "/(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|tilerun))\\.so[.0-9]*$")
   foreach(library ${needed})
     get_filename_component(name "${library}" NAME)

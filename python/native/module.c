@@ -94,14 +94,15 @@ PyMODINIT_FUNC PyInit__native(void) {
                                      .m_name = "tilerun._native",
                                      .m_size = -1,
                                      .m_methods = functions};
-    PyTypeObject *types[] = {&runtime_type, &handle_type, &tensor_type, &kernel_type, &tag_type};
+    PyTypeObject *types[] = {&runtime_type, &handle_type, &tensor_type,
+                             &kernel_type,  &tag_type,    NULL};
     if (_import_array() < 0 || !arrays_init())
         return NULL;
     if (pthread_atfork(NULL, NULL, count_fork) != 0)
         return PyErr_NoMemory();
     PyObject *module = PyModule_Create(&definition);
     bool is_sound = module && PyModule_AddStringConstant(module, "version", tr_version()) == 0;
-    for (int i = 0; is_sound && i < COUNT_OF(types); i++)
+    for (int i = 0; is_sound && types[i]; i++)
         is_sound = PyModule_AddType(module, types[i]) == 0;
     if (is_sound && tags_init(module) && add_methods(graph_methods) && add_methods(op_methods) &&
         add_methods(rank_methods))

@@ -258,9 +258,9 @@ static PyObject *read_tensor(runtime *self, PyObject *array) {
     const tr_tensor *t = call_view(&c, array, TR_ARG_IN);
     PyObject *copy =
         c.has_failed ? NULL : PyArray_SimpleNewFromDescr(t->rank, t->shape, numpy_dtype(t->dtype));
+    void *to = copy ? PyArray_DATA((PyArrayObject *)copy) : NULL;
     c.has_failed = !copy;
-    if (!call_enter(&c, CALL_LONG) ||
-        !call_leave(&c, tr_read(c.rt, t, PyArray_DATA((PyArrayObject *)copy))))
+    if (!call_enter(&c, CALL_LONG) || !call_leave(&c, tr_read(c.rt, t, to)))
         Py_CLEAR(copy);
     return copy;
 }
@@ -276,9 +276,9 @@ static PyObject *write_tensor(runtime *self, PyObject *args) {
         c.has_failed
             ? NULL
             : (PyArrayObject *)PyArray_SimpleNewFromDescr(t->rank, t->shape, numpy_dtype(t->dtype));
+    const void *from = dense ? PyArray_DATA(dense) : NULL;
     c.has_failed = !dense || PyArray_CopyObject(dense, values) < 0;
-    PyObject *result =
-        call_enter(&c, CALL_LONG) ? call_return(&c, tr_write(c.rt, t, PyArray_DATA(dense))) : NULL;
+    PyObject *result = call_enter(&c, CALL_LONG) ? call_return(&c, tr_write(c.rt, t, from)) : NULL;
     Py_XDECREF(dense);
     return result;
 }
