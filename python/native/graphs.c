@@ -40,52 +40,53 @@ static PyObject *scope_end(runtime *self, PyObject *manual) {
     return is_sound ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyObject *graph_free(runtime *self, PyObject *object) {
-    handle *graph = (handle *)object;
-    Py_ssize_t position = PySequence_Index(self->graphs, object);
-    if (position < 0) {
-        PyErr_Clear();
-        Py_RETURN_NONE;
-    }
+/* A graph whose replays have not finished is left for a later call. */
+static bool free_graph(runtime *self, handle *graph, bool waits) {
     call c;
     call_init(&c, self);
     if (!call_enter(&c, CALL_BRIEF))
-        return NULL;
-    call_take_gil(&c);
-    /* tr_graph_free cannot say that it gave up, so the wait comes first. */
-    const kept *use = keeper_find(&self->in_flight, object);
-    call_drop_gil(&c);
-    bool is_idle =
-        !self->recording && (!use || tr_tasks_finished(c.rt, use->first, use->end, true));
-    if (is_idle && graph->pointer)
-        tr_graph_free(c.rt, graph->pointer);
+        return false;
     call_take_gil(&c);
     graph->gone = "the graph is closed";
-    if (is_idle)
+    const kept *use = keeper_find(&self->in_flight, (PyObject *)graph);
+    call_drop_gil(&c);
+    /* tr_graph_free cannot say that it gave up, so the wait comes first. */
+    bool is_idle =
+        !self->recording && (!use || tr_tasks_finished(c.rt, use->first, use->end, waits));
+    if (is_idle) {
+        tr_graph_free(c.rt, graph->pointer);
         graph->pointer = NULL;
+    }
     bool is_sound = call_leave(&c, TR_OK);
-    if (is_idle) /* otherwise a later wait frees it */
+    if (is_idle)
         keeper_clear(&graph->kept);
-    return is_sound ? Py_NewRef(Py_None) : NULL;
+    return is_sound;
+}
+
+static PyObject *graph_free(runtime *self, PyObject *args) {
+    handle *graph;
+    return PyArg_ParseTuple(args, "O!", &handle_type, &graph) && free_graph(self, graph, true)
+               ? Py_NewRef(Py_None)
+               : NULL;
 }
 
 bool free_unused_graphs(runtime *self) {
-    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(self->graphs) && self->rt && !self->recording; i++) {
-        handle *graph = (handle *)PyList_GET_ITEM(self->graphs, i);
-        if (Py_REFCNT(graph) > 1 && !graph->gone)
+    bool is_sound = true;
+    for (Py_ssize_t i = 0; is_sound && i < PyList_GET_SIZE(self->graphs) && self->rt; i++) {
+        PyObject *object = PyList_GET_ITEM(self->graphs, i);
+        handle *graph = (handle *)object;
+        int own_references = keeper_find(&self->in_flight, object) ? 2 : 1;
+        if (Py_REFCNT(object) > own_references && !graph->gone)
             continue;
-        Py_INCREF(graph);
-        PyObject *result = graph_free(self, (PyObject *)graph);
+        Py_INCREF(object);
+        is_sound = free_graph(self, graph, false);
         /* Another thread may have changed the list meanwhile. */
         if (!graph->pointer && i < PyList_GET_SIZE(self->graphs) &&
-            PyList_GET_ITEM(self->graphs, i) == (PyObject *)graph)
+            PyList_GET_ITEM(self->graphs, i) == object)
             PySequence_DelItem(self->graphs, i--);
-        Py_DECREF(graph);
-        if (!result)
-            return false;
-        Py_DECREF(result);
+        Py_DECREF(object);
     }
-    return true;
+    return is_sound;
 }
 
 /* Returns the kinds of the parameters, as a signature for replays. */
@@ -153,5 +154,5 @@ PyMethodDef graph_methods[] = {{"_scope_begin", METHOD(scope_begin), METH_O, NUL
                                {"_record_begin", METHOD(record_begin), METH_FASTCALL, NULL},
                                {"_record_end", METHOD(record_end), METH_NOARGS, NULL},
                                {"_replay", METHOD(replay), METH_VARARGS, NULL},
-                               {"_graph_free", METHOD(graph_free), METH_O, NULL},
+                               {"_graph_free", METHOD(graph_free), METH_VARARGS, NULL},
                                {0}};

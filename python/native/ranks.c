@@ -67,9 +67,9 @@ static PyObject *domain_open(runtime *self, PyObject *args) {
                            .rank_count = (int)PyTuple_GET_SIZE(members)};
     tr_window_buffer *buffers = PyMem_Calloc((size_t)o.buffer_count, sizeof *buffers);
     int *ranks = PyMem_Calloc((size_t)o.rank_count, sizeof *ranks);
-    handle *domain = buffers && ranks ? handle_new() : (handle *)PyErr_NoMemory();
     call c;
     call_init(&c, self);
+    handle *domain = buffers && ranks ? handle_new() : (handle *)PyErr_NoMemory();
     c.has_failed = !domain;
     for (int i = 0; !c.has_failed && i < o.buffer_count; i++)
         c.has_failed =
@@ -125,9 +125,9 @@ static PyObject *domain_close(runtime *self, PyObject *object) {
 
 /* Begins a call with the keyword `domain`, which is None or a Domain. */
 static tr_domain *begin_in_domain(call *c, runtime *self, PyObject *domain) {
+    call_init(c, self);
     PyObject *object = domain == Py_None ? Py_NewRef(domain)
                                          : PyObject_CallMethod(domain, "_handle_in", "O", self);
-    call_init(c, self);
     c->has_failed = !object;
     tr_domain *pointer = call_handle(c, object);
     Py_XDECREF(object);

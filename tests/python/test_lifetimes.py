@@ -81,6 +81,16 @@ def test_a_graph_keeps_its_arrays_until_its_last_replay(each, lib):
     assert (total[0], count_alive(references)) == (1, 0)
 
 
+def test_dropped_graphs_do_not_pile_up(cpu, lib):
+    x, references = np.ones(1), []
+    for _ in range(50):
+        with cpu.record() as graph:
+            cpu.submit(lib.tally, In(watched(np.ones(1), references)), InOut(x))
+        graph.replay()
+        cpu.wait(In(x))
+        assert count_alive(references) <= 3
+
+
 def test_a_c_function_may_keep_its_arrays(cpu, lib):
     references = []
     for keeps in (False, True):

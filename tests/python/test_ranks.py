@@ -53,6 +53,13 @@ def test_a_ring_through_windows(platform, lib):
     assert [(value, rt.closed) for value, rt in results] == [(4, True), (0, True), (2, True)]
 
 
+def test_a_domain_must_be_the_runtimes_own(cpu):
+    with tr.Runtime() as other, pytest.raises(tr.ArgumentError, match="another runtime"):
+        cpu.barrier(domain=other.domain({"a": (1, "f32")}))
+    with pytest.raises(AttributeError):
+        cpu.barrier(domain=3)
+
+
 def test_a_domain_of_some_ranks():
     def rank(rt):
         x = np.array([rt.rank + 1.0])
