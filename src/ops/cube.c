@@ -7,10 +7,11 @@ cube_step cube_step_for(int64_t rows, const tr_tensor *b) {
     const int64_t elements = OPERAND_BYTES / (b->dtype == TR_F32 ? 4 : 2);
     if (rows > FEW_ROWS || b->shape[0] <= CUBE_TILE || b->stride[0] != 1)
         return (cube_step){CUBE_TILE, CUBE_TILE, elements / CUBE_TILE};
-    rows = round_up(larger(rows, 1), FRACTAL);
-    const int64_t steps = count_of(b->shape[0], elements / rows);
+    /* Several rows of the greatest depth would not stay in a CPU's first cache. */
+    const int64_t steps = count_of(b->shape[0], elements / (rows <= 4 ? FRACTAL : FEW_ROWS));
     const int64_t depth = round_up(count_of(b->shape[0], steps), LINE_ELEMENTS);
-    return (cube_step){rows, elements / depth / FRACTAL * FRACTAL, depth};
+    return (cube_step){rows <= FRACTAL ? FRACTAL : FEW_ROWS, elements / depth / FRACTAL * FRACTAL,
+                       depth};
 }
 
 void cube_begin(cube_stream *cube, tr_ctx *k, tr_dtype dtype, cube_step step) {

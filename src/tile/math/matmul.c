@@ -324,12 +324,12 @@ INLINE void multiply_by_columns(const product *whole, math_workspace *workspace,
     }
 }
 
-/* ---- One to three rows by long columns: b is read in the order of memory, which serves that
+/* ---- One to four rows by long columns: b is read in the order of memory, which serves that
  * fastest. Each load must occur once in the code, or the processor's prefetcher learns the stride
  * between columns instead. So nothing here is an UNROLL loop. ---- */
 
 typedef struct row_sums {
-    vec row[3];
+    vec row[4];
 } row_sums;
 
 INLINE vec add_row_terms(vec sum, const product *p, int row, vec b, int64_t k, int64_t count,
@@ -349,6 +349,8 @@ INLINE void add_column_terms(row_sums *sums, const product *p, const char *colum
         sums->row[1] = add_row_terms(sums->row[1], p, 1, b, k, count, dtype);
     if (rows > 2)
         sums->row[2] = add_row_terms(sums->row[2], p, 2, b, k, count, dtype);
+    if (rows > 3)
+        sums->row[3] = add_row_terms(sums->row[3], p, 3, b, k, count, dtype);
 }
 
 INLINE void multiply_in_order(const product *whole, int rows, math_workspace *workspace,
@@ -368,7 +370,7 @@ INLINE void multiply_in_order(const product *whole, int rows, math_workspace *wo
         for (; k < p.k; k += step)
             add_column_terms(&even, &p, b, ahead, rows, k, at_most(p.k - k, step), dtype);
         vec sums[] = {even.row[0] + odd.row[0], even.row[1] + odd.row[1], even.row[2] + odd.row[2],
-                      splat(0)};
+                      even.row[3] + odd.row[3]};
         reduce_each(sums, rows == 3 ? 4 : rows, vec_add);
         const vec totals = sums[0];
         for (int r = 0; r < rows; r++) {
@@ -415,6 +417,8 @@ INLINE void multiply_as(tr_dtype dtype, const product *p, bool by_columns,
         multiply_in_order(p, 2, workspace, dtype);
     else if (is_long && p->m == 3)
         multiply_in_order(p, 3, workspace, dtype);
+    else if (is_long && p->m == 4)
+        multiply_in_order(p, 4, workspace, dtype);
     else if (by_columns)
         multiply_by_columns(p, workspace, dtype);
     else

@@ -216,6 +216,22 @@ typedef struct row_stream {
     int64_t lead; /* rows */
 } row_stream;
 
+/* The stream will fetch so many lines of `next`. The instructions between the two products then
+ * fetch some more, or memory would stand idle during them. */
+static inline void hand_over(prefetch_queue *queue, const matrix *next, int64_t lines) {
+    enum { INSTRUCTIONS = 6 };
+    queue->streamed = next ? next->data : NULL;
+    if (!next || !is_dense(next) || queue->hints_done != queue->hints_given)
+        return;
+    const int64_t begin = lines * LINE_BYTES;
+    const int64_t end = at_most(begin + (int64_t)INSTRUCTIONS * TRICKLE_LINES * LINE_BYTES,
+                                next->rows * next->cols * tr_dtype_size(next->dtype));
+    const uintptr_t first = (uintptr_t)next->data + (uintptr_t)begin;
+    if (begin < end)
+        queue->hints[queue->hints_given++ % PREFETCH_HINTS] =
+            (prefetch_hint){first, first, (uintptr_t)next->data + (uintptr_t)end};
+}
+
 static inline row_stream prefetch_rows(prefetch_queue *queue, const matrix *b) {
     const matrix *next = next_in_stream(queue, b);
     const int64_t row_lines = count_of(b->cols * tr_dtype_size(b->dtype), LINE_BYTES);
@@ -224,7 +240,7 @@ static inline row_stream prefetch_rows(prefetch_queue *queue, const matrix *b) {
     for (int64_t row = 0; row < stream.lead && queue->streamed != b->data; row++)
         for (int64_t line = 0; line < row_lines; line++)
             __builtin_prefetch(matrix_at(b, row, 0) + line * LINE_BYTES);
-    queue->streamed = next ? next->data : NULL;
+    hand_over(queue, next, stream.lead * row_lines);
     walk_over(queue, 0, 0, 0);
     return stream;
 }
