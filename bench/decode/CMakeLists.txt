@@ -1,4 +1,4 @@
-# compare.py reports llama.cpp as missing if this is not built.
+# race.py reports llama.cpp as missing if this is not built.
 find_path(LLAMA_INCLUDE llama.h HINTS $ENV{LLAMA_PREFIX}/include)
 find_library(LLAMA llama HINTS $ENV{LLAMA_PREFIX}/lib)
 if(LLAMA_INCLUDE AND LLAMA)

@@ -177,7 +177,8 @@ class Checkpoint:
         """A tied matrix may be stored under either name, or both. Two that differ are not tied."""
         if self.config.tied_embeddings and HEAD in self._places:
             self._places.setdefault(EMBEDDING, self._places[HEAD])
-            if np.array_equal(*(self.read(name).view(np.uint16) for name in (EMBEDDING, HEAD))):
+            embedding, head = (self.read(name).view(np.uint16) for name in (EMBEDDING, HEAD))
+            if np.array_equal(embedding, head):
                 del self._places[HEAD]
             else:
                 self.config.tied_embeddings = False

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tilerun as tr
 from checkpoint import Checkpoint, Config
 from numpy.typing import NDArray
+
+import tilerun as tr
 
 Tokens = NDArray[np.int32]
 Logits = NDArray[np.float32]

@@ -6,10 +6,11 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 
-import tilerun as tr
 from checkpoint import Checkpoint, CheckpointError
 from decoder import Decoder
 from text import Text
+
+import tilerun as tr
 
 
 class Printer:

@@ -57,7 +57,7 @@ def write_model(
 ) -> dict[str, NDArray[Any]]:
     """Returns the weights. Each matrix keeps the size of its inputs, so that every layer counts."""
     random = np.random.default_rng(1)
-    weights = {}
+    weights: dict[str, NDArray[Any]] = {}
     for name, shape in list_shapes(settings).items():
         levels = np.linspace(-1, 1, 256) * (math.sqrt(3 / shape[1]) if len(shape) == 2 else 0.5)
         picks = np.frombuffer(random.bytes(math.prod(shape)), np.uint8).reshape(shape)

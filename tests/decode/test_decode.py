@@ -12,13 +12,14 @@ import ml_dtypes
 import numpy as np
 import pytest
 import reference
-import tilerun as tr
 from checkpoint import EMBEDDING, HEAD, Checkpoint, CheckpointError
 from decoder import Decoder
 from random_model import write_model
 from safetensors.numpy import save_file
 from text import Text
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+import tilerun as tr
 
 EXAMPLE = Path(checkpoint.__file__).parent
 BASE = {
@@ -226,5 +227,5 @@ def test_the_command_prints_text_and_its_speed(tmp_path):
 
 @pytest.mark.skipif("TILERUN_TEST_MODEL" not in os.environ, reason="needs TILERUN_TEST_MODEL")
 def test_a_real_checkpoint_matches_transformers():
-    done = run_script("compare.py", os.environ["TILERUN_TEST_MODEL"])
+    done = run_script("verify.py", os.environ["TILERUN_TEST_MODEL"])
     assert done.returncode == 0, done.stdout + done.stderr

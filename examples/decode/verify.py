@@ -9,12 +9,13 @@ import sys
 from collections.abc import Sequence
 
 import numpy as np
-import tilerun as tr
 import torch
 from checkpoint import Checkpoint
 from decoder import Decoder, Logits
 from text import Text
 from transformers import AutoModelForCausalLM
+
+import tilerun as tr
 
 PROMPTS = (
     "Hi",

@@ -40,7 +40,6 @@ class Tilerun:
 
 
 def load_network(checkpoint: Checkpoint) -> Any:  # noqa: ANN401
-    transformers.logging.disable_progress_bar()
     network = transformers.AutoModelForCausalLM.from_pretrained(
         checkpoint.model, dtype=torch.bfloat16
     )
@@ -58,9 +57,7 @@ class PyTorch:
         self.network.set_attn_implementation(self.attention)
         with torch.inference_mode():
             start = time.perf_counter()
-            output = self.network(
-                torch.tensor(tokens), cache=self.cache, logits_to_keep=1
-            )
+            output = self.network(torch.tensor(tokens), cache=self.cache, logits_to_keep=1)
             seconds = time.perf_counter() - start
             self.cache = output.cache
             return seconds, output.logits[-1, 0].float().numpy()
@@ -107,7 +104,9 @@ def write_gguf(checkpoint: Checkpoint, path: Path) -> None:
     writer.close()
 
 
-def start_llama(program: Path, model: Path, threads: int, attention: str) -> subprocess.Popen[bytes]:
+def start_llama(
+    program: Path, model: Path, threads: int, attention: str
+) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         [program, model, str(threads), attention],
         stdin=subprocess.PIPE,

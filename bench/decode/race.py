@@ -18,16 +18,18 @@ from pathlib import Path
 
 # PyTorch reads this as it loads, and then keeps large tensors in huge pages.
 os.environ["THP_MEM_ALLOC_ENABLE"] = "1"
+os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
 sys.path.insert(1, str(Path(__file__).parents[2] / "examples" / "decode"))
 
-import contenders
+import engines
 import numpy as np
-import tilerun as tr
 import torch
 from checkpoint import EMBEDDING, Checkpoint, CheckpointError
-from contenders import Contender, Pass
 from decoder import Decoder
+from engines import Contender, Pass
 from random_model import SHAPES, list_shapes, write_model
+
+import tilerun as tr
 
 DOWNLOADS = {"smollm2-135m": "HuggingFaceTB/SmolLM2-135M-Instruct"}
 OURS, TORCH, LLAMA, FLOOR = "tilerun", "PyTorch", "llama.cpp", "floor"
@@ -55,18 +57,18 @@ def find_model(name: str, scratch: Path) -> tuple[str, Checkpoint]:
 def assemble(rt: tr.Runtime, checkpoint: Checkpoint, llama: Path, scratch: Path) -> Iterator[Field]:
     with contextlib.ExitStack() as stack:
         decoder = stack.enter_context(Decoder(rt, checkpoint, keeps_logits=True))
-        field: dict[tuple[str, str], Contender] = {(OURS, ""): contenders.Tilerun(decoder)}
+        field: dict[tuple[str, str], Contender] = {(OURS, ""): engines.Tilerun(decoder)}
         if llama.exists():
             model = scratch / "model.gguf"
-            contenders.write_gguf(checkpoint, model)
+            engines.write_gguf(checkpoint, model)
             for attention in ("flash", "f32"):
-                process = contenders.start_llama(llama, model, rt.stats.threads, attention)
-                field[LLAMA, attention] = contenders.LlamaCpp(
+                process = engines.start_llama(llama, model, rt.stats.threads, attention)
+                field[LLAMA, attention] = engines.LlamaCpp(
                     stack.enter_context(process), checkpoint.config.vocabulary
                 )
-        network = contenders.load_network(checkpoint)
+        network = engines.load_network(checkpoint)
         for attention in ("sdpa", "eager"):
-            field[TORCH, attention] = contenders.PyTorch(network, attention)
+            field[TORCH, attention] = engines.PyTorch(network, attention)
         yield field
 
 
