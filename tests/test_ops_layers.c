@@ -114,7 +114,7 @@ static void check_heads(tr_tensor actual, tr_tensor from, const tr_tensor *angle
                         const tr_tensor *norm) {
     const int64_t size = from.shape[1], half = size / 2;
     for (int64_t head = 0; head < from.shape[0]; head++) {
-        double x[1024], mean = 0;
+        double x[1024] = {0}, mean = 0;
         for (int64_t i = 0; i < size; i++)
             mean += GET(from, head, i) * GET(from, head, i) / (double)size;
         for (int64_t i = 0; i < size; i++)

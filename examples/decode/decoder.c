@@ -131,8 +131,10 @@ static tr_status begin_batch(tr_runtime *rt, decoder *d, const int32_t *lengths,
     }
     lay_out(&b, &d->model, blocks);
     b.memory = map_zeros(b.bytes);
-    if (!b.memory)
-        return tr_refuse(rt, TR_ERR_MEMORY, "no memory for a cache of %zu bytes", b.bytes);
+    if (!b.memory) {
+        tr_refuse(rt, TR_ERR_MEMORY, "no memory for a cache of %zu bytes", b.bytes);
+        return TR_ERR_MEMORY;
+    }
     lay_out(&b, &d->model, blocks);
     for (int64_t row = 0; row < size; row++)
         for (int64_t i = vocabulary; i < b.padded_vocabulary; i++)

@@ -177,10 +177,10 @@ tr_status model_init(tr_runtime *rt, model *m, const decoder_config *config) {
     m->layers = calloc((size_t)config->layers, sizeof *m->layers);
     m->tensors =
         calloc((size_t)config->layers * TENSORS_IN_LAYER + OTHER_TENSORS, sizeof *m->tensors);
-    if (m->layers && m->tensors) {
-        lay_out(m);
-        m->memory = map_zeros(m->bytes);
-    }
+    if (!m->layers || !m->tensors)
+        return tr_refuse(rt, TR_ERR_MEMORY, "no memory for a list of weights");
+    lay_out(m);
+    m->memory = map_zeros(m->bytes);
     if (!m->memory)
         return tr_refuse(rt, TR_ERR_MEMORY, "no memory for %zu bytes of weights", m->bytes);
     lay_out(m);

@@ -70,8 +70,6 @@ static void rms_norm(tr_ctx *k) {
 }
 
 static tr_status check_norm(const op_call *op, const tr_norm *n) {
-    if (!n)
-        return refuse_call(op, "its arguments are NULL");
     const tr_shape shape = TR_SHAPE(n->in.shape[0], n->in.shape[1]);
     const bool refused =
         check_tensor(op, "in", &n->in, FLOATS, TR_SHAPE(ANY_SIZE, ANY_SIZE)) ||
@@ -89,7 +87,9 @@ static tr_status check_norm(const op_call *op, const tr_norm *n) {
 tr_status tr_rms_norm_at(tr_runtime *rt, const tr_norm *norm, const char *site) {
     static const tr_kernel kernel = {.name = "rms_norm", .fn = rms_norm};
     const op_call *op = &(op_call){rt, "tr_rms_norm", site};
-    const bool adds = norm && is_given(&norm->addend);
+    if (!norm)
+        return refuse_call(op, "its arguments are NULL");
+    const bool adds = is_given(&norm->addend);
     tr_status status = check_norm(op, norm);
     if (status == TR_OK && tr_element_count(&norm->out) > 0) {
         tr_task task = {.kernel = &kernel,
@@ -101,7 +101,7 @@ tr_status tr_rms_norm_at(tr_runtime *rt, const tr_norm *norm, const char *site) 
     }
     if (adds)
         spoil_if_failed(op, status, &norm->in);
-    return spoil_if_failed(op, status, norm ? &norm->out : NULL);
+    return spoil_if_failed(op, status, &norm->out);
 }
 
 /* ---- SwiGLU ---- */
