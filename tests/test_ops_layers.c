@@ -121,9 +121,9 @@ static void check_heads(tr_tensor actual, tr_tensor from, const tr_tensor *angle
             x[i] = GET(from, head, i) * (norm ? GET(*norm, i) / sqrt(mean + 0.01) : 1);
         for (int64_t i = 0; i < size; i++) {
             const double other = i < half ? -x[i + half] : x[i - half];
+            const int64_t pair = i < half ? i : i - half;
             const double exact =
-                angles ? x[i] * GET(*angles, i % half) + other * GET(*angles, half + i % half)
-                       : x[i];
+                angles ? x[i] * GET(*angles, pair) + other * GET(*angles, half + pair) : x[i];
             expect_near(&actual, GET(actual, head, i), exact, 1e-5);
         }
     }
