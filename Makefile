@@ -3,9 +3,10 @@
 BUILD ?= build
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
-# Where Python packages and Taskflow's headers are, or are fetched to. `make clean` keeps them.
+# Where Python packages, Taskflow and llama.cpp are, or are fetched to. `make clean` keeps them.
 export VENV ?= .cache/venv
 export TASKFLOW_PREFIX ?= .cache/taskflow
+export LLAMA_PREFIX := $(abspath $(or $(LLAMA_PREFIX),.cache/llama))
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
@@ -52,11 +53,17 @@ format:
 	scripts/lint.sh --format
 
 bench:
-	@scripts/deps.sh build peers torch
+	@scripts/deps.sh build test peers torch
 	$(call build,$(BUILD),$(with_peers))
 	python3 bench/tasks/report.py $(BUILD)
 	$(VENV)/bin/python bench/ops/compare.py $(BUILD)
 	$(BUILD)/bench/simulators
+	python3 bench/ranks/compare_ranks.py $(BUILD)
+	$(call build,$(BUILD)/unprofiled,-DCMAKE_C_FLAGS=-DTILERUN_WITHOUT_PROFILING) --target tilerun
+	python3 bench/tasks/profiling.py $(BUILD) $(BUILD)/unprofiled
+	PYTHONPATH=$(BUILD)/python $(VENV)/bin/python bench/python/submit.py
+	PYTHONPATH=$(BUILD)/python $(VENV)/bin/python bench/decode/race.py $(BUILD)
+	$(BUILD)/bench/pto
 
 clean:
 	rm -rf $(BUILD)

@@ -7,4 +7,4 @@ add_executable(simulators simulators/simulators.c)
 target_include_directories(simulators PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(simulators PRIVATE tilerun m)
 
-include(ranks/Ranks.cmake OPTIONAL)
+include(ranks/Ranks.cmake)

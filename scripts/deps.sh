@@ -2,8 +2,8 @@
 # Installs what the named groups need and this machine lacks. With nothing missing it does nothing.
 # usage: deps.sh {build|test|lint|peers|torch}...
 #
-# Python packages go to $VENV and Taskflow to $TASKFLOW_PREFIX; the Makefile sets both. A peer of
-# the benchmark that cannot be had is reported, and is no error.
+# Python packages go to $VENV, Taskflow to $TASKFLOW_PREFIX and llama.cpp to $LLAMA_PREFIX; the
+# Makefile sets them. A peer of the benchmark that cannot be had is reported, and is no error.
 set -euo pipefail
 
 needed=() optional=() # Debian packages
@@ -90,14 +90,15 @@ pip_install() {
         "$VENV/bin/pip" install --quiet --disable-pip-version-check "${missing[@]}"
 }
 
-conda_install_taskflow() {
-    [[ -f $TASKFLOW_PREFIX/include/taskflow/taskflow.hpp ]] && return
+# conda_install PREFIX HEADER ARGUMENT...: does nothing if the prefix has the header.
+conda_install() {
+    [[ -f $1/include/$2 ]] && return
     local client
     client=$(type -P micromamba mamba conda | head -n 1) || true
     [[ $client ]] || return
-    echo "Installing from conda-forge into $TASKFLOW_PREFIX: taskflow"
-    "$client" create --quiet --yes --no-deps --prefix "$(realpath -m "$TASKFLOW_PREFIX")" \
-        --override-channels --channel conda-forge taskflow=4
+    echo "Installing from conda-forge into $1: ${*:3}"
+    "$client" create --quiet --yes --prefix "$(realpath -m "$1")" --override-channels \
+        --channel conda-forge "${@:3}"
 }
 
 for group; do find_missing_packages "$group"; done
@@ -112,13 +113,16 @@ fi
 
 for group; do
     case $group in
-    test) pip_install numpy ml_dtypes pytest ;;
+    test) pip_install numpy ml_dtypes pytest safetensors tokenizers jinja2 ;;
     # Pinned, so that a new release's new rules do not fail an old commit.
     lint) pip_install ruff==0.17.8 mypy==2.5.0 numpy ;;
     peers)
-        conda_install_taskflow ||
+        conda_install "$TASKFLOW_PREFIX" taskflow/taskflow.hpp --no-deps taskflow=4 ||
             echo "Peer missing: Taskflow 4. Install micromamba, or set TASKFLOW_PREFIX." >&2
+        conda_install "$LLAMA_PREFIX" llama.h 'llama.cpp=*=cpu*' ||
+            echo "Peer missing: llama.cpp. Install micromamba, or set LLAMA_PREFIX." >&2
         ;;
-    torch) pip_install numpy torch || echo "Peer missing: PyTorch could not be installed." >&2 ;;
+    torch) pip_install numpy torch transformers gguf ||
+        echo "Peer missing: PyTorch could not be installed." >&2 ;;
     esac
 done

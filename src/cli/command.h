@@ -10,7 +10,7 @@ typedef struct command {
     int (*main)(int argc, char **argv); /* argv[0] is the subcommand's name */
 } command;
 
-extern const command run_command;
+extern const command run_command, report_command, as_command, check_command;
 
 /* Says what is wrong and where the help is, and returns EXIT_USAGE. `in` is NULL for a mistake
  * that comes before any subcommand. */

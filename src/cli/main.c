@@ -7,21 +7,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-extern const command report_command __attribute__((weak)), as_command __attribute__((weak)),
-    check_command __attribute__((weak));
 static const command *const commands[] = {&run_command, &report_command, &as_command,
-                                          &check_command};
-#define EACH_COMMAND(c)                                                                            \
-    for (const command *const *c = commands; c < commands + sizeof commands / sizeof *commands;    \
-         c++)                                                                                      \
-        if (*c)
+                                          &check_command, NULL};
 
 static void print_help(void) {
     puts("usage: tilerun COMMAND [ARGUMENT]...\n"
          "       tilerun --help | --version\n\n"
          "Commands:");
-    EACH_COMMAND(c)
-    printf("  %-10s%s\n", (*c)->name, (*c)->summary);
+    for (const command *const *c = commands; *c; c++)
+        printf("  %-10s%s\n", (*c)->name, (*c)->summary);
     puts("\n`tilerun COMMAND --help` describes each.");
 }
 
@@ -37,8 +31,8 @@ int main(int argc, char **argv) {
         printf("tilerun %s\n", tr_version());
         return EXIT_SUCCESS;
     }
-    EACH_COMMAND(c)
-    if (strcmp(word, (*c)->name) == 0)
-        return (*c)->main(argc - 1, argv + 1);
+    for (const command *const *c = commands; *c; c++)
+        if (strcmp(word, (*c)->name) == 0)
+            return (*c)->main(argc - 1, argv + 1);
     return usage_error(NULL, "unknown %s \"%s\"", word[0] == '-' ? "flag" : "command", word);
 }
