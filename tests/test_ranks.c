@@ -125,7 +125,16 @@ TEST(one_seed_gives_one_run) {
 
 /* ---- Hangs and failures ---- */
 
-typedef enum mishap { IS_LATE, ALSO_WAITS, ENDS, RETURNS_ERROR, TASK_FAILS, CLOSES } mishap;
+typedef enum mishap {
+    IS_LATE,
+    ALSO_WAITS,
+    ENDS,
+    RETURNS_ERROR,
+    TASK_FAILS,
+    CLOSES,
+    IGNORES_ERROR,
+    RETURNS_ERROR_LATER
+} mishap;
 
 static void poll_forever(tr_ctx *k) {
     while (!tr_test(k, tr_arg_ptr(k, 0), TR_GE, 1)) {
@@ -149,6 +158,11 @@ static tr_status depend_on_rank_1(tr_runtime *rt, void *user) {
         TRY(hold, TR_ARGS(tr_ptr(shared.signals + 1)));
     } else if (what == CLOSES) {
         tr_close(rt);
+    } else if (what == IGNORES_ERROR || what == RETURNS_ERROR_LATER) {
+        TRY(give_up, NO_ARGS);
+        const tr_status status = tr_wait(rt);
+        EXPECT(tr_wait(rt) == TR_OK);
+        return what == IGNORES_ERROR ? TR_OK : status;
     }
     return what == RETURNS_ERROR ? TR_ERR_FILE : TR_OK;
 }
@@ -169,6 +183,11 @@ TEST(a_hang_names_kernels_and_ranks) {
         assert_message("kernel \"hold\" (rank 2, ");
         assert_others_got(TR_ERR_HANG);
         assert_error(RUN_MISHAP(ENDS), TR_ERR_HANG, "ended without an error: rank 1");
+        assert_null(strstr(tr_error(NULL), "perhaps"));
+        assert_others_got(TR_ERR_HANG);
+        assert_error(RUN_MISHAP(IGNORES_ERROR), TR_ERR_HANG,
+                     "rank 1 went on after this error: kernel \"give_up\"");
+        assert_message("gave up after 3 tries");
         assert_others_got(TR_ERR_HANG);
     }
 }
@@ -178,8 +197,9 @@ TEST(the_root_cause_is_returned_and_the_others_hear_of_it) {
         assert_error(RUN_MISHAP(RETURNS_ERROR), TR_ERR_FILE, "rank 1: its function returned");
         assert_others_got(TR_ERR_PEER);
         assert_error(RUN_MISHAP(TASK_FAILS), TR_ERR_KERNEL, "gave up after 3 tries");
-        assert_message("kernel \"give_up\" (rank 1, ");
+        assert_ptr_equal(strstr(tr_error(NULL), "kernel \"give_up\" (rank 1, "), tr_error(NULL));
         assert_others_got(TR_ERR_PEER);
+        assert_error(RUN_MISHAP(RETURNS_ERROR_LATER), TR_ERR_KERNEL, "gave up after 3 tries");
         assert_error(RUN_MISHAP(CLOSES), TR_ERR_STATE, "tr_close");
         assert_others_got(TR_ERR_PEER);
     }

@@ -61,14 +61,16 @@ struct tr_runtime {
     memory_budget budget;
     heap heap;
     tr_graph *graphs;
-    message last_message;  /* from the last tr_wait, or from a wait that timed out */
-    tr_status last_status; /* that goes with it */
-    tr_status gave_up;     /* why the last call's wait did, or TR_OK */
-    bool is_interrupted;   /* on_wait has said so, and no wait has ended for it yet */
+    message last_message; /* from the last tr_wait, or from a wait that timed out */
+    tr_status gave_up;    /* why the last call's wait did, or TR_OK */
+    bool is_interrupted;  /* on_wait has said so, and no wait has ended for it yet */
     int64_t next_on_wait;
     bool is_rank;         /* of tr_run_ranks, which closes it */
     bool closed_on_error; /* that no tr_wait of the program's had returned */
     message summary;
+    /* The last error that a wait returned. A hang's report reads it, while no submitter runs. */
+    tr_status returned;
+    message returned_message;
 
     alignas(TR_CACHE_LINE) first_error error;
     _Atomic bool has_failed; /* for good. Stored with release, after the world's `failure` */

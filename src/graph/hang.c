@@ -2,10 +2,12 @@
 #include "graph/graph.h"
 #include "graph/signals.h"
 
+#include <string.h>
+
 #define NAMED_IN_ONE_RANK 4
 #define NAMED_IN_ALL 8
 
-/* By argument where it can be, since an address differs from run to run. */
+/* Never by address, which differs from run to run. */
 static void describe_signal(const call *c, const int32_t *signal, const char *noun, message *m) {
     for (int i = 0; i < c->arg_count; i++) {
         const call_arg *arg = &c->args[i];
@@ -16,7 +18,7 @@ static void describe_signal(const call *c, const int32_t *signal, const char *no
             return;
         }
     }
-    message_add(m, "the %s at %p", noun, (const void *)signal);
+    message_add(m, "a %s", noun);
 }
 
 static void describe_waiter(const waiter *w, message *m) {
@@ -75,6 +77,20 @@ static void describe_ranks(tr_runtime *const *ranks, int count, const waiter *li
         message_add(m, "\n  and %d more", waiting - named);
 }
 
+/* The tasks behind a failed one have not run, although its rank has carried on. */
+static void describe_passed_error(const world *w, message *m) {
+    for (int r = 0; r < w->count && w->size > 1; r++) {
+        const tr_runtime *rt = w->runtimes[r];
+        if (rt->returned == TR_OK || rt->returned == TR_ERR_HANG || rt->returned == TR_ERR_PEER ||
+            rt->returned == TR_ERR_TIMEOUT)
+            continue;
+        const char *text = rt->returned_message.text;
+        message_add(m, "\n  perhaps because rank %d went on after this error: %.*s", rt->rank,
+                    (int)strcspn(text, "\n"), text);
+        return;
+    }
+}
+
 static void describe_hang(const world *w, const waiter *list, message *m) {
     message_add(m, "hang: %s and no kernel can go on:",
                 w->size == 1 ? "the submitter is waiting" : "every rank is waiting or has ended,");
@@ -85,6 +101,7 @@ static void describe_hang(const world *w, const waiter *list, message *m) {
             message_add(m, "%s%d", ended++ ? ", " : "\n  ended without an error: rank ", r);
     if (w->size > w->count)
         message_add(m, "\n  ended without an error: every other rank");
+    describe_passed_error(w, m);
     for (int r = 0; r < w->count; r++) {
         platform *p = w->runtimes[r]->platform;
         if (p->explain_stall && m->length < sizeof m->text * 3 / 4)

@@ -18,10 +18,15 @@ OFF_PATH void graph_call_on_wait(tr_runtime *rt) {
     rt->next_on_wait = clock_ns() + ON_WAIT_NS;
 }
 
+static __attribute__((cold, noinline)) void note_returned(tr_runtime *rt, tr_status status) {
+    rt->returned = status;
+    rt->returned_message = rt->last_message;
+}
+
 void graph_explain_timeout(tr_runtime *rt) {
     message *m = &rt->last_message;
     m->length = 0;
-    rt->last_status = rt->gave_up = rt->is_interrupted ? TR_ERR_INTERRUPTED : TR_ERR_TIMEOUT;
+    rt->gave_up = rt->is_interrupted ? TR_ERR_INTERRUPTED : TR_ERR_TIMEOUT;
     if (rt->is_interrupted)
         message_add(m, "the wait was interrupted.");
     else
@@ -38,6 +43,7 @@ void graph_explain_timeout(tr_runtime *rt) {
             named++;
         }
     }
+    note_returned(rt, rt->gave_up);
 }
 
 wait_result graph_wait(tr_runtime *rt, task *t, wait_purpose purpose) {
@@ -126,7 +132,9 @@ tr_status tr_wait(tr_runtime *rt) {
     direct_restart(rt);
     if (PROFILING(rt->profiling))
         profiling_drained(rt);
-    return rt->last_status = error_take(&rt->error, &rt->last_message);
+    if ((status = error_take(&rt->error, &rt->last_message)) != TR_OK)
+        note_returned(rt, status);
+    return status;
 }
 
 tr_status graph_wait_to_the_end(tr_runtime *rt) {

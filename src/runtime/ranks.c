@@ -4,6 +4,7 @@
 #include "runtime/runtime.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <tilerun/ranks.h>
@@ -22,12 +23,20 @@ typedef struct rank_thread {
     bell start;
 } rank_thread;
 
+/* As a message about one of its kernels does. */
+static bool names_rank(const char *text, int rank) {
+    char label[32];
+    snprintf(label, sizeof label, "(rank %d, ", rank);
+    return strstr(text, label) != NULL;
+}
+
 static void note_failure(run *r, tr_runtime *rt, tr_status status, const char *text) {
-    /* These name their ranks already. */
-    if (status == TR_ERR_PEER || status == TR_ERR_HANG || rt->world->size == 1)
-        error_report(status == TR_ERR_PEER ? &r->effect : &r->cause, status, "%s", text);
+    first_error *kept = status == TR_ERR_PEER ? &r->effect : &r->cause;
+    if (rt->world->size == 1 || status == TR_ERR_PEER || status == TR_ERR_HANG ||
+        names_rank(text, rt->rank))
+        error_report(kept, status, "%s", text);
     else
-        error_report(&r->cause, status, "rank %d: %s", rt->rank, text);
+        error_report(kept, status, "rank %d: %s", rt->rank, text);
     world_fail_rank(rt, status, text);
 }
 
@@ -35,8 +44,8 @@ static void note_failure(run *r, tr_runtime *rt, tr_status status, const char *t
 static void note_returned(run *r, tr_runtime *rt, tr_status status) {
     tr_status sticks = error_status(&rt->error);
     message m = {0};
-    if (sticks == TR_OK && rt->last_status == status)
-        message_add(&m, "%s", rt->last_message.text);
+    if (sticks == TR_OK && rt->returned == status)
+        message_add(&m, "%s", rt->returned_message.text);
     else if (sticks == TR_OK)
         message_add(&m, "its function returned status %d", (int)status);
     note_failure(r, rt, sticks ? sticks : status, sticks ? rt->error.message.text : m.text);
