@@ -1,6 +1,7 @@
 /* Copies by the DMA engine, and signals between ranks that are used round after round. */
 #include "ranks.h"
 
+#include <alloca.h>
 #include <sched.h>
 
 enum { WORDS = 10000, ROUNDS = 20, WIDTH = 8 };
@@ -59,7 +60,7 @@ static void check(tr_ctx *k) {
     __atomic_fetch_add(&checks, 1, __ATOMIC_RELAXED);
 }
 
-typedef enum manner { RETURNS, AWAITS, POLLS } manner;
+typedef enum manner { RETURNS, AWAITS, POLLS, MEETS } manner;
 
 /* fetch(to, the own view that matches the next rank's, words in a copy, manner). Blocks take the
  * copies in turn. */
@@ -71,6 +72,8 @@ static void fetch(tr_ctx *k) {
                                          REF(tr_slice(from, 0, i, i + step)));
         if (manner == AWAITS)
             tr_await_event(k, copied);
+        if (manner == MEETS)
+            tr_barrier(k);
         while (manner == POLLS && !tr_test_event(k, copied))
             sched_yield();
         if (manner != RETURNS && arg_i32(k, 0)[i] != ((int32_t *)from.data)[i])
@@ -126,6 +129,11 @@ TEST(the_consumer_starts_once_after_kernel_and_copy) {
         assert_fetches((fetching){1, 1, 1, m, 0}, 3);
         assert_fetches((fetching){2, 3, 10, m, 0}, 2);
     }
+}
+
+TEST(a_barrier_waits_for_copies_with_any_number_of_blocks) {
+    for (int blocks = 1; blocks <= 2; blocks++)
+        assert_fetches((fetching){1, blocks, 10, MEETS, 0}, 2);
 }
 
 TEST(many_tasks_wait_for_copies_at_once) {
@@ -245,9 +253,9 @@ TEST(each_round_reads_its_own_data) {
 
 /* ---- Misuse ---- */
 
-static const char *const complaints[] = {"contiguous",         "is not in a window",
-                                         "outside its window", "but the source is",
-                                         "tr_await_event at",  "tr_test_event at"};
+static const char *const complaints[] = {
+    "contiguous",         "is not in a window", "outside its window", "but the source is",
+    "the kernel's stack", "tr_await_event at",  "tr_test_event at"};
 
 static void misuse(tr_ctx *k) {
     const tr_tensor all = *tr_arg_tensor(k, 0), four = tr_slice(*tr_arg_tensor(k, 1), 0, 0, 4);
@@ -257,7 +265,9 @@ static void misuse(tr_ctx *k) {
     int64_t which = tr_arg_i64(k, 2);
     if (which < LENGTH(wrong))
         tr_put_async(k, &wrong[which], &four);
-    else if (which == LENGTH(wrong))
+    else if (which == LENGTH(wrong)) /* ASan may move a plain array off the stack */
+        tr_fetch_async(k, REF(tr_wrap(alloca(4 * sizeof(int32_t)), TR_I32, TR_SHAPE(4))), &fine);
+    else if (which == LENGTH(wrong) + 1)
         tr_await_event(k, (tr_event){1});
     else
         tr_test_event(
@@ -282,6 +292,7 @@ TEST(misuse_fails_the_task_and_writes_nothing) {
 }
 
 RUN_TESTS(CASE(the_consumer_starts_once_after_kernel_and_copy),
+          CASE(a_barrier_waits_for_copies_with_any_number_of_blocks),
           CASE(many_tasks_wait_for_copies_at_once), CASE(a_full_queue_holds_the_kernel_back),
           CASE(copies_are_replayed), CASE(a_failed_copy_fails_its_task),
           CASE(a_failed_task_outlasts_its_copies), CASE(each_round_reads_its_own_data),

@@ -49,7 +49,10 @@ static void await_copies_before_signal(tr_ctx *k, const char *site) {
         await_copy(k, k->copies.last, site);
 }
 
-static void check_contiguous(tr_ctx *k, const tr_tensor *view, const char *name, const char *site) {
+static void check_view(tr_ctx *k, const tr_tensor *view, const char *name, const char *site) {
+    if ((uintptr_t)view->data - (uintptr_t)k->fiber.stack < k->fiber.stack_bytes)
+        tr_fail(k, "%s at %s: a copy can outlive its kernel, so it cannot use the kernel's stack",
+                name, site);
     int64_t stride = 1;
     for (int d = view->rank - 1; d >= 0 && tr_element_count(view) > 0; stride *= view->shape[d--])
         if (view->shape[d] != 1 && view->stride[d] != stride)
@@ -61,8 +64,8 @@ static tr_event start_copy(tr_ctx *k, bool is_put, const tr_tensor *to, const tr
                            const char *site) {
     const char *name = is_put ? "tr_put_async" : "tr_fetch_async";
     dma_copy copy = {.is_put = is_put, .place = transfer_check(k, is_put, to, from, name, site)};
-    check_contiguous(k, to, name, site);
-    check_contiguous(k, from, name, site);
+    check_view(k, to, name, site);
+    check_view(k, from, name, site);
     copy.to = to->data;
     copy.from = from->data;
     copy.bytes = (size_t)(tr_element_count(to) * tr_dtype_size(to->dtype));

@@ -48,10 +48,15 @@ void tr_raise(tr_runtime *rt, int32_t *signal, tr_update update, int32_t value) 
         signal_update(rt, NULL, signal, update, value);
 }
 
+static void await_copies(tr_ctx *k, const char *site) {
+    if (k->copies.before_send)
+        k->copies.before_send(k, site);
+}
+
 void signal_announce(tr_ctx *k, const int32_t *signal, signal_use use, const char *site) {
     observer *o = k->executor->rt->ring.observer;
-    if (use == SIGNAL_SENDING && k->copies.before_send && !k->local.in_fifo)
-        k->copies.before_send(k, site);
+    if (use == SIGNAL_SENDING && !k->local.in_fifo)
+        await_copies(k, site);
     if (k->local.in_use && k->local.before_sync)
         k->local.before_sync(k);
     if (o)
@@ -194,8 +199,10 @@ void tr_take_at(tr_ctx *k, int32_t *signal, int32_t count, const char *site) {
 }
 
 OFF_PATH void tr_barrier_at(tr_ctx *k, const char *site) {
-    if (k->call->blocks == 1)
+    if (k->call->blocks == 1) {
+        await_copies(k, site);
         return;
+    }
     gang *g = &k->task->gang;
     signal_announce(k, &g->barriers_passed, SIGNAL_SENDING, site);
     signal_wait next_pass = {&g->barriers_passed, TR_NE, signal_value(&g->barriers_passed), site};
