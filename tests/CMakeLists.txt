@@ -22,7 +22,8 @@ foreach(source ${test_sources})
     endforeach()
   elseif(name STREQUAL "test_planted_bugs")
     target_sources(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src/platform/chip/dispatch.c
-      "$<FILTER:$<TARGET_OBJECTS:tilerun_objects>,EXCLUDE,chip/dispatch>")
+      ${PROJECT_SOURCE_DIR}/src/comm/dma_engine.c
+      "$<FILTER:$<TARGET_OBJECTS:tilerun_objects>,EXCLUDE,chip/dispatch|comm/dma_engine>")
     target_compile_definitions(${name} PRIVATE TILERUN_PLANTED_BUGS)
     target_include_directories(${name} PRIVATE
       $<TARGET_PROPERTY:tilerun_objects,INTERFACE_INCLUDE_DIRECTORIES>)

@@ -1,5 +1,6 @@
 #include "comm/dma_engine.h"
 
+#include "base/planted.h"
 #include "base/thread.h"
 #include "graph/signals.h"
 
@@ -39,6 +40,10 @@ bool dma_peek(tr_runtime *rt, int index, size_t *bytes) {
 static tr_status move_payload(tr_runtime *rt, const dma_copy *copy, message *why) {
     if (copy->bytes == 0)
         return TR_OK;
+    if (PLANTED(ODD_COPIES_FAIL) && copy->bytes % 2) {
+        message_add(why, "the link is down");
+        return TR_ERR_PEER;
+    }
     /* What a failed rank's window holds is not to be trusted, and nobody will read it again. */
     tr_runtime *owner = rt->world->outside ? NULL : rt->world->runtimes[copy->place.owner->rank];
     if (owner && owner != rt && atomic_load_explicit(&owner->has_failed, memory_order_acquire)) {

@@ -1,4 +1,5 @@
 /* Which ready task goes to which core. */
+#include "base/planted.h"
 #include "platform/chip/model.h"
 
 #include <string.h>

@@ -37,16 +37,6 @@
 #define LOOKS_UNTIL_STALLED 4096
 #define LOOKS_UNTIL_HUNG (1024 * LOOKS_UNTIL_STALLED)
 
-/* Faults to prove that seeds find them. Only a test build can choose one. */
-#ifdef TILERUN_PLANTED_BUGS
-extern int planted_bug;
-#define PLANTED(bug) (planted_bug == (bug))
-#else
-#define PLANTED(bug) false
-#endif
-#define DOUBLE_ENQUEUE 1
-#define EARLY_PAYLOAD_REUSE 2
-
 typedef struct chip chip;
 
 typedef struct dispatch {
