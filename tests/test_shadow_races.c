@@ -1,7 +1,6 @@
 /* The simulators report blocks and tasks that share bytes with nothing to order them. */
 #include "test_shadow.h"
 
-#include <malloc.h>
 #include <tilerun/fifo.h>
 
 /* ---- Blocks ---- */
@@ -394,11 +393,6 @@ TEST(many_stores) {
     const tr_tensor x = tr_new(rt, TR_F32, TR_SHAPE(5 * MANY, 32));
     SUBMIT(store_column, .blocks = 2, TR_ARGS(tr_out(&x)));
     assert_clean();
-}
-
-static size_t bytes_allocated(void) {
-    const struct mallinfo2 now = mallinfo2();
-    return now.uordblks + now.hblkhd;
 }
 
 TEST(memory_does_not_grow_behind_a_parked_task) {

@@ -399,6 +399,40 @@ TEST(a_new_window_inherits_nothing) {
     FOR_CHIPS_AND_SEEDS(SEEDS) { assert_clean(PLAY(.host = write_one_domain_after_another)); }
 }
 
+/* By the first of these, the checker remembers as many finished tasks as it ever will. */
+enum { EARLY_DOMAIN = 7000, LATE_DOMAIN = 8000 };
+static size_t allocated_early, allocated_late;
+
+static void store_and_greet(tr_ctx *k) {
+    tr_store_scalar(k, halo(k), 0, 0, 1);
+    NOTIFY(k, FULL, 1);
+    tr_take(k, arg_i32(k, 1) + FULL, 1);
+}
+
+/* The buffers' addresses are new each time. */
+static void use_ever_larger_domains(views *v) {
+    for (int64_t i = 0; i <= LATE_DOMAIN; i++) {
+        const tr_domain_options layout = {TR_BUFFERS({"padding", TR_U8, TR_SHAPE(i * 128)},
+                                                     {"halo", TR_F32, TR_SHAPE(ROWS, COLS)},
+                                                     {"signals", TR_I32, TR_SHAPE(SIGNALS)})};
+        tr_domain_close(v->rt, v->domain);
+        tr_domain_open(v->rt, &layout, &v->domain);
+        v->halo = tr_domain_buffer(v->domain, "halo");
+        v->signals = tr_domain_buffer(v->domain, "signals");
+        submit(v, store_and_greet, TR_VECTOR);
+        if (i == EARLY_DOMAIN || i == LATE_DOMAIN)
+            *(i == EARLY_DOMAIN ? &allocated_early : &allocated_late) = bytes_allocated();
+    }
+}
+
+TEST(a_closed_domain_leaves_nothing_behind) {
+    if (SANITIZED) /* their allocators keep no such count */
+        skip();
+    assert_clean(play("a2a3sim", 1, (struct scene){.host = use_ever_larger_domains}));
+    REQUIRE(allocated_late < allocated_early + (size_t)64 * (LATE_DOMAIN - EARLY_DOMAIN),
+            "%zu bytes grew to %zu", allocated_early, allocated_late);
+}
+
 /* ---- Round after round ---- */
 
 static void send_round(tr_ctx *k) {
@@ -608,8 +642,8 @@ RUN_TESTS(CASE(a_put_lands_before_its_notify_with_any_staging),
           CASE(a_load_ends_before_the_notify_that_releases_it),
           CASE(a_put_reads_what_was_stored_and_keeps_to_its_own_flags),
           CASE(time_alone_orders_no_ranks), CASE(a_new_window_inherits_nothing),
-          CASE(signals_serve_round_after_round), CASE(collectives_order_ranks),
-          CASE(adds_need_no_order_but_their_reader_needs_them_all),
+          CASE(a_closed_domain_leaves_nothing_behind), CASE(signals_serve_round_after_round),
+          CASE(collectives_order_ranks), CASE(adds_need_no_order_but_their_reader_needs_them_all),
           CASE(a_deferred_counter_orders_later_tasks_but_not_its_own_kernel),
           CASE(a_copys_views_are_its_own_until_its_event),
           CASE(only_automatic_sync_holds_a_notify_behind_a_copy),

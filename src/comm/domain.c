@@ -4,6 +4,7 @@
 #include "comm/thread_windows.h"
 #include "comm/window.h"
 #include "graph/graph.h"
+#include "graph/observer.h"
 #include "tensor/view.h"
 
 #include <stdlib.h>
@@ -46,8 +47,10 @@ static void close_domain(tr_domain *d) {
         else
             link = &each->next;
     }
-    if (d->in_process)
-        thread_windows_close(d);
+    observer *o = d->rt->ring.observer;
+    const bool is_last = !d->in_process || thread_windows_close(d);
+    if (is_last && o)
+        o->domain_closed(o, d->serial);
     if (d->over_mpi)
         mpi_of(d->rt)->calls->close_windows(d->over_mpi);
     d->rt->budget.used -= d->window_bytes;

@@ -137,13 +137,15 @@ tr_status thread_windows_open(tr_domain *d, message *why) {
     return status;
 }
 
-void thread_windows_close(tr_domain *d) {
+bool thread_windows_close(tr_domain *d) {
     pthread_mutex_lock(&d->rt->world->lock);
-    if (--d->in_process->unclosed == 0) {
+    const bool is_last = --d->in_process->unclosed == 0;
+    if (is_last) {
         thread_windows **link = &((registry *)d->rt->world->attached[ATTACHED_WINDOWS])->oldest;
         while (*link != d->in_process)
             link = &(*link)->next;
         unlink_and_free(link);
     }
     pthread_mutex_unlock(&d->rt->world->lock);
+    return is_last;
 }

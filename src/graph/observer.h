@@ -26,6 +26,8 @@ struct observer {
     /* A tr_defer's `*counter >= value` holds. The task has yet to complete, and its kernel may be
      * running or not. */
     void (*counter_reached)(observer *o, const task *t, const int32_t *counter, int32_t value);
+    /* The last of its members in this process has closed it. */
+    void (*domain_closed)(observer *o, uint64_t serial);
 };
 
 #endif

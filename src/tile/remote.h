@@ -10,7 +10,7 @@
 /* The buffer of a window that some bytes lie in, or stray from. */
 typedef struct window_part {
     uintptr_t start; /* of the buffer */
-    uint64_t domain; /* tells it from earlier buffers at that address */
+    uint64_t domain; /* its serial */
     int rank;
     bool is_far;   /* on another machine, with no memory behind its addresses */
     bool is_stray; /* the bytes are not all inside it */

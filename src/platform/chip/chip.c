@@ -53,6 +53,11 @@ static void counter_reached(observer *o, const task *t, const int32_t *counter, 
         shadow_condition_met(chip_of(o)->shadow, t, counter, value);
 }
 
+static void domain_closed(observer *o, uint64_t serial) {
+    if (chip_of(o)->shadow)
+        shadow_domain_closed(chip_of(o)->shadow, serial);
+}
+
 static uint64_t worker_calls(platform *p, int index) {
     return executor_calls(&((chip *)p)->cores[index].executor);
 }
@@ -166,7 +171,8 @@ tr_status chip_open(tr_runtime *rt, const chip_spec *spec) {
                              .task_consumed = task_consumed,
                              .tensor_allocated = tensor_allocated,
                              .signal_used = core_signal_used,
-                             .counter_reached = counter_reached};
+                             .counter_reached = counter_reached,
+                             .domain_closed = domain_closed};
     c->rt = rt;
     c->spec = spec;
     rt->platform = &c->platform;

@@ -216,6 +216,13 @@ void shadow_tensor_allocated(shadow *s, const tr_tensor *t) {
     note_memory(s, poison_tensor(&s->unwritten.poison, s->rt, t));
 }
 
+void shadow_domain_closed(shadow *s, uint64_t serial) {
+    window_past_forget(&s->world->windows, serial);
+    for (int rank = 0; rank < s->world->count; rank++)
+        if (s->world->members[rank])
+            signal_order_forget(&s->world->members[rank]->signals, serial);
+}
+
 /* ---- The kernels' side ---- */
 
 static void require_memory(shadow *s, tr_ctx *k, bool has_memory) {

@@ -19,6 +19,7 @@ void shadow_task_submitted(shadow *s, const task *t, tr_task_id id);
 void shadow_task_consumed(shadow *s, tr_task_id id);
 void shadow_tensor_allocated(shadow *s, const tr_tensor *t);
 void shadow_condition_met(shadow *s, const task *t, const int32_t *counter, int32_t value);
+void shadow_domain_closed(shadow *s, uint64_t serial);
 
 /* All of these run on the kernel's fiber, and may fail its task. Kernels on different cores
  * interleave at their signals. A kernel that fails gets no shadow_kernel_end(). */

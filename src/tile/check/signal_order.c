@@ -18,7 +18,6 @@ typedef struct signal_state {
 typedef struct known_signal {
     map_entry entry;
     uint64_t domain;
-    bool is_shared;
     knowledge told;
     knowledge taken; /* by the callers of tr_take, which only a wait for it to fall can need */
     bool has_value;
@@ -48,12 +47,11 @@ static bool drop_signal(map_entry *entry, void *user) {
     for (size_t i = 0; i < signal->earlier.count; i++)
         knowledge_clear(&signal->earlier.items[i].told);
     free(signal->earlier.items);
-    *signal = (known_signal){.entry = *entry};
     return false;
 }
 
-static bool keep_if_shared(map_entry *entry, void *user) {
-    return ((known_signal *)entry)->is_shared || drop_signal(entry, user);
+static bool keep_other_domains(map_entry *entry, void *domain) {
+    return ((known_signal *)entry)->domain != *(uint64_t *)domain || drop_signal(entry, NULL);
 }
 
 /* Keeps the signals that know something that the submitter does not. */
@@ -61,15 +59,21 @@ static bool keep_if_ahead(map_entry *entry, void *user) {
     const known_signal *signal = (known_signal *)entry;
     const shared_clock *settled = ((const order *)user)->submitter.settled;
     return !shared_clock_covers(settled, signal->told.told) ||
-           !shared_clock_covers(settled, signal->taken.told) || keep_if_shared(entry, user);
+           !shared_clock_covers(settled, signal->taken.told) || drop_signal(entry, NULL);
 }
 
 void signal_order_clear(signal_order *so, bool wholly) {
-    address_map_filter(&so->signals, wholly ? drop_signal : keep_if_shared, NULL);
+    address_map_filter(&so->signals, drop_signal, NULL);
     knowledge_clear(&so->swept);
-    if (wholly)
-        knowledge_clear(&so->at_raise);
-    so->sweep_at = 2 * so->signals.count;
+    so->sweep_at = 0;
+    if (!wholly)
+        return;
+    address_map_filter(&so->shared, drop_signal, NULL);
+    knowledge_clear(&so->at_raise);
+}
+
+void signal_order_forget(signal_order *so, uint64_t domain) {
+    address_map_filter(&so->shared, keep_other_domains, &domain);
 }
 
 /* ---- What the host does ---- */
@@ -92,12 +96,13 @@ static void notice_plain_write(kept_signal signal, known_signal *known) {
 
 /* ---- Sending ---- */
 
+static address_map *map_of(kept_signal signal) {
+    return signal.is_shared ? &signal.keeper->shared : &signal.keeper->signals;
+}
+
 static known_signal *find_signal(kept_signal signal) {
     signal_order_note_raises(signal.keeper);
-    known_signal *known = (known_signal *)address_map_find(&signal.keeper->signals, signal.key);
-    const bool is_same =
-        known && known->is_shared == signal.is_shared && known->domain == signal.domain;
-    return is_same ? known : NULL;
+    return (known_signal *)address_map_find(map_of(signal), signal.key);
 }
 
 /* Returns NULL if memory runs out. */
@@ -112,13 +117,11 @@ static known_signal *obtain_signal(kept_signal signal) {
         knowledge_add(o, &so->swept, &o->submitter);
         so->sweep_at = 2 * so->signals.count;
     }
-    if (!(known = (known_signal *)address_map_obtain(&so->signals, signal.key, sizeof *known))) {
+    if (!(known = (known_signal *)address_map_obtain(map_of(signal), signal.key, sizeof *known))) {
         o->run->is_out_of_memory = true;
         return NULL;
     }
-    drop_signal(&known->entry, NULL); /* a closed domain may have had the address */
     known->domain = signal.domain;
-    known->is_shared = signal.is_shared;
     if (!signal.is_shared) /* it may have had senders before */
         knowledge_add(o, &known->told, &so->swept);
     return known;

@@ -14,6 +14,7 @@ typedef struct signal_order {
     order *order;
     const tr_runtime *rt;
     address_map signals;
+    address_map shared; /* those that other ranks can reach, until their domain closes */
     size_t sweep_at;
     knowledge swept;    /* no less than the signals that were dropped knew */
     uint64_t raises;    /* the runtime's count of tr_raise calls, when last seen */
@@ -36,6 +37,7 @@ kept_signal signal_order_own(signal_order *so, const strand *s, const tr_ctx *k,
 
 /* When the rank has no task left. Only `wholly` also forgets what other ranks may yet hear. */
 void signal_order_clear(signal_order *so, bool wholly);
+void signal_order_forget(signal_order *so, uint64_t domain);
 
 /* Call it before the submitter learns anything. */
 void signal_order_note_raises(signal_order *so);

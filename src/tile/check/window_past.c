@@ -7,15 +7,15 @@ typedef struct kept_site {
     char text[];
 } kept_site;
 
-static void clear_buffer(buffer_past *buffer) {
-    past_clear(&buffer->seen);
-    past_clear(&buffer->lines);
-}
-
 static bool drop_buffer(map_entry *entry, void *user) {
     (void)user;
-    clear_buffer((buffer_past *)entry);
+    past_clear(&((buffer_past *)entry)->seen);
+    past_clear(&((buffer_past *)entry)->lines);
     return false;
+}
+
+static bool keep_other_domains(map_entry *entry, void *domain) {
+    return ((buffer_past *)entry)->domain != *(uint64_t *)domain || drop_buffer(entry, NULL);
 }
 
 static bool drop_site(map_entry *entry, void *user) {
@@ -29,13 +29,15 @@ void window_past_clear(window_past *w) {
     address_map_filter(&w->sites, drop_site, NULL);
 }
 
+void window_past_forget(window_past *w, uint64_t domain) {
+    address_map_filter(&w->buffers, keep_other_domains, &domain);
+}
+
 buffer_past *window_past_of(window_past *w, const window_part *part) {
     buffer_past *buffer =
         (buffer_past *)address_map_obtain(&w->buffers, part->start, sizeof *buffer);
-    if (buffer && buffer->domain != part->domain) {
-        clear_buffer(buffer);
+    if (buffer)
         buffer->domain = part->domain;
-    }
     return buffer;
 }
 

@@ -17,8 +17,9 @@ typedef struct window_past {
 } window_past;
 
 void window_past_clear(window_past *w);
+void window_past_forget(window_past *w, uint64_t domain);
 
-/* A buffer of a new domain has none, whatever had its address before. NULL if memory runs out. */
+/* Returns NULL if memory runs out. */
 buffer_past *window_past_of(window_past *w, const window_part *part);
 
 /* A copy that lasts until the clearing, or NULL. A rank may free its texts once it has waited for
