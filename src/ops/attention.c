@@ -6,12 +6,14 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 /* The arguments of one chain, and the state of its online softmax. Its rows are the heads of one
  * sequence or, in prefill, some tokens of one head. */
 typedef struct chain {
     tr_tensor out, query, keys, values, table, length;
     tr_tensor stats, sum;
+    int64_t values_distance;
 } chain;
 
 static bool is_last(const attention_span *span) {
@@ -35,7 +37,7 @@ static tr_status submit_span(const op_call *op, const chain *s, const attention_
     tr_task tasks[] = {
         {.kernel = &attention_qk,
          TR_ARGS(where, length, tr_in(&s->query), tr_in(&s->keys), table, tr_out(&scores),
-                 tr_struct(&s->values))},
+                 tr_i64(s->values_distance))},
         {.kernel = &attention_softmax,
          TR_ARGS(where, length, tr_in(&scores), tr_out(&weights), tr_out(&stats))},
         {.kernel = &attention_pv,
@@ -98,9 +100,11 @@ static tr_status submit_sequence(const op_call *op, const tr_attention *all, int
                .values = all->values,
                .table = tr_select(all->block_table, 0, index),
                .length = tr_slice(all->lengths, 0, index, index + 1)};
+    if (memcmp(s.keys.stride, s.values.stride, (size_t)s.keys.rank * sizeof *s.keys.stride) == 0)
+        s.values_distance = (int64_t)((uintptr_t)s.values.data - (uintptr_t)s.keys.data);
     const int64_t block_size = s.keys.shape[1], blocks = s.table.shape[0];
     const int64_t span_blocks = larger(1, smaller(all->blocks_per_task, blocks));
-    const attention_span span = {.sequence = index,
+    const attention_span span = {.sequence = (int32_t)index,
                                  .tokens = span_blocks * block_size,
                                  .capacity = blocks * block_size,
                                  .scale = all->scale != 0 ? all->scale

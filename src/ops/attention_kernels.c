@@ -19,9 +19,7 @@ static int64_t tokens_left(tr_ctx *k) {
     const attention_span *span = span_of(k);
     const int64_t length = read_index(k, tr_arg_tensor(k, LENGTH_ARG), 0);
     if (length < 0 || length > span->capacity)
-        tr_fail(k,
-                "lengths[%" PRId64 "] is %" PRId64 ", but the block table holds 0 to %" PRId64
-                " tokens",
+        tr_fail(k, "lengths[%d] is %" PRId64 ", but the block table holds 0 to %" PRId64 " tokens",
                 span->sequence, length, span->capacity);
     return length - span->later_tokens - span->first_token;
 }
@@ -56,19 +54,24 @@ static tr_tensor cache_block(tr_ctx *k, const tr_tensor *cache, const tr_tensor 
     const int64_t entry = table_entry(k, cache, token), block = read_index(k, table, entry);
     if (!has_block(cache, block))
         tr_fail(k,
-                "block_table[%" PRId64 "][%" PRId64 "] is %" PRId64 ", but the cache has %" PRId64
-                " blocks",
+                "block_table[%d][%" PRId64 "] is %" PRId64 ", but the cache has %" PRId64 " blocks",
                 span_of(k)->sequence, entry, block, cache->shape[0]);
     return view_of_block(cache, block, live - token);
 }
 
-/* The token may lie past the span. A bad entry is left for the task that needs it to report. */
+/* The block at this token of the span, if it is before `end`; moved by `distance` bytes. A bad
+ * entry is left for the task that needs it to report. A mere hint is not worth an instruction's
+ * cost. */
 static void prefetch_block(tr_ctx *k, const tr_tensor *cache, const tr_tensor *table, int64_t token,
-                           int64_t end) {
-    const int64_t left = end - token;
-    const int64_t block = left > 0 ? read_index(k, table, table_entry(k, cache, token)) : -1;
+                           int64_t end, int64_t distance) {
+    if (token >= end)
+        return;
+    const int64_t at = table_entry(k, cache, token) * table->stride[0];
+    const int64_t block = table->dtype == TR_I32 ? ((const int32_t *)table->data)[at]
+                                                 : ((const int64_t *)table->data)[at];
     if (has_block(cache, block)) {
-        const tr_tensor view = view_of_block(cache, block, left);
+        tr_tensor view = view_of_block(cache, block, end - token);
+        view.data = (void *)((uintptr_t)view.data + (uintptr_t)distance);
         tr_prefetch(k, &view);
     }
 }
@@ -92,7 +95,7 @@ static tr_tensor by_group(const tr_tensor *t, int64_t group, int64_t first, int6
 static void qk(tr_ctx *k) {
     const tr_tensor *query = own_arg(k, 0), *keys = own_arg(k, 1), *table = own_arg(k, 2);
     const tr_tensor *scores = own_arg(k, 3);
-    const tr_tensor *values = tr_arg_struct(k, FIRST_OWN_ARG + 4, tr_tensor);
+    const int64_t values_distance = tr_arg_i64(k, FIRST_OWN_ARG + 4);
     const int64_t left = tokens_left(k), live = live_tokens(k, left), kv_heads = keys->shape[2];
     const int64_t group = query->shape[0] / kv_heads;
     if (live == 0)
@@ -102,10 +105,10 @@ static void qk(tr_ctx *k) {
     const tr_tensor queries = by_group(query, group, 0, query->shape[1]);
     for (int64_t token = 0; token < live; token += keys->shape[1]) {
         /* A core most often goes on to this span's other tasks, and then to the next span's. */
-        if (stays_near(values, live))
-            prefetch_block(k, values, table, token, left);
+        if (values_distance && stays_near(keys, live))
+            prefetch_block(k, keys, table, token, left, values_distance);
         if (stays_near(keys, keys->shape[1]))
-            prefetch_block(k, keys, table, token + keys->shape[1], left);
+            prefetch_block(k, keys, table, token + keys->shape[1], left, 0);
         const tr_tensor block = tr_transpose(cache_block(k, keys, table, token, live), 1, 2);
         const tr_tensor block_scores = by_group(scores, group, token, block.shape[2]);
         for (int64_t head = 0; head < kv_heads; head++) {

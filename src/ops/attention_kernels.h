@@ -8,22 +8,22 @@
 /* Every kernel's arguments start with these two. */
 enum { SPAN_ARG, LENGTH_ARG, FIRST_OWN_ARG };
 
+/* At 48 bytes, the calls just fit their slots in the task ring. */
 typedef struct attention_span {
-    int64_t sequence; /* for messages */
     int64_t first_token, tokens;
-    int64_t capacity; /* tokens that the sequence's row of the block table can name */
+    int64_t capacity;     /* tokens that the sequence's row of the block table can name */
+    int64_t later_tokens; /* of a prefill's query, after the last row's */
     double scale;
-    /* In prefill the rows are not heads, but successive tokens of one head. */
-    bool is_causal;
-    int64_t later_tokens; /* of the query, after the last row's */
+    int32_t sequence; /* for messages */
+    bool is_causal;   /* in prefill the rows are not heads, but successive tokens of one head */
 } attention_span;
 
 /* The columns of a [heads, 2] tensor of softmax statistics: the highest score, and the sum of
  * exp(score - highest). */
 enum { HIGHEST, TOTAL, STAT_COUNT };
 
-/* query, keys, block table -> scores [heads, tokens]; then the view of the values, as a struct,
- * only to prefetch them */
+/* query, keys, block table -> scores [heads, tokens]; then, only to prefetch them, how many bytes
+ * the values lie from the keys, or 0 if they have another layout */
 extern const tr_kernel attention_qk;
 
 /* scores -> weights [heads, tokens], statistics */
