@@ -6,8 +6,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-extern const command as_command;
-
 enum { FLAG_EMIT = FIRST_OWN_FLAG, FORMAT_COUNT = 3 };
 
 static void print_help(void) {

@@ -8,8 +8,6 @@
 #include <string.h>
 #include <tilerun/comm.h>
 
-extern const command check_command;
-
 enum {
     FLAG_ARG = FIRST_OWN_FLAG,
     FLAG_KERNEL,

@@ -338,7 +338,7 @@ static void parse_call(parser *p) {
 static value *view_of_param(parser *p, value *param, const type *t) {
     tr_pto *program = p->program;
     op *o = op_insert(program, p->block, NULL, OP_VIEW, (text){0});
-    int64_t numbers[2][TR_MAX_RANK], dense = 1;
+    int64_t numbers[2][TR_MAX_RANK] = {0}, dense = 1;
     for (int d = t->rank - 1; d >= 0; d--) {
         numbers[0][d] = t->shape[d];
         numbers[1][d] = t->stride[d] ? t->stride[d] : dense;
