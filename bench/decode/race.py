@@ -34,6 +34,7 @@ import tilerun as tr
 DOWNLOADS = {"smollm2-135m": "HuggingFaceTB/SmolLM2-135M-Instruct"}
 OURS, TORCH, LLAMA, FLOOR = "tilerun", "PyTorch", "llama.cpp", "floor"
 TARGETS = {1: {TORCH: 2, LLAMA: 1, FLOOR: 0.85}, 16: {TORCH: 2, LLAMA: 1.5}}
+FLOOR_SHARE = 0.8  # of the floor's speed; enough where a ratio would mean beating the floor
 PAUSE_SECONDS = 0.02  # for the previous contender's threads to stop spinning
 PEER_SECONDS = 1  # of timed steps, after which a slow peer sits out the other rounds
 PREFILL_ROUNDS = 3
@@ -131,6 +132,13 @@ def race_prefill(field: Field, context: int) -> dict[tuple[str, str], float]:
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
+def verdict(ours: float, theirs: float, target: float, floor: float, peer: str) -> str:
+    goal, allowed = f"{target}x", theirs / target
+    if peer != FLOOR and allowed < floor:
+        goal, allowed = f"{FLOOR_SHARE:.0%} of floor", floor / FLOOR_SHARE
+    return f"{goal}, {'met' if ours <= allowed else '**missed**'}"
+
+
 def print_row(
     title: str, tokens: int, times: Mapping[tuple[str, str], float], targets: Mapping[str, float]
 ) -> None:
@@ -144,8 +152,7 @@ def print_row(
         seconds, settings = min(own)
         ratio = f"{seconds / ours:.2f}x"
         if peer in targets:
-            verdict = "met" if seconds >= targets[peer] * ours else "**missed**"
-            ratio += f" ({targets[peer]}x, {verdict})"
+            ratio += f" ({verdict(ours, seconds, targets[peer], times[FLOOR, ''], peer)})"
         cells += [f"{1e3 * seconds:.2f}" + (f" ({settings})" if settings else ""), ratio]
     print("| " + " | ".join(cells) + " |", flush=True)
 
