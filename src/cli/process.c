@@ -44,11 +44,12 @@ int process_run(char *const *argv) {
 
     pid_t child;
     int error = spawn(&child, argv, &original_mask);
+    int status = error ? 0 : wait_and_forward(child, &signals);
+    sigprocmask(SIG_SETMASK, &original_mask, NULL);
     if (error) {
         fprintf(stderr, "tilerun: cannot run %s: %s\n", argv[0], strerror(error));
         return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_START;
     }
-    int status = wait_and_forward(child, &signals);
     if (WIFEXITED(status))
         return WEXITSTATUS(status);
     fprintf(stderr, "tilerun: %s ended by signal %d (%s)\n", argv[0], WTERMSIG(status),
