@@ -156,6 +156,23 @@ TEST(fanout_outlasts_the_window_and_tasks_that_run_inside_submit) {
     }
 }
 
+TEST(a_chain_over_a_view_that_grows_or_shrinks_has_one_edge_a_task) {
+    enum { STEPS = 100 };
+    static int32_t matrix[STEPS][STEPS];
+    const tr_tensor all = tr_wrap(matrix, TR_I32, TR_SHAPE(STEPS, STEPS));
+    for (int grows = 0; grows < 2; grows++) {
+        OPEN(.profile = {.swimlane = 2, .output = new_output()});
+        for (int i = 0; i < STEPS; i++) {
+            const int side = grows ? i + 1 : STEPS - i;
+            const tr_tensor corner = box(all, STEPS - side, side, STEPS - side, side);
+            SUBMIT(nothing, TR_ARGS(tr_inout(&corner)));
+        }
+        assert_int_equal(finish_and_read(), STEPS);
+        for (int i = 0; i + 1 < STEPS; i++)
+            assert_true(whole_in(block_of(i), "fanout_count") == 1 && has_edge(i, i + 1));
+    }
+}
+
 TEST(fanout_follows_explicit_edges_and_manual_scopes_but_not_reused_memory) {
     FOR_ALL_PLATFORMS_AND_SEEDS(1) {
         int32_t cell = 0;
@@ -201,7 +218,13 @@ TEST(a_replay_shows_each_task_of_its_chains) {
         assert_int_equal(finish_and_read(), 6);
         /* Each replay begins and ends with a task that has no kernel. */
         assert_true(has_edge(1, 2) && has_edge(2, 3) && has_edge(6, 7) && has_edge(7, 8));
-        assert_int_equal(whole_in(block_of(3), "fanout_count"), 1);
+        assert_true(has_edge(3, 4) && whole_in(block_of(3), "fanout_count") == 1);
+        const json_t *others = member(records, "tasks_without_blocks");
+        assert_int_equal(json_array_size(others), 4);
+        for (size_t i = 0; i < 3; i++) { /* 0, 4 and 5 complete the chain */
+            const json_t *other = json_array_get(others, i);
+            assert_true(has_fanout(other, whole_in(other, "task_id") + 1));
+        }
         assert_int_equal(cell, 6);
     }
 }
@@ -261,6 +284,7 @@ TEST(profiling_changes_no_schedule_and_one_seed_gives_the_same_bytes) {
 RUN_TESTS(RECORDED_CASE(a_level_has_its_own_records_and_none_above),
           RECORDED_CASE(cpu_times_are_the_clocks), RECORDED_CASE(fanout_is_complete_and_exact),
           RECORDED_CASE(fanout_outlasts_the_window_and_tasks_that_run_inside_submit),
+          RECORDED_CASE(a_chain_over_a_view_that_grows_or_shrinks_has_one_edge_a_task),
           RECORDED_CASE(fanout_follows_explicit_edges_and_manual_scopes_but_not_reused_memory),
           RECORDED_CASE(a_replay_shows_each_task_of_its_chains),
           RECORDED_CASE(a_name_may_be_rewritten_once_its_task_has_finished),

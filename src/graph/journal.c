@@ -67,26 +67,56 @@ static tr_tensor view_of(const region *r) {
     return view;
 }
 
+static bool covers(const region *whole, const region *part) {
+    if (part->low < whole->low || region_high(part) > region_high(whole))
+        return false;
+    const tr_tensor outer = view_of(whole), inner = view_of(part);
+    return view_contains(&outer, &inner);
+}
+
+static void drop(region_map *map, region *r) {
+    infer_forget_users(r);
+    r->node->idle_visits_left = 0;
+    region_map_visit(map, r);
+}
+
 /* What is wholly overwritten has no say in later edges, and must not be searched for ever. */
-static void drop_overwritten(const region *written) {
-    const tr_tensor whole = view_of(written);
+static void drop_overwritten(region_map *map, const region *written) {
     for (size_t i = 0; i < written->node->overlaps.count; i++) {
         region_link link = written->node->overlaps.items[i];
-        if (!region_link_holds(link))
-            continue;
-        const tr_tensor part = view_of(link.region);
-        if (view_contains(&whole, &part))
-            infer_forget_users(link.region);
+        if (region_link_holds(link) && covers(written, link.region))
+            drop(map, link.region);
     }
 }
 
+/* Nor has what came before the last write to all of an access's bytes, though it lives on beside
+ * them. A chain over a shrinking view would otherwise have an edge for every pair of tasks. */
+static void drop_hidden_edges(ledger *l, const region *accessed, size_t first_edge) {
+    tr_task_id last_cover = 0;
+    for (size_t i = accessed->node->overlaps.count; i-- > 0;) {
+        region_link link = accessed->node->overlaps.items[i];
+        if (region_link_holds(link) && link.region->writer > last_cover &&
+            covers(link.region, accessed))
+            last_cover = link.region->writer;
+    }
+    size_t kept = first_edge;
+    for (size_t i = first_edge; i < l->past.count; i++)
+        if (l->past.items[i] >= last_cover)
+            l->past.items[kept++] = l->past.items[i];
+    l->past.count = kept;
+}
+
 static void touch(history *h, const journal_entry *e) {
+    const size_t first_edge = h->tracker.ledger.past.count;
     const bool writes = e->op == JOURNAL_WRITE;
     const region *r =
         infer_access(&h->tracker, as_address(e->value), h->layouts.items[e->detail - 1], writes,
                      tracked_id(h->tasks - 1));
-    if (writes && r && r->node && h->tracker.manual_from == NO_TASK)
-        drop_overwritten(r);
+    if (!r || !r->node)
+        return;
+    drop_hidden_edges(&h->tracker.ledger, r, first_edge);
+    if (writes && h->tracker.manual_from == NO_TASK)
+        drop_overwritten(&h->tracker.regions, r);
 }
 
 static const layout *find_layout(history *h, const tr_tensor *view) {
