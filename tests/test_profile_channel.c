@@ -2,6 +2,8 @@
 #include "recorded.h"
 
 #include <errno.h>
+#include <signal.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <tilerun/ranks.h>
@@ -195,6 +197,114 @@ TEST(so_does_a_program_that_exits_without_closing) {
     }
 }
 
+/* Runs a program of its own, which asks as `tilerun run` does, and returns its wait status. */
+static int status_of(void (*program)(const char *platform), const char *platform) {
+    new_output();
+    fflush(NULL);
+    pid_t child = fork();
+    if (child == 0) {
+        setenv("TILERUN_PROFILE_ON_SIGNAL", "1", true);
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+        program(platform);
+        exit(0);
+    }
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    return status;
+}
+
+static int fatal_signal;
+
+static void step_or_die(tr_ctx *k) {
+    if (*arg_i32(k, 0) == 14) {
+        if (fatal_signal == SIGABRT)
+            abort();
+        kill(getpid(), fatal_signal);
+        kill(getpid(), fatal_signal); /* as `timeout` does */
+        for (;;)
+            sleep_us(1000);
+    }
+    ++*arg_i32(k, 0);
+}
+
+static void die_in_the_15th(const char *platform) {
+    signal(fatal_signal, SIG_DFL);
+    OPEN(.platform = platform, .profile = {.swimlane = 4, .dump = "*", .output = output});
+    chain_cell = 0;
+    for (int i = 0; i < 20; i++)
+        SUBMIT(step_or_die, TR_ARGS(tr_inout(CELL(&chain_cell))));
+    tr_wait(rt);
+}
+
+TEST(so_does_a_program_that_a_signal_ends) {
+    static const int signals[] = {SIGINT, SIGTERM, SIGABRT};
+    FOR_ALL_PLATFORMS_AND_SEEDS(1) {
+        for (int i = 0; i < LENGTH(signals); i++) {
+            fatal_signal = signals[i];
+            const int status = status_of(die_in_the_15th, platform);
+            assert_true(WIFSIGNALED(status) && WTERMSIG(status) == fatal_signal);
+            assert_int_equal(read_records(), 14);
+            assert_true(has_file("dump/task14_before_arg0.npy"));
+            assert_true(file_contains("l2_perf_records.json", strsignal(fatal_signal)));
+        }
+    }
+}
+
+static void submit_for_ever(const char *platform) {
+    signal(SIGTERM, SIG_DFL);
+    OPEN(.platform = platform, .threads = 2, .profile = {.swimlane = 4, .output = output});
+    for (int64_t i = 0;; i++) {
+        SUBMIT(increment, TR_ARGS(tr_inout(CELL(&chain_cell))));
+        if (i == 100)
+            kill(getpid(), SIGTERM);
+    }
+}
+
+TEST(a_profile_that_is_cut_while_tasks_flow_is_whole) {
+    for (int round = 0; round < 4; round++) {
+        const int status = status_of(submit_for_ever, "cpu");
+        assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGTERM);
+        assert_true(has_file("l2_perf_records.json"));
+    }
+}
+
+static void leave_quietly(int number) { _exit(number); }
+
+static void handle_own_signal(const char *platform) {
+    signal(SIGTERM, leave_quietly);
+    OPEN(.platform = platform, .profile = {.swimlane = 1, .output = output});
+    raise(SIGTERM);
+}
+
+TEST(a_programs_own_handler_stays) {
+    const int status = status_of(handle_own_signal, "cpu");
+    assert_true(WIFEXITED(status) && WEXITSTATUS(status) == SIGTERM);
+}
+
+TEST(a_fork_that_exits_adds_nothing_to_the_files) {
+    OPEN(.platform = "a5sim", .profile = {.swimlane = 2, .output = new_output()});
+    SUBMIT(nothing, NO_ARGS);
+    const pid_t child = fork();
+    if (child == 0) {
+        fflush(NULL); /* what exit() would do, without the sanitizers' last checks */
+        _exit(0);
+    }
+    assert_int_equal(waitpid(child, NULL, 0), child);
+    assert_one_record_each(1);
+}
+
+static void outgrow_size_limit(const char *platform) {
+    OPEN(.platform = platform, .profile = {.swimlane = 1, .output = output});
+    for (int i = 0; i < 200; i++)
+        SUBMIT(nothing, NO_ARGS);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){20000, 20000}); /* enough for profile.bin alone */
+    _exit(tr_profile_finish(rt) == TR_ERR_FILE && strstr(tr_error(rt), "File too large") ? 0 : 1);
+}
+
+TEST(a_limit_on_file_sizes_is_an_error_too) {
+    assert_int_equal(status_of(outgrow_size_limit, "cpu"), 0);
+}
+
 TEST(a_full_disk_is_an_error_and_the_run_goes_on) {
     FOR_ALL_PLATFORMS_AND_SEEDS(1) {
         int32_t cell = 0;
@@ -295,6 +405,11 @@ RUN_TESTS(RECORDED_CASE(small_buffers_and_a_slow_collector_lose_nothing),
           RECORDED_CASE(a_hang_leaves_all_that_came_before_it),
           RECORDED_CASE(so_does_a_kernel_that_never_returns),
           RECORDED_CASE(so_does_a_program_that_exits_without_closing),
+          RECORDED_CASE(so_does_a_program_that_a_signal_ends),
+          RECORDED_CASE(a_profile_that_is_cut_while_tasks_flow_is_whole),
+          RECORDED_CASE(a_programs_own_handler_stays),
+          RECORDED_CASE(a_fork_that_exits_adds_nothing_to_the_files),
+          RECORDED_CASE(a_limit_on_file_sizes_is_an_error_too),
           RECORDED_CASE(a_full_disk_is_an_error_and_the_run_goes_on),
           RECORDED_CASE(bad_options_and_folders_are_refused),
           RECORDED_CASE(a_program_keeps_its_own_profiles_and_replaces_those_of_the_last),

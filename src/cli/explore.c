@@ -1,6 +1,7 @@
 #include "explore.h"
 
 #include "../base/run_record.h"
+#include "../profile/fatal_signals.h"
 #include "../profile/folder.h"
 #include "command.h"
 #include "process.h"
@@ -80,6 +81,7 @@ static const char *choose_output(void) {
     snprintf(absolute, sizeof absolute, "%s%s%s", here, is_relative ? "/" : "", given);
     setenv("TILERUN_OUTPUT", absolute, true);
     setenv(KEEP_OUTPUT_VARIABLE, "1", true);
+    setenv(SAVE_ON_SIGNAL_VARIABLE, "1", false);
     return absolute;
 }
 
@@ -146,6 +148,13 @@ int explore(char *const *argv, uint64_t seeds) {
     int status = try_seeds(argv, seeds, output);
     if (!output || status == EXIT_CANNOT_START || status == EXIT_NOT_FOUND)
         return status;
+    if (!has_profile(output)) {
+        fprintf(stderr,
+                "tilerun: no profile was written to %s. The program opened no runtime, failed to, "
+                "or chose a folder of its own\n",
+                output);
+        return status;
+    }
     int report_status = report_folder(output);
     return status != 0 ? status : report_status;
 }

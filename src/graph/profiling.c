@@ -76,11 +76,14 @@ OFF_PATH void profiling_drained(tr_runtime *rt) {
     profile *p = g->profile;
     if (!g->is_on)
         return;
+    /* A wait that had nothing left to wait for is a barrier all the same. */
+    if (g->next_number != g->numbers_drained)
+        phase_end(rt, PHASE_WAIT, phase_begin(rt));
+    g->numbers_drained = g->next_number;
     profiling_report_open_scopes(rt); /* for a program that exits now */
-    if (error_status(&rt->error) != TR_OK && p->run_error.length == 0) {
-        pthread_mutex_lock(&p->lock);
-        message_add(&p->run_error, "the run failed: %s", rt->error.message.text);
-        pthread_mutex_unlock(&p->lock);
+    if (error_status(&rt->error) != TR_OK && !g->has_failed) {
+        g->has_failed = true;
+        profile_note_error(p, "the run failed", rt->error.message.text);
     }
     message why;
     why.length = 0;
@@ -112,14 +115,10 @@ tr_status tr_profile_finish(tr_runtime *rt) {
         task_span all = task_ring_span(&rt->ring, rt->tracker.ledger.drained, rt->ring.head);
         is_early = graph_wait_span(rt, all, WAIT_FOR_ALL) != TR_OK;
     }
-    if (is_early) {
-        pthread_mutex_lock(&rt->profiling->profile->lock);
-        message_add(&rt->profiling->profile->run_error, "the run was cut short: %s",
-                    rt->last_message.text);
-        pthread_mutex_unlock(&rt->profiling->profile->lock);
-    } else {
+    if (is_early)
+        profile_note_error(rt->profiling->profile, "the run was cut short", rt->last_message.text);
+    else
         profiling_drained(rt);
-    }
     message why = {0};
     wind_up(rt);
     status = profile_finish(rt->profiling->profile, is_early, &why);

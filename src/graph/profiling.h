@@ -34,8 +34,9 @@ typedef struct profiling {
 
     /* The submitter's own. */
     alignas(TR_CACHE_LINE) uint64_t next_number, epoch;
-    int level; /* 0 once the profile is finished */
-    bool is_on;
+    uint64_t numbers_drained; /* at the last tr_wait */
+    int level;                /* 0 once the profile is finished */
+    bool is_on, has_failed;
     journal journal;
     cached_line lines[1 << LINE_CACHE_BITS];
 

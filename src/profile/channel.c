@@ -120,7 +120,7 @@ static void publish_all(record_channel *c) {
     pthread_mutex_lock(&c->lock);
     c->is_flushed = true;
     bool has_fenced = RECORD_ORDER == memory_order_release;
-    for (uint32_t i = 0; i < c->pool_count; i++) {
+    for (uint32_t i = c->pool_count; i-- > 0;) {
         record_pool *p = c->pools[i].device;
         char *end = atomic_load_explicit(&p->next, memory_order_acquire); /* see RECORD_ORDER */
         if (!end || end == p->buffer)

@@ -60,7 +60,8 @@ void channel_divert(const record_pool *p, FILE *to);
 /* Starts the host thread. Returns 0 or an errno. */
 int channel_start(record_channel *c);
 
-/* Collects what has been committed, from any thread at any time. Nothing later is collected. */
+/* Collects what has been committed, from any thread at any time. Nothing later is collected. The
+ * first pool is cut last, so it holds whatever the records of the others refer to. */
 void channel_flush(record_channel *c);
 
 bool channel_has_pool(const record_channel *c, chunk_kind kind);

@@ -71,14 +71,15 @@ void put_format(output *o, const char *format, ...) {
     o->at += MIN(MAX(length, 0), MOST - 1);
 }
 
+/* Perfetto misreads a string that ends in two backslashes, so a backslash goes by its number. */
 void put_json_string(output *o, const char *text) {
     put(o, "\"");
     for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
         char *to = output_room(o, 8);
-        if (*c < ' ' || *c == '<') {
+        if (*c < ' ' || *c == '<' || *c == '\\') {
             to += sprintf(to, "\\u%04x", *c);
         } else {
-            if (*c == '"' || *c == '\\')
+            if (*c == '"')
                 *to++ = '\\';
             *to++ = (char)*c;
         }

@@ -34,6 +34,7 @@ void put_run_fields(output *o, const profile *p) {
                    pool_name(t), t->collected, t->dropped, t->mismatch, t->device_total);
     }
     put(o, "},\n\"notes\":[");
+    profile_remark_on_model(p, put_remark, &notes);
     profile_remarks(p, put_remark, &notes);
     put(o, "],\n");
 }

@@ -150,6 +150,14 @@ static used_folder *find_used(const char *output) {
     return used = added;
 }
 
+/* With a buffer, a fork that calls exit() would write what it holds a second time. */
+static FILE *open_unbuffered(const char *path, const char *mode) {
+    FILE *file = fopen(path, mode);
+    if (file)
+        setvbuf(file, NULL, _IONBF, 0);
+    return file;
+}
+
 static FILE *create_in_run(const char *run, int rank, int rank_count, char folder[PATH_MAX]) {
     char alone[PATH_MAX], ranked[PATH_MAX];
     if (!make_path(alone, "%s/" PROFILE_FILE, run) ||
@@ -161,7 +169,8 @@ static FILE *create_in_run(const char *run, int rank, int rank_count, char folde
         errno = EEXIST;
         return NULL;
     }
-    FILE *file = make_folders(folder) ? fopen(rank_count > 1 ? ranked : alone, "wxe") : NULL;
+    FILE *file =
+        make_folders(folder) ? open_unbuffered(rank_count > 1 ? ranked : alone, "wxe") : NULL;
     if (file)
         flock(fileno(file), LOCK_EX);
     return file;
@@ -203,7 +212,8 @@ FILE *folder_claim(const char *output, rank_place place, char folder[PATH_MAX]) 
 
 FILE *folder_temporary_file(const char *folder) {
     char path[PATH_MAX];
-    FILE *file = make_path(path, "%s/" PROFILE_FILE ".log", folder) ? fopen(path, "w+e") : NULL;
+    FILE *file =
+        make_path(path, "%s/" PROFILE_FILE ".log", folder) ? open_unbuffered(path, "w+e") : NULL;
     if (file)
         unlink(path);
     return file;

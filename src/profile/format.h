@@ -85,7 +85,7 @@ typedef struct origin_record {
 
 /* In submission order. A task that was skipped, failed or never finished has no block_record. */
 typedef struct task_record {
-    uint64_t task; /* rises through the file, with gaps */
+    uint64_t task; /* from 0, with no gaps */
     uint32_t origin;
     uint32_t depth; /* of its scope; 0 outside any */
 } task_record;

@@ -2,8 +2,10 @@
 #include "profile/profile.h"
 
 #include "profile/export.h"
+#include "profile/fatal_signals.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
@@ -40,12 +42,12 @@ uint32_t profile_text(profile *p, const char *text) {
 }
 
 /* Of several tries, the one that was least interrupted. */
-static clock_record read_both_clocks(void) {
+static clock_record read_both_clocks(clockid_t clock) {
     clock_record best = {0};
     for (int64_t tries = 0, least = INT64_MAX; tries < 5; tries++) {
         struct timespec now;
         int64_t before = host_ticks_in_order();
-        clock_gettime(CLOCK_REALTIME, &now);
+        clock_gettime(clock, &now);
         int64_t took = host_ticks_in_order() - before;
         if (took < least)
             best = (clock_record){before + took / 2, now.tv_sec * NS_PER_SECOND + now.tv_nsec};
@@ -54,9 +56,15 @@ static clock_record read_both_clocks(void) {
     return best;
 }
 
+/* The date is read only once, since somebody may set it during the run. */
 static void write_clock(profile *p, bool is_last) {
-    clock_record now =
-        p->tick_ns ? (clock_record){is_last, is_last * p->tick_ns} : read_both_clocks();
+    clock_record now = {is_last, is_last * p->tick_ns};
+    if (!p->tick_ns) {
+        now = read_both_clocks(CLOCK_MONOTONIC);
+        if (!is_last)
+            p->date_at_zero_ns = read_both_clocks(CLOCK_REALTIME).ns - now.ns;
+        now.ns += p->date_at_zero_ns;
+    }
     channel_write(p->channel, CHUNK_CLOCK, 0, &now, sizeof now);
 }
 
@@ -84,7 +92,8 @@ static bool add_pools(profile *p, const tr_profile_options *o, bool counts) {
 #define ADD_IF(wanted, pool, kind, source, bytes, count, may_drop)                                 \
     has_all = has_all && (!(wanted) || channel_add_pool(p->channel, pool, kind, source, bytes,     \
                                                         count, may_drop))
-    /* Other records refer to tasks, and part of a graph or a tensor would mislead. */
+    /* Tasks come first, for the flush. Other records refer to them, and part of a graph or a tensor
+     * would mislead. */
     ADD_IF(true, &p->tasks, CHUNK_TASKS, 0, sizeof(task_record), records, false);
     ADD_IF(p->log, &p->journal, CHUNK_EDGES, 0, JOURNAL_ENTRY_BYTES, 2 * records, false);
     if (p->log && has_all)
@@ -145,7 +154,7 @@ static bool write_header(FILE *file, const tr_profile_options *o, const profile_
                              .thread_count = (uint32_t)machine->thread_count};
     memcpy(header.magic, PROFILE_MAGIC, sizeof header.magic);
     snprintf(header.platform, sizeof header.platform, "%s", machine->platform);
-    return fwrite(&header, sizeof header, 1, file) == 1 && fflush(file) == 0;
+    return fwrite(&header, sizeof header, 1, file) == 1;
 }
 
 static tr_status set_up(profile *p, const tr_profile_options *o, const profile_machine *machine,
@@ -188,6 +197,8 @@ static tr_status set_up(profile *p, const tr_profile_options *o, const profile_m
     return error ? TR_ERR_MEMORY : TR_OK;
 }
 
+static void finish_before_signal(int number);
+
 tr_status profile_open(const tr_profile_options *options, const profile_machine *machine,
                        profile **opened, message *why) {
     profile *p = zeroed_lines(sizeof *p);
@@ -208,6 +219,9 @@ tr_status profile_open(const tr_profile_options *options, const profile_machine 
     pthread_mutex_lock(&open_lock);
     p->next_open = open_profiles;
     *opened = open_profiles = p;
+    const char *saves = getenv(SAVE_ON_SIGNAL_VARIABLE);
+    if (saves && strcmp(saves, "1") == 0)
+        fatal_signals_watch(finish_before_signal);
     pthread_mutex_unlock(&open_lock);
     return TR_OK;
 }
@@ -286,10 +300,22 @@ static tr_status complete_files(profile *p, bool is_early, message *why) {
     return is_sound ? TR_OK : TR_ERR_FILE;
 }
 
+/* A limit on file sizes is then an error like a full disk, and does not end the program. */
+static tr_status complete_despite_size_limit(profile *p, bool is_early, message *why) {
+    sigset_t too_large, before;
+    sigemptyset(&too_large);
+    sigaddset(&too_large, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &too_large, &before);
+    const tr_status status = complete_files(p, is_early, why);
+    sigtimedwait(&too_large, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return status;
+}
+
 tr_status profile_finish(profile *p, bool is_early, message *why) {
     pthread_mutex_lock(&p->lock);
     bool was_finished = atomic_exchange_explicit(&p->is_finished, true, memory_order_relaxed);
-    tr_status status = was_finished ? TR_OK : complete_files(p, is_early, why);
+    tr_status status = was_finished ? TR_OK : complete_despite_size_limit(p, is_early, why);
     pthread_mutex_unlock(&p->lock);
     return status;
 }
@@ -300,14 +326,32 @@ void profile_finish_unattended(profile *p, bool is_early) {
         fprintf(stderr, "tilerun: %s\n", why.text);
 }
 
+void profile_note_error(profile *p, const char *what, const char *why) {
+    pthread_mutex_lock(&p->lock);
+    message_add(&p->run_error, "%s%s: %s", p->run_error.length ? "\n" : "", what, why);
+    pthread_mutex_unlock(&p->lock);
+}
+
+static void finish_before_signal(int number) {
+    pthread_mutex_lock(&open_lock);
+    for (profile *p = open_profiles; p; p = p->next_open) {
+        if (p->process == getpid()) {
+            profile_note_error(p, "a signal ended the program", strsignal(number));
+            profile_finish_unattended(p, true);
+        }
+    }
+    pthread_mutex_unlock(&open_lock);
+}
+
 /* Many programs exit at their first error without closing, and that is the run worth reading. */
 __attribute__((destructor)) static void finish_at_exit(void) {
-    if (pthread_mutex_trylock(&open_lock) != 0) /* a fork may have copied it locked */
-        return;
-    for (profile *p = open_profiles; p; p = p->next_open)
-        if (p->process == getpid())
-            profile_finish_unattended(p, true);
-    pthread_mutex_unlock(&open_lock);
+    if (pthread_mutex_trylock(&open_lock) == 0) { /* a fork may have copied it locked */
+        for (profile *p = open_profiles; p; p = p->next_open)
+            if (p->process == getpid())
+                profile_finish_unattended(p, true);
+        pthread_mutex_unlock(&open_lock);
+    }
+    fatal_signals_unwatch();
 }
 
 void profile_destroy(profile *p) {

@@ -76,6 +76,7 @@ struct profile {
     /* Fixed. */
     int level;
     int64_t tick_ns;
+    int64_t date_at_zero_ns; /* of the steady clock */
     int core_count, thread_count;
     /* On `cpu`, each has one more at the end: for kernels that run inside tr_submit. */
     profile_core *cores;
@@ -119,6 +120,9 @@ tr_status profile_finish(profile *p, bool is_early, message *why);
 
 /* The same when there is nobody to return an error to, which is then printed. */
 void profile_finish_unattended(profile *p, bool is_early);
+
+/* Adds a line to the note on what went wrong. */
+void profile_note_error(profile *p, const char *what, const char *why);
 
 /* The number of a text, or NO_TEXT for NULL. The caller holds the lock. */
 uint32_t profile_text(profile *p, const char *text);

@@ -120,8 +120,10 @@ const char *pool_name(const totals_record *totals);
 const char *scheduler_phase_name(uint32_t phase);
 const char *orchestrator_phase_name(uint32_t phase);
 
-/* Calls `say` with each thing that a reader of the figures must know: that they are modelled or
- * incomplete, and the run's own notes. */
-void profile_remarks(const profile *p, void (*say)(void *to, const char *remark), void *to);
+/* These call `say` with what a reader of the figures must know: first that they are modelled, and
+ * then that they are incomplete, and the run's own notes. */
+typedef void remark_sink(void *to, const char *remark);
+void profile_remark_on_model(const profile *p, remark_sink *say, void *to);
+void profile_remarks(const profile *p, remark_sink *say, void *to);
 
 #endif

@@ -63,13 +63,18 @@ const char *orchestrator_phase_name(uint32_t phase) {
     return names[phase];
 }
 
-void profile_remarks(const profile *p, void (*say)(void *to, const char *remark), void *to) {
-    char text[256];
 #define SAY(...) (snprintf(text, sizeof text, __VA_ARGS__), say(to, text))
+
+void profile_remark_on_model(const profile *p, remark_sink *say, void *to) {
+    char text[256];
     if (p->header.flags & PROFILE_MODELLED)
         SAY("Times and counters are modelled by %s with seed %" PRIu64
             ", not measured on a device.",
             p->header.platform, p->header.seed);
+}
+
+void profile_remarks(const profile *p, remark_sink *say, void *to) {
+    char text[256];
     EACH(t, &p->totals) {
         if (t->dropped)
             SAY("Incomplete: %" PRIu64 " of %" PRIu64 " records of %s were dropped.", t->dropped,

@@ -72,9 +72,9 @@ static void describe_rank(output *o, const run *r, const rank *k) {
 }
 
 static void describe_verdict(output *o, const run *r) {
-    put_format(o, "\"verdict\":\"%s\",\"shares\":[%.4f,%.4f,%.4f,%.4f],\"strip\":[",
-               r->block_count ? limit_name(r->verdict) : "", r->shares[0], r->shares[1],
-               r->shares[2], r->shares[3]);
+    put_format(o, "\"verdict\":\"%s%s\",\"shares\":[%.4f,%.4f,%.4f,%.4f],\"strip\":[",
+               r->block_count ? limit_name(r->verdict) : "", verdict_doubt(r), r->shares[0],
+               r->shares[1], r->shares[2], r->shares[3]);
     for (int column = 0; column < STRIP_COLUMNS; column++)
         for (int l = 0; l < LIMITS; l++) {
             double sum = 0;

@@ -119,9 +119,10 @@ function drawSlices(g, visible) {
   const names = visible.map(({ lane }, line) => {
     const pixels = new Uint32Array(image.data.buffer, 4 * line * image.width, image.width), named = [];
     const isDimmed = picked.marks !== null && lane.slices.task;
-    paint(pixels, lane, lane.slices, isDimmed ? 0.16 : 1, 0.3, isDimmed ? null : named);
-    if (isDimmed) paint(pixels, lane, (lane.marked ??= markedSlices(lane.slices, picked.marks)), 1, 1, named);
-    return named;
+    const strength = lane.kind === "pipe" ? 0.6 : 1;
+    paint(pixels, lane, lane.slices, isDimmed ? 0.16 : strength, 0.3, isDimmed ? null : named);
+    if (isDimmed) paint(pixels, lane, (lane.marked ??= markedSlices(lane.slices, picked.marks)), strength, 1, named);
+    return lane.kind === "pipe" ? [] : named;
   });
   const lines = new OffscreenCanvas(image.width, image.height);
   lines.getContext("2d").putImageData(image, 0, 0);

@@ -77,15 +77,19 @@ function zoomTo(task) {
   show(tasks.start[task] - 3 * length, 7 * length);
 }
 
+function scrollToRowOf(task) {
+  const row = rowOfLane[tasks.firstLane[task]], height = $("scroller").clientHeight;
+  if (topOf(row) < AXIS_HEIGHT || topOf(row) + row.height > height * 0.8)
+    $("scroller").scrollTop = row.top - height / 2;
+}
+
 function select(task, reveals = true) {
   picked.selected = task;
   $("selection").replaceChildren(...(task < 0 ? [] : describeTask(task, MOST_LISTED)));
   if (reveals && task >= 0 && hasRun(task)) {
     if (tasks.end[task] < view.from || tasks.start[task] > view.from + view.span)
       show(tasks.start[task] - view.span / 2, view.span);
-    const row = rowOfLane[tasks.firstLane[task]], height = $("scroller").clientHeight;
-    if (topOf(row) < AXIS_HEIGHT || topOf(row) + row.height > height)
-      $("scroller").scrollTop = row.top - height / 2;
+    scrollToRowOf(task);
   }
   redraw();
 }
@@ -246,7 +250,10 @@ function listenToButtons() {
       changed();
     };
   };
-  toggle("critical", "showsPath", picked.path.length, mark);
+  toggle("critical", "showsPath", picked.path.length, () => {
+    if (view.showsPath && run.ranks.length > 1) scrollToRowOf(picked.path[0]);
+    mark();
+  });
   toggle("pipes", "showsPipes", lanes.some((lane) => lane.kind === "pipe"), () => (layOutRows(), hover(null)));
   $("fit").onclick = () => show(0, run.span);
   $("theme").onclick = () => setTheme(!document.documentElement.classList.contains("dark"));

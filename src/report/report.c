@@ -5,6 +5,7 @@
 #include "report/run.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -92,14 +93,19 @@ static bool report_run(const char *folder, bool writes) {
     return done;
 }
 
+bool has_profile(const char *folder) {
+    return access(path_in(folder, PROFILE_FILE).text, F_OK) == 0 ||
+           access(path_in(folder, "rank0/" PROFILE_FILE).text, F_OK) == 0;
+}
+
 static int report_runs(const char *folder, bool writes) {
+    signal(SIGXFSZ, SIG_IGN); /* a limit on file sizes is then an error like a full disk */
     bool done = report_run(folder, writes);
     for (int number = 2;; number++) {
         char name[16];
         snprintf(name, sizeof name, "run%d", number);
         const file_path next = path_in(folder, name);
-        if (access(path_in(next.text, PROFILE_FILE).text, F_OK) &&
-            access(path_in(next.text, "rank0/" PROFILE_FILE).text, F_OK))
+        if (!has_profile(next.text))
             break;
         printf("\nRun %d\n", number);
         done &= report_run(next.text, writes);

@@ -111,6 +111,7 @@ const char *slice_name(const rank *k, const track *t, const slice *s);
 double time_in_phase(const rank *k, track_kind kind, uint32_t phase);
 
 const char *limit_name(limit l);
+const char *verdict_doubt(const run *r); /* to follow its name; empty if there is none */
 void print_summary(FILE *to, const run *r);
 
 void put_trace(output *o, const run *r);

@@ -130,11 +130,17 @@ static void print_threads(FILE *to, const run *r, const rank *k) {
         fputs("  ", to);
         print_rank(to, r, k);
         fputs("schedulers:", to);
-        for (uint32_t phase = 0; phase <= PHASE_IDLE; phase++)
-            fprintf(
-                to, " %.1f%% %s%c",
-                percent(time_in_phase(k, SCHEDULER_TRACK, phase), span * k->p.header.thread_count),
-                scheduler_phase_name(phase), phase < PHASE_IDLE ? ',' : '\n');
+        double rest = 100;
+        for (uint32_t phase = 0; phase <= PHASE_IDLE; phase++) {
+            double share =
+                percent(time_in_phase(k, SCHEDULER_TRACK, phase), span * k->p.header.thread_count);
+            /* A chip's scheduler records nothing before its first turn or after its last. */
+            if (phase == PHASE_IDLE && r->header.flags & PROFILE_MODELLED)
+                share = MAX(rest, 0);
+            rest -= share;
+            fprintf(to, " %.1f%% %s%c", share, scheduler_phase_name(phase),
+                    phase < PHASE_IDLE ? ',' : '\n');
+        }
     }
     if (r->header.level >= 4) {
         double calls = 0;
@@ -233,7 +239,7 @@ static void print_counters(FILE *to, const run *r) {
 typedef struct remarks {
     FILE *to;
     const run *r;
-    const rank *k;
+    const rank *k; /* or NULL for a remark on all of them */
     size_t count;
 } remarks;
 
@@ -242,7 +248,8 @@ static void print_remark(void *state, const char *remark) {
     remarks *list = state;
     char *lines = strdup(remark);
     fputs(list->count++ ? "  " : "\nNotes\n  ", list->to);
-    print_rank(list->to, list->r, list->k);
+    if (list->k)
+        print_rank(list->to, list->r, list->k);
     for (char *rest = lines; rest && *rest;) {
         fputs(rest == lines ? "" : "\n  ", list->to);
         print_plain(list->to, strsep(&rest, "\n"));
@@ -251,20 +258,33 @@ static void print_remark(void *state, const char *remark) {
     free(lines);
 }
 
+static void print_unfinished(remarks *list) {
+    const profile *p = &list->k->p;
+    size_t count = 0, first = 0;
+    for (size_t t = p->tasks.count; t-- > 0;)
+        if (origin_of(p, t)->kernel_count && !list->k->tasks[t].first.track)
+            count++, first = t;
+    if (count == 0)
+        return;
+    char text[160];
+    snprintf(text, sizeof text, "%zu task%s left no record of running: %s. The first:", count,
+             plural(count),
+             p->header.flags & PROFILE_MAY_DROP ? "dropped, skipped, failed or never finished"
+                                                : "skipped, failed or never finished");
+    print_remark(list, text);
+    fprintf(list->to, "    task %zu  ", first);
+    print_plain(list->to, p->kernels.names.items[func_id_of(p, first, 0)]);
+    end_with_name(list->to, text_of(p, origin_of(p, first)->site));
+}
+
 static void print_notes(FILE *to, const run *r) {
     remarks list = {to, r, NULL, 0};
+    profile_remark_on_model(&r->ranks.items->p, print_remark, &list);
     EACH(k, &r->ranks) {
         list.k = k;
         profile_remarks(&k->p, print_remark, &list);
-        size_t unfinished = 0;
-        for (size_t t = 0; r->header.level && t < k->p.tasks.count; t++)
-            unfinished += origin_of(&k->p, t)->kernel_count && !k->tasks[t].first.track;
-        char text[128];
-        snprintf(text, sizeof text,
-                 "%zu task%s left no record of running: skipped, failed or never finished.",
-                 unfinished, plural(unfinished));
-        if (unfinished)
-            print_remark(&list, text);
+        if (r->header.level)
+            print_unfinished(&list);
     }
 }
 
@@ -288,7 +308,7 @@ static void print_verdict(FILE *to, const run *r) {
         "Level 3 has no submit times, so the split between scheduler and submitter is a guess.\n"
         "  Level 4 has them.",
         NULL};
-    fprintf(to, "\nVerdict: limited by %s\n", limit_name(r->verdict));
+    fprintf(to, "\nVerdict: limited by %s%s\n", limit_name(r->verdict), verdict_doubt(r));
     for (int l = 0; l < LIMITS; l++)
         fprintf(to, "%7.1f%%  %s\n", 100 * r->shares[l], meanings[l]);
     double on_full_ring = 0, span = 0;
@@ -300,6 +320,8 @@ static void print_verdict(FILE *to, const run *r) {
             r->verdict == BY_SUBMITTER && on_full_ring > span / 2
                 ? "A full ring held it back for most of the run: raise task_window or heap_bytes."
                 : advice[r->verdict]);
+    if (r->verdict == BY_SCHEDULER && !(r->header.flags & PROFILE_MODELLED))
+        fputs("  A worker that another program keeps off its CPU counts here too.\n", to);
     if (doubts[r->header.level])
         fprintf(to, "  %s\n", doubts[r->header.level]);
 }

@@ -22,6 +22,8 @@ static void put_track(output *o, const rank *k, const track *t) {
     put_place(o, k, t, -k->offset);
     put_format(o, ",\"args\":{\"sort_index\":%td}}", t - k->tracks);
     EACH(s, &t->slices) {
+        if (s->start == s->end && t->kind != CORE_TRACK) /* it would be nested in the next */
+            continue;
         put(o, ",\n{\"ph\":\"X\",\"name\":");
         put_json_string(o, slice_name(k, t, s));
         put_place(o, k, t, s->start);

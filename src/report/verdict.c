@@ -70,13 +70,23 @@ static void read_submit_times(const rank *k, task_times *times) {
     }
 }
 
-/* On entry, `submitted` is the latest that it can have been. */
-static void guess_submit_times(const rank *k, task_times *times) {
+/* Without their phases, by whether they hear of one block's end before the next has ended. */
+static bool do_schedulers_keep_up(const rank *k) {
+    if (k->p.header.level < 3) {
+        double unnoticed = 0;
+        EACH(b, &k->p.blocks) { unnoticed += (double)(b->finish - b->end); }
+        return k->p.header.level == 2 && unnoticed < (double)(k->end - k->begin);
+    }
     const double working = time_in_phase(k, SCHEDULER_TRACK, PHASE_COMPLETE) +
                            time_in_phase(k, SCHEDULER_TRACK, PHASE_DISPATCH);
     const double looking = time_in_phase(k, SCHEDULER_TRACK, PHASE_SCAN) +
                            time_in_phase(k, SCHEDULER_TRACK, PHASE_IDLE);
-    const bool schedulers_keep_up = looking > 2 * working;
+    return looking > 2 * working;
+}
+
+/* On entry, `submitted` is the latest that it can have been. */
+static void guess_submit_times(const rank *k, task_times *times) {
+    const bool schedulers_keep_up = do_schedulers_keep_up(k);
     int64_t submitted = k->begin, last_dispatch = k->begin, last_end = k->begin;
     for (size_t t = 0; t < k->p.tasks.count; t++) {
         const slice_place first = k->tasks[t].first;
@@ -229,6 +239,12 @@ bool reach_verdict(run *r) {
     for (int l = 0; total > 0 && l < LIMITS; l++)
         r->shares[l] /= total;
     return true;
+}
+
+const char *verdict_doubt(const run *r) {
+    static const uint32_t needed_levels[] = {
+        [BY_KERNELS] = 1, [BY_DEPENDENCIES] = 2, [BY_SCHEDULER] = 4, [BY_SUBMITTER] = 4};
+    return r->header.level < needed_levels[r->verdict] ? " (a guess at this level)" : "";
 }
 
 const char *limit_name(limit l) {

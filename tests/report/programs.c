@@ -1,9 +1,11 @@
-/* usage: programs NAME [TASKS]. Programs built to deserve each verdict, and one with odd names. */
+/* usage: programs NAME [TASKS]. Programs built to deserve each verdict, and a few odd ones. */
 #include <tilerun/ranks.h>
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 static void nothing(tr_ctx *k) { (void)k; }
 
@@ -16,6 +18,13 @@ static void work(tr_ctx *k) {
 }
 
 static void meet(tr_ctx *k) { tr_barrier(k); }
+
+static void spin_until_killed(tr_ctx *k) {
+    (void)k;
+    kill(getppid(), SIGTERM);
+    for (;;)
+        pause();
+}
 
 static tr_status block_on_each_rank(tr_runtime *rt, void *unused) {
     (void)unused;
@@ -42,12 +51,16 @@ int main(int argc, char **argv) {
         const tr_tensor view = tr_transpose(row, 0, 1);
         const tr_kernel kernel = {.name = strcmp(name, "names") ? name : odd[i % 4],
                                   .fn = is_long ? work : nothing};
+        if (!strcmp(name, "waits") && i % 4 == 0)
+            tr_wait(rt);
         if (on_cpu && !strcmp(name, "submitter"))
             nanosleep(&(struct timespec){0, 5000000}, NULL);
         tr_submit(rt, &(tr_task){.kernel = &kernel,
                                  TR_ARGS(tr_inout(&view), tr_i64(on_cpu ? 5000000 : 0)),
                                  .blocks = strcmp(name, "scheduler") ? 1 : 200});
     }
+    if (!strcmp(name, "spins") && tr_wait(rt) == TR_OK)
+        tr_submit(rt, &(tr_task){.kernel = &(tr_kernel){.name = "spin", .fn = spin_until_killed}});
     const tr_status status = tr_wait(rt);
     tr_close(rt);
     return status != TR_OK;

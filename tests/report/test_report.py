@@ -5,7 +5,9 @@ import csv
 import json
 import os
 import random
+import struct
 import subprocess
+import sys
 import zlib
 from pathlib import Path
 
@@ -38,6 +40,102 @@ def test_verdict(tmp_path, chip, verdict):
     count = 40 if chip == "cpu" or verdict in ("dependencies", "scheduler") else 400
     summary = profile(tmp_path, chip, verdict, count).replace("by the ", "by ")
     assert f"Verdict: limited by {verdict}" in summary
+
+
+@pytest.mark.parametrize("level", [1, 2, 3])
+@pytest.mark.parametrize("verdict", ["kernels", "dependencies", "scheduler", "submitter"])
+def test_lower_levels_say_what_they_guess(tmp_path, level, verdict):
+    count = 40 if verdict in ("dependencies", "scheduler") else 400
+    summary = profile(tmp_path, "a2a3sim", verdict, count, f"--enable-l2-swimlane={level}")
+    line = next(line for line in summary.splitlines() if line.startswith("Verdict"))
+    assert verdict in line or (verdict, level) == ("submitter", 1)  # which looks like a chain
+    is_known = verdict == "kernels" or (verdict == "dependencies" and level >= 2)
+    assert ("a guess" not in line) == is_known
+
+
+@pytest.mark.parametrize("chip", ["cpu", "a5sim"])
+def test_the_critical_path_runs_through_waits(tmp_path, chip):
+    assert "  5 tasks with" in profile(tmp_path, chip, "waits", 20)
+    assert (tmp_path / "graph.dot").read_text().count("color=red") == 5
+    assert "  1 task with" in profile(tmp_path, chip, "waits", 20, "--enable-l2-swimlane=3")
+
+
+def test_each_runtime_is_reported_and_the_folder_may_have_any_name(tmp_path):
+    folder = tmp_path / "a 'b' \"%s\" [*]\né"
+    twice = ["sh", "-c", '"$0" names 3 && "$0" names 5', BUILD / "tests/report_programs"]
+    done = tilerun("run", "-o", folder, "--enable-l2-swimlane", "--", *twice)
+    first, second = done.stdout.split("\nRun 2\n")
+    assert "Profile of 3 tasks" in first
+    assert "Profile of 5 tasks" in second
+    assert (folder / "run2/report.html").exists()
+    assert "Run 2" not in profile(folder, "cpu", "names", 1)
+
+
+def test_seeds_leave_the_last_profile(tmp_path):
+    assert "with seed 2," in profile(tmp_path, "a5sim", "names", 4, "--seeds", 3)
+    assert not (tmp_path / "run2").exists()
+
+
+def test_every_seed_can_be_interrupted():
+    shows_mask = ["grep", "-h", "SigBlk", "/proc/self/status"]
+    script = (
+        f"import os; os.system('{BUILD}/tests/report_programs'); os.execvp('grep', {shows_mask})"
+    )
+    done = tilerun("run", "-p", "a5sim", "--seeds", 2, "--", sys.executable, "-Sc", script)
+    first, second = done.stdout.splitlines()
+    assert first == second
+
+
+def test_a_program_without_a_profile_keeps_its_status(tmp_path):
+    done = tilerun("run", "-o", tmp_path, "--enable-l2-swimlane", "--", "true")
+    assert done.returncode == 0
+    assert "no profile was written" in done.stderr
+
+
+def test_a_run_that_is_killed_is_reported(tmp_path):
+    program = [BUILD / "tests/report_programs", "spins", 14]
+    done = tilerun("run", "-o", tmp_path, "--enable-l2-swimlane", "--", *program)
+    assert done.returncode == 128 + 15
+    assert "14 kernel calls" in done.stdout
+    assert "a signal ended the program: Terminated" in done.stdout
+    assert "task 14  spin  " in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("counts", "words"),
+    [
+        ((4, 3, 0, 7), "3 of 7 records of blocks were dropped"),
+        ((4, 0, 2, 6), "dispatch-before-completion invariant: 2 slots of blocks"),
+        ((4, 0, 0, 5), "counts of blocks do not add up"),
+    ],
+)
+def test_drops_and_mismatches_are_told_apart(tmp_path, counts, words):
+    full_blocks = 9
+    sound = struct.pack("<5Q", full_blocks, 4, 0, 0, 4)
+    unsound = struct.pack("<5Q", full_blocks, *counts)
+    (tmp_path / "profile.bin").write_bytes(STORED.replace(sound, unsound))
+    assert words in tilerun("report", tmp_path).stdout
+    notes = json.loads((tmp_path / "l2_perf_records.json").read_text())["notes"]
+    assert len(notes) == 2
+    assert words in notes[1]
+    assert '"incomplete":1' in (tmp_path / "report.html").read_text()
+
+
+def test_arrows_join_the_slices_of_their_tasks(tmp_path):
+    profile(tmp_path, "a2a3sim", "names", 50)
+    text = (tmp_path / "trace.json").read_text()
+    assert '\\\\"' not in text  # Perfetto would refuse the whole file
+    events = json.loads(text)["traceEvents"]
+    kernels = [e for e in events if e.get("cat") == "kernel"]
+
+    def task_at(end):
+        on_track = (e for e in kernels if e["tid"] == end["tid"])
+        (task,) = (e["args"]["task"] for e in on_track if 0 <= end["ts"] - e["ts"] < e["dur"])
+        return task
+
+    starts = {e["id"]: task_at(e) for e in events if e["ph"] == "s"}
+    arrows = [(starts[e["id"]], task_at(e)) for e in events if e["ph"] == "f"]
+    assert arrows == [(task, task + 1) for task in range(49)]
 
 
 def test_names_stay_text_in_every_file(tmp_path):
@@ -102,28 +200,68 @@ def test_bad_files(tmp_path):
         assert tilerun("report", tmp_path).returncode in (0, 1)
 
 
-def test_page(tmp_path):
+@pytest.fixture(scope="module")
+def page(tmp_path_factory):
+    browser = Browser(tmp_path_factory.mktemp("chromium"))
+    yield browser
+    browser.close()
+
+
+def test_page(tmp_path, page):
     profile(tmp_path, "a5sim", "names", 4)
-    page = Browser(tmp_path / "chromium")
-    try:
-        page.open(tmp_path / "report.html")
-        assert NAMES[1] in page.value("$('kernels').textContent")
-        page.value("select(1)")
-        place = """[xOf((tasks.start[1] + tasks.end[1]) / 2),
-            $('lanes').getBoundingClientRect().top + topOf(rowOfLane[tasks.firstLane[1]]) + 7]"""
-        x, y = page.value(place)
-        page.mouse("mouseMoved", x, y)
-        tip = page.value("$('tooltip').hidden ? '' : $('tooltip').textContent")
-        assert tip.startswith(NAMES[1])
-        assert f"1 producer{NAMES[0]}" in tip
-        page.mouse("mouseWheel", x, y, deltaX=0, deltaY=-400)
-        assert any(page.value("view.span < run.span / 2") for _ in range(600))
-        assert page.value(place)[0] == pytest.approx(x, abs=4)
-        page.press("]")
-        assert page.value("$('selection').textContent").startswith(NAMES[2])
-        page.press("c")
-        assert page.value("$('matches').value") == "4 tasks"
-        page.press("0")
-        assert page.value("view.span === run.span")
-    finally:
-        page.close()
+    page.open(tmp_path / "report.html")
+    assert NAMES[1] in page.value("$('kernels').textContent")
+    page.value("select(1)")
+    place = """[xOf((tasks.start[1] + tasks.end[1]) / 2),
+        $('lanes').getBoundingClientRect().top + topOf(rowOfLane[tasks.firstLane[1]]) + 7]"""
+    x, y = page.value(place)
+    page.mouse("mouseMoved", x, y)
+    tip = page.value("$('tooltip').hidden ? '' : $('tooltip').textContent")
+    assert tip.startswith(NAMES[1])
+    assert f"1 producer{NAMES[0]}" in tip
+    page.mouse("mouseWheel", x, y, deltaX=0, deltaY=-400)
+    assert any(page.value("view.span < run.span / 2") for _ in range(600))
+    assert page.value(place)[0] == pytest.approx(x, abs=4)
+    page.press("]")
+    assert page.value("$('selection').textContent").startswith(NAMES[2])
+    page.press("c")
+    assert page.value("$('matches').value") == "4 tasks"
+    page.press("0")
+    assert page.value("view.span === run.span")
+
+
+def test_search(tmp_path, page):
+    profile(tmp_path, "a5sim", "names", 12)
+    page.open(tmp_path / "report.html")
+    for query, found in {"programs.c:": 12, "zzz": 0, "#7": 1, "</SCRIPT>": 3}.items():
+        page.press("Escape")
+        page.press("/")
+        page.call("Input.insertText", text=query)
+        assert page.value("$('matches').value").startswith(f"{found} task")
+    for task in (1, 5, 9, 1):
+        page.press("Enter")
+        assert page.value("picked.selected") == task
+
+
+# A clock would measure the machine's load, so this counts the slices that a frame looks at.
+LOOKS_PER_PIXEL = """[1, 30, 1e3, 1e5].map((factor) => {
+    let looks = 0;
+    const counted = (array) => new Proxy(array, {get: (a, key) => (looks++, a[key])});
+    const own = lanes.flatMap((lane) => [lane.slices, lane.marked]).filter(Boolean);
+    const plain = own.map((slices) => ({...slices}));
+    for (const s of own) Object.assign(s, {start: counted(s.start), end: counted(s.end)});
+    show(run.span / 3, run.span / factor);
+    draw();
+    own.forEach((slices, i) => Object.assign(slices, plain[i]));
+    return looks / plotWidth() / lanes.filter((lane) => lane.slices.count).length;
+})"""
+
+
+def test_a_frame_of_100000_tasks_costs_by_its_pixels(tmp_path, page):
+    profile(tmp_path, "cpu", "names", 100_000, "-t", 1)
+    page.open(tmp_path / "report.html")
+    assert page.value("$('about').textContent").startswith("100,000 tasks")
+    for key in ("Escape", "n", "c"):
+        page.press(key)
+        assert 0 < max(page.value(LOOKS_PER_PIXEL)) < 40  # each slice once would be over 200
+    assert page.value("$('matches').value") == "100,000 tasks"
