@@ -216,6 +216,37 @@ TEST(takers_get_just_what_was_added) {
     }
 }
 
+static void await_fall(tr_ctx *k) {
+    tr_await(k, tr_arg_ptr(k, 0), TR_LT, 0);
+    __atomic_fetch_add(&consumed, 1, __ATOMIC_RELAXED);
+}
+
+/* The submitter stays out of the library, whose waits would find a wakeup that had been lost. */
+TEST(a_raise_wakes_its_own_waiters_among_many) {
+    enum { BUSY_EVERY = 50, TAKERS = 3, BATCH = 500, COPRIME = 7919 };
+    reset();
+    OPEN(.threads = 2);
+    for (int i = 0; i < MANY; i++) {
+        defer_and_consume(counters + i, 1, cells + i);
+        for (int taker = 0; taker < TAKERS && i % BUSY_EVERY == 0; taker++)
+            SUBMIT(take, TR_ARGS(tr_ptr(counters + i), tr_i64(1)));
+        if (i % BUSY_EVERY == 0)
+            SUBMIT(await_fall, TR_ARGS(tr_ptr(counters + i)));
+    }
+    int expected = 0;
+    for (int raised = 1; raised <= MANY; raised++) {
+        const int i = raised * COPRIME % MANY, takers = i % BUSY_EVERY ? 0 : TAKERS;
+        tr_raise(rt, counters + i, TR_ADD, 1 + takers);
+        expected += 1 + takers;
+        if (raised % BATCH == 0)
+            assert_true(reaches(&consumed, expected));
+    }
+    for (int i = 0; i < MANY; i += BUSY_EVERY, expected++)
+        tr_raise(rt, counters + i, TR_SET, -1);
+    assert_true(reaches(&consumed, expected));
+    assert_consumed(expected);
+}
+
 enum { ROUNDS = 50 };
 
 static void signal_and_take(tr_ctx *k) {
@@ -258,6 +289,6 @@ RUN_TESTS(CASE(the_counter_may_rise_before_or_after_the_kernel),
           CASE(every_block_adds_its_conditions), CASE(a_replayed_chain_stops_where_it_defers),
           CASE(a_tiny_task_may_defer_inside_tr_submit),
           CASE(a_run_that_ends_with_waits_pending_leaves_nothing),
-          CASE(takers_get_just_what_was_added),
+          CASE(takers_get_just_what_was_added), CASE(a_raise_wakes_its_own_waiters_among_many),
           CASE(a_taken_signal_serves_every_replay_and_never_wraps),
           CASE(bad_operands_fail_the_task))

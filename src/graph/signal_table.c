@@ -37,15 +37,34 @@ static waiter *merged(waiter *a, waiter *b) {
     return top;
 }
 
+static bool share_heap(const waiter *a, const waiter *b) {
+    return a->wait.signal == b->wait.signal && waits_for_fall(a) == waits_for_fall(b) &&
+           a->takes == b->takes;
+}
+
+/* The bits of the hash that the choice of bucket has left, to be used from the top. */
+static uint64_t path_of(const int32_t *signal) {
+    return hash_word((uintptr_t)signal) << SIGNAL_BUCKET_BITS;
+}
+
 static void add_waiter(signal_bucket *bucket, waiter *w) {
-    waiter **heap_link = &bucket->heaps;
-    while (*heap_link && ((*heap_link)->wait.signal != w->wait.signal ||
-                          waits_for_fall(*heap_link) != waits_for_fall(w)))
-        heap_link = &(*heap_link)->next;
-    waiter *next_heap = *heap_link ? (*heap_link)->next : NULL;
+    waiter **link = &bucket->heaps;
+    for (uint64_t path = path_of(w->wait.signal); *link && !share_heap(*link, w); path <<= 1)
+        link = &(*link)->branches.to[path >> 63];
+    const heap_branches branches = *link ? (*link)->branches : (heap_branches){0};
     w->below[0] = w->below[1] = NULL;
-    *heap_link = merged(*heap_link, w);
-    (*heap_link)->next = next_heap;
+    *link = merged(*link, w);
+    (*link)->branches = branches;
+}
+
+/* Any heap can stand in for one above it, since their paths begin alike. */
+static waiter *pluck_leaf(heap_branches *branches) {
+    waiter **link = &branches->to[!branches->to[0]];
+    while (*link && ((*link)->branches.to[0] || (*link)->branches.to[1]))
+        link = &(*link)->branches.to[!(*link)->branches.to[0]];
+    waiter *leaf = *link;
+    *link = NULL;
+    return leaf;
 }
 
 /* Which waiters to take from the table. */
@@ -80,6 +99,7 @@ static waiter *take_from_heap(signal_table *table, waiter *top, selection which,
         if (which.cancels ? is_cancelled(w, which.cancels)
                           : COMPARE(now, w->wait.compare, w->wait.value)) {
             w->cancelled = which.cancels != CANCEL_NONE;
+            reached -= w->takes ? w->wait.value : 0;
             count_waiters(table, -1);
             w->next = *taken;
             *taken = w;
@@ -89,6 +109,32 @@ static waiter *take_from_heap(signal_table *table, waiter *top, selection which,
         }
     }
     return merged(top, passed_over);
+}
+
+/* Returns false if that has emptied the heap, so that another has its place, or none. */
+static bool take_at(signal_table *table, waiter **link, selection which, waiter **taken) {
+    heap_branches branches = (*link)->branches;
+    waiter *rest = take_from_heap(table, *link, which, taken);
+    if ((*link = rest ? rest : pluck_leaf(&branches)))
+        (*link)->branches = branches;
+    return rest != NULL;
+}
+
+static void take_along_path(signal_table *table, waiter **link, selection which, waiter **taken) {
+    for (uint64_t path = path_of(which.signal); *link;) {
+        if ((*link)->wait.signal == which.signal && !take_at(table, link, which, taken))
+            continue;
+        link = &(*link)->branches.to[path >> 63];
+        path <<= 1;
+    }
+}
+
+static void take_from_tree(signal_table *table, waiter **link, selection which, waiter **taken) {
+    if (!*link)
+        return;
+    take_from_tree(table, &(*link)->branches.to[0], which, taken);
+    take_from_tree(table, &(*link)->branches.to[1], which, taken);
+    take_at(table, link, which, taken);
 }
 
 bool signal_table_park(signal_table *table, waiter *w) {
@@ -113,14 +159,7 @@ static waiter *take_waiters(signal_table *table, signal_bucket *bucket, selectio
     if (!which.cancels && !atomic_load_explicit(&bucket->in_use, memory_order_seq_cst))
         return taken;
     pthread_mutex_lock(&bucket->lock);
-    for (waiter **link = &bucket->heaps; *link;) {
-        waiter *next_heap = (*link)->next;
-        if (!which.signal || (*link)->wait.signal == which.signal)
-            *link = take_from_heap(table, *link, which, &taken);
-        if (*link)
-            link = &(*link)->next;
-        *link = next_heap;
-    }
+    (which.signal ? take_along_path : take_from_tree)(table, &bucket->heaps, which, &taken);
     if (!bucket->heaps) /* relaxed: a stale `true` only costs a notifier the lock */
         atomic_store_explicit(&bucket->in_use, false, memory_order_relaxed);
     pthread_mutex_unlock(&bucket->lock);

@@ -9,8 +9,9 @@
 #define SIGNAL_BUCKET_BITS 8
 
 /* Those that wait for one signal to rise form a skew heap, with the first to be satisfied on
- * top, so a notifier looks at no more than it wakes; likewise those that wait for it to fall. A
- * bucket's heaps are linked by their tops' `next`. */
+ * top, so a notifier looks at no more than it wakes; likewise those that wait for it to fall, and
+ * those that will take from it. A bucket's heaps form a digital search tree on the signal's hash,
+ * so any number of signals can be awaited with nothing allocated. */
 typedef struct signal_bucket {
     alignas(TR_CACHE_LINE) pthread_mutex_t lock;
     waiter *heaps;

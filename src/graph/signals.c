@@ -74,10 +74,11 @@ void tr_notify_at(tr_ctx *k, int32_t *signal, tr_update update, int32_t value, c
 /* ---- Waiting ---- */
 
 /* Returns false if the wait was cancelled. */
-static bool block_until(tr_ctx *k, signal_wait wait) {
+static bool block_until(tr_ctx *k, signal_wait wait, bool takes) {
     k->wait = wait;
     k->waiter = waiter_for(k, wait);
     k->waiter.kernel = k;
+    k->waiter.takes = takes;
     if (k->is_timed)
         profiling_block(k);
     else
@@ -88,7 +89,7 @@ static bool block_until(tr_ctx *k, signal_wait wait) {
 void signal_leave_submitter(tr_ctx *k, const char *site) {
     static const int32_t anything;
     if (k->executor == &k->executor->rt->direct.executor &&
-        !block_until(k, (signal_wait){&anything, TR_EQ, 0, site}))
+        !block_until(k, (signal_wait){&anything, TR_EQ, 0, site}, false))
         context_abandon(k);
 }
 
@@ -116,8 +117,8 @@ static bool spin_for(tr_ctx *k, signal_wait wait) {
     return false;
 }
 
-static bool wait_until(tr_ctx *k, signal_wait wait) {
-    return wait_is_over(wait) || spin_for(k, wait) || block_until(k, wait);
+static bool wait_until(tr_ctx *k, signal_wait wait, bool takes) {
+    return wait_is_over(wait) || spin_for(k, wait) || block_until(k, wait, takes);
 }
 
 static void note_seen(tr_ctx *k, signal_wait wait) {
@@ -134,7 +135,7 @@ void signal_check_wait(tr_ctx *k, signal_wait wait, const char *function) {
 
 bool signal_await(tr_ctx *k, signal_wait wait) {
     signal_announce(k, wait.signal, SIGNAL_LOOKING, wait.site);
-    if (!wait_until(k, wait))
+    if (!wait_until(k, wait, false))
         return false;
     note_seen(k, wait);
     return true;
@@ -183,7 +184,8 @@ void tr_take_at(tr_ctx *k, int32_t *signal, int32_t count, const char *site) {
     for (bool is_seen = false;;) {
         int32_t now = signal_value(signal);
         if (now < count) {
-            if (!wait_until(k, wait))
+            /* A chip's takers all wake, so that the seed picks the winner. */
+            if (!wait_until(k, wait, !k->executor->rt->ring.observer))
                 context_abandon(k);
         } else if (!is_seen) {
             /* Only a simulator minds when this comes, and there nobody can take the count first. */
@@ -209,7 +211,7 @@ OFF_PATH void tr_barrier_at(tr_ctx *k, const char *site) {
     if (atomic_fetch_add_explicit(&g->arrived, 1, memory_order_acq_rel) + 1 == k->call->blocks) {
         atomic_store_explicit(&g->arrived, 0, memory_order_relaxed); /* the update publishes it */
         signal_update(k->executor->rt, k->executor, &g->barriers_passed, TR_ADD, 1);
-    } else if (!block_until(k, next_pass)) {
+    } else if (!block_until(k, next_pass, false)) {
         context_abandon(k);
     }
     note_seen(k, next_pass);

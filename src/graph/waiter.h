@@ -11,6 +11,10 @@ typedef struct signal_wait {
     const char *site;
 } signal_wait;
 
+typedef struct heap_branches {
+    struct waiter *to[2];
+} heap_branches;
+
 typedef struct waiter {
     signal_wait wait;
     tr_runtime *rt;
@@ -20,9 +24,12 @@ typedef struct waiter {
     tr_ctx *kernel; /* NULL for a condition; see deferral.h */
 
     bool is_certain; /* its signal will come whatever happens, so it is never cancelled */
+    bool
+        takes; /* it will subtract its value, so no more such are woken than the signal can serve */
     bool cancelled;
     struct waiter *next;     /* in whichever list holds it */
     struct waiter *below[2]; /* see signal_table.h */
+    heap_branches branches;  /* likewise, while it is a heap's top */
 } waiter;
 
 /* Signals are plain int32_t in the user's tensors, hence the builtins in place of _Atomic. */
