@@ -173,6 +173,19 @@ TEST(a_chain_over_a_view_that_grows_or_shrinks_has_one_edge_a_task) {
     }
 }
 
+TEST(fanout_follows_views_that_run_backwards_or_are_long) {
+    enum { LONG = 5000 };
+    static int32_t cells[2 * LONG];
+    const tr_tensor backwards =
+        tr_wrap_strided(&cells[2 * LONG - 2], TR_I32, TR_SHAPE(LONG), TR_SHAPE(-2));
+    OPEN(.profile = {.swimlane = 2, .output = new_output()});
+    SUBMIT(nothing, TR_ARGS(tr_out(&backwards)));
+    for (int i = 0; i < 2; i++)
+        SUBMIT(nothing, TR_ARGS(tr_in(CELL(&cells[i]))));
+    assert_int_equal(finish_and_read(), 3);
+    assert_true(has_edge(0, 1) && !has_edge(0, 2));
+}
+
 TEST(fanout_follows_explicit_edges_and_manual_scopes_but_not_reused_memory) {
     FOR_ALL_PLATFORMS_AND_SEEDS(1) {
         int32_t cell = 0;
@@ -285,6 +298,7 @@ RUN_TESTS(RECORDED_CASE(a_level_has_its_own_records_and_none_above),
           RECORDED_CASE(cpu_times_are_the_clocks), RECORDED_CASE(fanout_is_complete_and_exact),
           RECORDED_CASE(fanout_outlasts_the_window_and_tasks_that_run_inside_submit),
           RECORDED_CASE(a_chain_over_a_view_that_grows_or_shrinks_has_one_edge_a_task),
+          RECORDED_CASE(fanout_follows_views_that_run_backwards_or_are_long),
           RECORDED_CASE(fanout_follows_explicit_edges_and_manual_scopes_but_not_reused_memory),
           RECORDED_CASE(a_replay_shows_each_task_of_its_chains),
           RECORDED_CASE(a_name_may_be_rewritten_once_its_task_has_finished),

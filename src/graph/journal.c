@@ -7,6 +7,14 @@
 
 #define BATCH 1024
 
+OFF_PATH void journal_add_high_bits(journal *j, uint64_t value, uint64_t detail) {
+    if (value >> JOURNAL_VALUE_BITS)
+        pool_write(j->pool, journal_entry, value >> JOURNAL_VALUE_BITS, .op = JOURNAL_HIGH_VALUE);
+    if (detail >> JOURNAL_DETAIL_BITS)
+        pool_write(j->pool, journal_entry, detail >> JOURNAL_DETAIL_BITS,
+                   .op = JOURNAL_HIGH_DETAIL);
+}
+
 OFF_PATH void journal_add_layout(journal *j, layout *l) {
     for (int d = 0; d < l->view.rank; d++)
         journal_add(j, JOURNAL_DIMENSION, (uint64_t)l->view.stride[d],
@@ -21,10 +29,17 @@ typedef struct id_run {
     uint64_t first_number, count;
 } id_run;
 
+/* An entry with all its bits. */
+typedef struct event {
+    journal_op op;
+    uint64_t value, detail;
+} event;
+
 /* The log, as far as it has been read. Running out of memory sets the ledger's lost_track. */
 typedef struct history {
     tracker tracker;
     uint64_t tasks;
+    uint64_t high_value, high_detail;
     VECTOR(const layout *) layouts;
     tr_tensor next_layout;
     VECTOR(id_run) ids;
@@ -106,7 +121,7 @@ static void drop_hidden_edges(ledger *l, const region *accessed, size_t first_ed
     l->past.count = kept;
 }
 
-static void touch(history *h, const journal_entry *e) {
+static void touch(history *h, const event *e) {
     const size_t first_edge = h->tracker.ledger.past.count;
     const bool writes = e->op == JOURNAL_WRITE;
     const region *r =
@@ -134,7 +149,7 @@ static void add_layout(history *h, tr_dtype dtype) {
 }
 
 /* A new tensor owes nothing to the tasks that used its memory before. */
-static void renew(history *h, const journal_entry *e) {
+static void renew(history *h, const event *e) {
     const tr_tensor bytes = tr_wrap(as_address(e->value), TR_U8, TR_SHAPE((int64_t)e->detail));
     const layout *l = find_layout(h, &bytes);
     const size_t edges_before = h->tracker.ledger.past.count;
@@ -169,13 +184,15 @@ static void end_task(history *h) {
     }
 }
 
-static void apply(history *h, const journal_entry *e) {
+static void apply(history *h, journal_entry entry) {
     tracker *t = &h->tracker;
-    if (e->begins_task) {
+    const event *e = &(event){entry.op, h->high_value | entry.value, h->high_detail | entry.detail};
+    h->high_value = h->high_detail = 0;
+    if (entry.begins_task) {
         end_task(h);
         ledger_enter(&t->ledger, tracked_id(h->tasks++));
     }
-    switch ((journal_op)e->op) {
+    switch (e->op) {
     case JOURNAL_NOTHING:
         break;
     case JOURNAL_READ:
@@ -204,6 +221,13 @@ static void apply(history *h, const journal_entry *e) {
     case JOURNAL_LAYOUT:
         add_layout(h, (tr_dtype)e->value);
         break;
+    case JOURNAL_HIGH_VALUE:
+        h->high_value = (uint64_t)entry.value << JOURNAL_VALUE_BITS;
+        break;
+    case JOURNAL_HIGH_DETAIL:
+        h->high_value = e->value - entry.value;
+        h->high_detail = (uint64_t)entry.value << JOURNAL_DETAIL_BITS;
+        break;
     }
 }
 
@@ -216,7 +240,7 @@ bool journal_write_edges(FILE *log, record_channel *to) {
     journal_entry entries[BATCH];
     for (size_t count; !l->lost_track && (count = fread(entries, sizeof *entries, BATCH, log));)
         for (size_t i = 0; i < count && !l->lost_track; i++)
-            apply(&h, &entries[i]);
+            apply(&h, entries[i]);
     end_task(&h);
     write_batch(&h);
     tracker_destroy(&h.tracker);

@@ -22,11 +22,16 @@ typedef enum journal_op {
     JOURNAL_MANUAL,    /* whether the innermost scope is now a manual one */
     JOURNAL_DIMENSION, /* a stride, with its size less 1 as the detail */
     JOURNAL_LAYOUT,    /* the next, from 1: a dtype, and the dimensions since the last */
+
+    /* The bits of the next entry's fields that it has no room for. */
+    JOURNAL_HIGH_VALUE,
+    JOURNAL_HIGH_DETAIL,
 } journal_op;
 
+enum { JOURNAL_VALUE_BITS = 48, JOURNAL_DETAIL_BITS = 11 };
+
 typedef struct journal_entry {
-    uint64_t value;
-    uint64_t op : 7, begins_task : 1, detail : 56;
+    uint64_t value : JOURNAL_VALUE_BITS, detail : JOURNAL_DETAIL_BITS, op : 4, begins_task : 1;
 } journal_entry;
 
 _Static_assert(sizeof(journal_entry) == JOURNAL_ENTRY_BYTES, "as the profile's pool has it");
@@ -37,8 +42,13 @@ typedef struct journal {
     bool begins_task; /* with the next entry */
 } journal;
 
+void journal_add_high_bits(journal *j, uint64_t value, uint64_t detail);
+
+/* A detail has at most 59 bits. */
 static inline void journal_add(journal *j, journal_op op, uint64_t value, uint64_t detail) {
-    pool_write(j->pool, journal_entry, value, op, j->begins_task, detail);
+    if (__builtin_expect(value >> JOURNAL_VALUE_BITS || detail >> JOURNAL_DETAIL_BITS, false))
+        journal_add_high_bits(j, value, detail);
+    pool_write(j->pool, journal_entry, value, detail, op, j->begins_task);
     j->begins_task = false;
 }
 

@@ -45,7 +45,7 @@ static inline bool number_task(tr_runtime *rt, const task *t) {
         profiling_line(g, c->name, c->site, (c->flags & (CALL_ON_CUBE | CALL_MIX)) << 1 | !c->fn);
     if (line->epoch != g->epoch)
         look_up_origin(g, c, line);
-    pool_write(&p->tasks, task_record, number, line->number, (uint32_t)rt->scopes.count - 1);
+    pool_write(&p->tasks, task_record, line->number, (uint32_t)rt->scopes.count - 1);
     g->tasks_with_kernels += c->fn != NULL;
     if (number % RING_SAMPLE_TASKS == 0 || number < RING_SAMPLE_TASKS || p->tick_ns)
         profiling_count_unfinished(rt, 1);

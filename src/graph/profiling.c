@@ -67,8 +67,10 @@ int64_t profiling_now(tr_runtime *rt) {
 
 void profiling_write_phase(tr_runtime *rt, orchestrator_phase kind, timed_phase phase,
                            int64_t end) {
-    pool_write(&rt->profiling->profile->orchestrator, phase_record, phase.start, end, kind,
-               (uint32_t)(rt->profiling->next_number - phase.first_number));
+    profile_write_phase(
+        &rt->profiling->profile->orchestrator,
+        (phase_record){phase.start, end, kind,
+                       (uint32_t)(rt->profiling->next_number - phase.first_number)});
 }
 
 OFF_PATH void profiling_drained(tr_runtime *rt) {

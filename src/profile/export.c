@@ -39,7 +39,7 @@ static void put_counters(output *o, const profile *p) {
         put_cell(o, c->core);
         put(o, "0x");
         for (int shift = 60; shift >= 0; shift -= 4)
-            put_bytes(o, &"0123456789abcdef"[p->tasks.items[c->task].task >> shift & 15], 1);
+            put_bytes(o, &"0123456789abcdef"[c->task >> shift & 15], 1);
         put(o, ",");
         put_cell(o, func_id);
         put_cell(o, type_numbers[core->type]);

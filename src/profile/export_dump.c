@@ -29,7 +29,7 @@ static argument argument_at(const profile *p, const dump_piece *first) {
         bytes += next->bytes;
     }
     a.is_whole &= bytes == (uint64_t)dumped_bytes(d);
-    snprintf(a.file, sizeof a.file, "task%" PRIu64 "_%s_arg%u.npy", p->tasks.items[d->task].task,
+    snprintf(a.file, sizeof a.file, "task%" PRIu64 "_%s_arg%u.npy", d->task,
              d->stage == BEFORE_DISPATCH ? "before" : "after", d->index);
     return a;
 }
@@ -84,7 +84,7 @@ static void put_entry(output *o, const profile *p, const argument *a) {
         [TR_ARG_PTR] = "pointer", [TR_ARG_BYTES] = "struct", [TR_ARG_PARAM] = "scalar"};
     const dump_record *d = &a->first->record;
     const origin_record *origin = origin_of(p, d->task);
-    put_format(o, "\n{\"task\":%" PRIu64 ",\"kernel\":", p->tasks.items[d->task].task);
+    put_format(o, "\n{\"task\":%" PRIu64 ",\"kernel\":", d->task);
     put_json_string(o, origin->kernel_count ? p->kernels.names.items[origin->kernels[0]] : "");
     put(o, ",\"site\":");
     put_json_string(o, text_of(p, origin->site));

@@ -42,7 +42,7 @@ void put_run_fields(output *o, const profile *p) {
 static void put_fanout(output *o, const profile *p, size_t task) {
     put(o, ",\"fanout\":[");
     EACH_MEMBER(consumer, &p->consumers, task) {
-        put_number(o, p->tasks.items[*consumer].task);
+        put_number(o, *consumer);
         put(o, ",");
     }
     o->at -= member_count(&p->consumers, task) > 0; /* the last comma */
@@ -56,7 +56,7 @@ static void put_block(output *o, const profile *p, const block_record *b) {
         [CORE_TYPE_VECTOR] = "aiv", [CORE_TYPE_CUBE] = "aic", [CORE_TYPE_CPU] = "cpu"};
     const task_record *task = &p->tasks.items[b->task];
     put(o, "{\"task_id\":");
-    put_number(o, task->task);
+    put_number(o, b->task);
     put(o, ",\"block\":");
     put_number(o, block_number_of(p, b->task, b->block));
     put(o, ",\"func_id\":");
@@ -90,7 +90,7 @@ static void put_tasks(output *o, const profile *p) {
         if (member_count(&p->blocks_of, t))
             continue;
         put(next_line(&others), "{\"task_id\":");
-        put_number(o, p->tasks.items[t].task);
+        put_number(o, t);
         put(o, ",\"func_id\":");
         if (origin_of(p, t)->kernel_count)
             put_number(o, func_id_of(p, t, 0));

@@ -42,12 +42,12 @@ typedef enum chunk_kind {
     CHUNK_NOTE,          /* one text for the user: why there are no counters, or the run's error */
     CHUNK_ORIGINS,       /* origin_record; numbered from 0 through the file */
     CHUNK_TASKS,         /* task_record */
-    CHUNK_BLOCKS,        /* level 1: the first BLOCK_RECORD_BYTES_AT_1 of block_record */
-    CHUNK_FULL_BLOCKS,   /* from level 2: block_record */
+    CHUNK_BLOCKS,        /* the first SHORT_BLOCK_BYTES of block_record */
+    CHUNK_FULL_BLOCKS,   /* from level 2, where schedulers are apart from cores: block_record */
     CHUNK_PAUSES,        /* pause_record */
     CHUNK_EDGES,         /* from level 2: edge_record */
-    CHUNK_SCHEDULER,     /* from level 3: phase_record. The source is the thread */
-    CHUNK_ORCHESTRATOR,  /* level 4: phase_record */
+    CHUNK_SCHEDULER,     /* from level 3: packed_phase. The source is the thread */
+    CHUNK_ORCHESTRATOR,  /* level 4: packed_phase */
     CHUNK_PIPES,         /* level 4 on a simulator: pipe_record */
     CHUNK_SCOPES,        /* scope_record */
     CHUNK_COUNTERS,      /* counter_record */
@@ -83,9 +83,9 @@ typedef struct origin_record {
     uint32_t on_cube;      /* a bit for each */
 } origin_record;
 
-/* In submission order. A task that was skipped, failed or never finished has no block_record. */
+/* In submission order, and numbered from 0 through the file. A task that was skipped, failed or
+ * never finished has no block_record. */
 typedef struct task_record {
-    uint64_t task; /* from 0, with no gaps */
     uint32_t origin;
     uint32_t depth; /* of its scope; 0 outside any */
 } task_record;
@@ -99,7 +99,8 @@ typedef struct block_record {
     int64_t dispatch, finish; /* when its scheduler handed it out, and heard that it had ended */
 } block_record;
 
-#define BLOCK_RECORD_BYTES_AT_1 offsetof(block_record, dispatch)
+/* Without the last two, which then equal `start` and `end`. */
+#define SHORT_BLOCK_BYTES offsetof(block_record, dispatch)
 
 /* A kernel was blocked from `start` to `end`. On `cpu` it gave up its worker meanwhile. */
 typedef struct pause_record {
@@ -134,6 +135,15 @@ typedef struct phase_record {
     uint32_t phase;
     uint32_t tasks; /* that it handled */
 } phase_record;
+
+/* A phase_record in the file. One that does not fit is several. */
+typedef struct packed_phase {
+    int64_t start;
+    uint64_t length : 40, phase : 3, tasks : 21; /* from the lowest bit */
+} packed_phase;
+
+#define LONGEST_PACKED_PHASE (((int64_t)1 << 40) - 1)
+#define MOST_PACKED_TASKS ((1U << 21) - 1)
 
 /* A stretch in which one pipe of a core was busy. */
 typedef struct pipe_record {

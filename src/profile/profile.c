@@ -33,6 +33,16 @@ void profile_count_mismatch(profile_core *core) {
     count_one(&core->thread->counters.mismatch);
 }
 
+OFF_PATH void profile_split_phase(record_pool *pool, phase_record whole) {
+    do {
+        const int64_t length = MIN(MAX(whole.end - whole.start, 0), LONGEST_PACKED_PHASE);
+        const uint32_t tasks = MIN(whole.tasks, MOST_PACKED_TASKS);
+        pool_write(pool, packed_phase, whole.start, (uint64_t)length, whole.phase, tasks);
+        whole.start += length;
+        whole.tasks -= tasks;
+    } while (whole.start < whole.end || whole.tasks > 0);
+}
+
 uint32_t profile_text(profile *p, const char *text) {
     if (!text)
         return NO_TEXT;
@@ -81,13 +91,13 @@ tr_status profile_check_file(profile *p, message *why) {
 /* ---- Opening ---- */
 
 static chunk_kind blocks_kind(const profile *p) {
-    return p->level >= LEVEL_DISPATCH ? CHUNK_FULL_BLOCKS : CHUNK_BLOCKS;
+    return p->level >= LEVEL_DISPATCH && p->has_schedulers ? CHUNK_FULL_BLOCKS : CHUNK_BLOCKS;
 }
 
 static bool add_pools(profile *p, const tr_profile_options *o, bool counts) {
     size_t records = (size_t)o->buffer_records;
     size_t block_bytes =
-        p->level >= LEVEL_DISPATCH ? sizeof(block_record) : BLOCK_RECORD_BYTES_AT_1;
+        blocks_kind(p) == CHUNK_FULL_BLOCKS ? sizeof(block_record) : SHORT_BLOCK_BYTES;
     bool is_modelled = p->tick_ns != 0, has_all = true;
 #define ADD_IF(wanted, pool, kind, source, bytes, count, may_drop)                                 \
     has_all = has_all && (!(wanted) || channel_add_pool(p->channel, pool, kind, source, bytes,     \
@@ -95,12 +105,12 @@ static bool add_pools(profile *p, const tr_profile_options *o, bool counts) {
     /* Tasks come first, for the flush. Other records refer to them, and part of a graph or a tensor
      * would mislead. */
     ADD_IF(true, &p->tasks, CHUNK_TASKS, 0, sizeof(task_record), records, false);
-    ADD_IF(p->log, &p->journal, CHUNK_EDGES, 0, JOURNAL_ENTRY_BYTES, 2 * records, false);
+    ADD_IF(p->log, &p->journal, CHUNK_EDGES, 0, JOURNAL_ENTRY_BYTES, 4 * records, false);
     if (p->log && has_all)
         channel_divert(&p->journal, p->log);
     ADD_IF(o->dump, &p->dump, CHUNK_DUMP, 0, 1, DUMP_BUFFER_BYTES, false);
     ADD_IF(p->level >= LEVEL_ORCHESTRATOR, &p->orchestrator, CHUNK_ORCHESTRATOR, 0,
-           sizeof(phase_record), records, o->may_drop);
+           sizeof(packed_phase), records, o->may_drop);
     for (uint32_t i = 0; i < (uint32_t)p->thread_count + !is_modelled; i++) {
         profile_thread *t = &p->threads[i];
         uint32_t source = i % (uint32_t)p->thread_count;
@@ -110,7 +120,7 @@ static bool add_pools(profile *p, const tr_profile_options *o, bool counts) {
         ADD_IF(p->level >= LEVEL_KERNELS, &t->pauses, CHUNK_PAUSES, source, sizeof(pause_record),
                records, o->may_drop);
         ADD_IF(p->level >= LEVEL_SCHEDULER && source == i, &t->phases, CHUNK_SCHEDULER, source,
-               sizeof(phase_record), records, o->may_drop);
+               sizeof(packed_phase), records, o->may_drop);
         ADD_IF(p->level >= LEVEL_ORCHESTRATOR && is_modelled, &t->pipes, CHUNK_PIPES, source,
                sizeof(pipe_record), records, o->may_drop);
         ADD_IF(counts, &t->counters, CHUNK_COUNTERS, source, sizeof(counter_record), records,
@@ -208,6 +218,7 @@ tr_status profile_open(const tr_profile_options *options, const profile_machine 
     }
     p->level = options->swimlane;
     p->tick_ns = machine->tick_ns;
+    p->has_schedulers = machine->cores != NULL;
     p->write_edges = machine->write_edges;
     p->lock = p->dump_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     p->process = getpid();

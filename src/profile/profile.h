@@ -57,7 +57,7 @@ typedef struct profile_core {
 /* Edges are worked out after the run, from a log that the graph keeps. Returns false if memory runs
  * out. */
 typedef bool edge_source(FILE *log, record_channel *to);
-#define JOURNAL_ENTRY_BYTES 16
+#define JOURNAL_ENTRY_BYTES 8
 
 /* What a platform says of itself. */
 typedef struct profile_machine {
@@ -78,6 +78,7 @@ struct profile {
     int64_t tick_ns;
     int64_t date_at_zero_ns; /* of the steady clock */
     int core_count, thread_count;
+    bool has_schedulers; /* apart from its cores */
     /* On `cpu`, each has one more at the end: for kernels that run inside tr_submit. */
     profile_core *cores;
     profile_thread *threads;
@@ -195,7 +196,7 @@ static inline void profile_commit(profile_core *core, const staged_record *slot,
         to->core = first_core;
         to->start = start;
         to->end = end;
-        if (core->level >= LEVEL_DISPATCH) {
+        if (pool->record_bytes == sizeof *to) {
             to->dispatch = dispatched;
             to->finish = finished;
         }
@@ -205,12 +206,24 @@ static inline void profile_commit(profile_core *core, const staged_record *slot,
         profile_commit_counters(core, slot);
 }
 
+void profile_split_phase(record_pool *pool, phase_record whole);
+
+static inline void profile_write_phase(record_pool *pool, phase_record r) {
+    if (__builtin_expect((uint64_t)(r.end - r.start) > LONGEST_PACKED_PHASE ||
+                             r.tasks > MOST_PACKED_TASKS,
+                         false))
+        profile_split_phase(pool, r);
+    else
+        pool_write(pool, packed_phase, r.start, (uint64_t)(r.end - r.start), r.phase, r.tasks);
+}
+
 /* Ends the scheduler's present phase and begins another. Only from LEVEL_SCHEDULER. */
 static inline void profile_switch(profile_thread *t, uint32_t phase, int64_t now) {
     if (phase == t->phase.phase)
         return;
     if (t->phase.phase != NO_PHASE && now > t->phase.start)
-        pool_write(&t->phases, phase_record, t->phase.start, now, t->phase.phase, t->phase.tasks);
+        profile_write_phase(&t->phases,
+                            (phase_record){t->phase.start, now, t->phase.phase, t->phase.tasks});
     t->phase = (phase_record){.start = now, .phase = phase};
 }
 

@@ -115,12 +115,33 @@ static const char *take_dumps(reader *r, const chunk_header *chunk) {
     return NULL;
 }
 
+static const char *take_short_blocks(reader *r, const chunk_header *chunk) {
+    const size_t first = r->p->blocks.count;
+    const char *fault = TAKE_STORED(&r->p->blocks, SHORT_BLOCK_BYTES);
+    for (size_t i = first; !fault && i < r->p->blocks.count; i++) {
+        block_record *b = &r->p->blocks.items[i];
+        b->dispatch = b->start;
+        b->finish = b->end;
+    }
+    return fault;
+}
+
+static const char *take_phases(reader *r, const chunk_header *chunk, phase_list *list) {
+    const size_t first = list->count;
+    const char *fault = TAKE_STORED(list, sizeof(packed_phase));
+    for (size_t i = first; !fault && i < list->count; i++) {
+        packed_phase p;
+        memcpy(&p, &list->items[i], sizeof p);
+        list->items[i] =
+            (phase_record){p.start, (int64_t)((uint64_t)p.start + p.length), p.phase, p.tasks};
+    }
+    return fault;
+}
+
 static const char *take_chunk(reader *r, const chunk_header *chunk) {
     profile *p = r->p;
     if (chunk->bytes > (uint64_t)(r->size - r->position))
         return cut_short;
-    if (chunk->kind == (p->header.level < 2 ? CHUNK_FULL_BLOCKS : CHUNK_BLOCKS))
-        return "is damaged: its blocks do not fit its level";
     switch (chunk->kind) {
     case CHUNK_CORES:
         return TAKE(&p->cores);
@@ -137,7 +158,7 @@ static const char *take_chunk(reader *r, const chunk_header *chunk) {
     case CHUNK_TASKS:
         return TAKE(&p->tasks);
     case CHUNK_BLOCKS:
-        return TAKE_STORED(&p->blocks, BLOCK_RECORD_BYTES_AT_1);
+        return take_short_blocks(r, chunk);
     case CHUNK_FULL_BLOCKS:
         return TAKE(&p->blocks);
     case CHUNK_PAUSES:
@@ -146,10 +167,10 @@ static const char *take_chunk(reader *r, const chunk_header *chunk) {
         return TAKE(&p->edges);
     case CHUNK_SCHEDULER:
         return chunk->source < p->header.thread_count
-                   ? TAKE(&p->scheduler[chunk->source])
+                   ? take_phases(r, chunk, &p->scheduler[chunk->source])
                    : "is damaged: it has phases of a scheduler that does not exist";
     case CHUNK_ORCHESTRATOR:
-        return TAKE(&p->orchestrator);
+        return take_phases(r, chunk, &p->orchestrator);
     case CHUNK_PIPES:
         return TAKE(&p->pipes);
     case CHUNK_SCOPES:

@@ -56,7 +56,7 @@ typedef struct profile {
     name_table kernels;            /* by func_id */
     VECTOR(origin_record) origins; /* `kernels` holds func_ids */
     VECTOR(task_record) tasks;
-    VECTOR(block_record) blocks; /* at level 1, dispatch is start and finish is end */
+    VECTOR(block_record) blocks;
     VECTOR(pause_record) pauses; /* by task, block and time */
     VECTOR(edge_record) edges;
     by_task blocks_of, pauses_of; /* positions in `blocks` and `pauses` */

@@ -32,7 +32,6 @@ static void link_times(const linker *l, int64_t *start, int64_t *end) {
     *end = MAX(*start, *end);
 }
 
-/* Tasks are numbered from 0 without gaps, so a number is also a position. */
 static bool is_task(const linker *l, uint64_t task) { return task < l->p->tasks.count; }
 
 /* For the records that a kernel makes as it runs. */
@@ -124,8 +123,8 @@ static bool number_kernels(profile *p, origin_record *origin) {
 static const char *link_tasks(linker *l) {
     profile *p = l->p;
     EACH(task, &p->tasks) {
-        if (task->origin >= p->origins.count || task->task != (uint64_t)(task - p->tasks.items))
-            return "is damaged: a task is out of order or has an unknown origin";
+        if (task->origin >= p->origins.count)
+            return "is damaged: a task has an unknown origin";
     }
     bool *is_used = calloc(p->origins.count + 1, sizeof *is_used), has_memory = is_used;
     for (size_t t = 0; has_memory && t < p->tasks.count; t++) {
@@ -155,8 +154,8 @@ static const char *link_blocks(linker *l) {
         if (!is_kernel_call(l, b->task, b->core))
             return "is damaged: a block has an unknown task or core";
         link_times(l, &b->start, &b->end);
-        b->dispatch = p->header.level < 2 ? b->start : to_ns(l, b->dispatch);
-        b->finish = p->header.level < 2 ? b->end : to_ns(l, b->finish);
+        b->dispatch = to_ns(l, b->dispatch);
+        b->finish = to_ns(l, b->finish);
     }
     EACH(pause, &p->pauses) {
         if (!is_kernel_call(l, pause->task, pause->core))

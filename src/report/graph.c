@@ -23,7 +23,7 @@ static void put_node(output *o, const rank *k, size_t task) {
         put_number(o, k->p.header.rank);
     }
     put(o, "t");
-    put_number(o, k->p.tasks.items[task].task);
+    put_number(o, task);
 }
 
 static void put_rank(output *o, const rank *k) {
@@ -37,7 +37,7 @@ static void put_rank(output *o, const rank *k) {
             put(o, "\\n");
         }
         put(o, "task ");
-        put_number(o, p->tasks.items[t].task);
+        put_number(o, t);
         put(o, "\"");
         if (!k->tasks[t].first.track)
             put(o, " style=dashed");

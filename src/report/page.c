@@ -28,7 +28,6 @@ static bool is_shown(const track *t) { return t->kind == CORE_TRACK || t->slices
 static void put_numbers(output *o, const rank *k) {
     const profile *p = &k->p;
     for (uint32_t t = 0; t < p->tasks.count; t++) {
-        put_packed(o, p->tasks.items[t].task - (t ? p->tasks.items[t - 1].task : 0));
         put_packed(o, 2 * (uint64_t)p->tasks.items[t].origin + k->tasks[t].is_critical);
         put_packed(o, member_count(&p->producers, t));
         EACH_MEMBER(producer, &p->producers, t) { put_packed(o, t - *producer); }

@@ -9,7 +9,7 @@ const taskCount = total("tasks");
 const origins = run.ranks.flatMap((rank) => rank.origins.map((o) => ({ ...o, rank: rank.rank })));
 
 const tasks = {
-  id: new Float64Array(taskCount),
+  id: new Uint32Array(taskCount),
   origin: new Uint32Array(taskCount),
   critical: new Uint8Array(taskCount),
   start: new Float64Array(taskCount).fill(Infinity),
@@ -54,8 +54,8 @@ function unpack(text) {
   }
 
   function unpackTasks(rank, firstTask, firstOrigin) {
-    for (let t = firstTask, id = 0; t < firstTask + rank.tasks; t++) {
-      tasks.id[t] = id += nextNumber();
+    for (let t = firstTask; t < firstTask + rank.tasks; t++) {
+      tasks.id[t] = t - firstTask;
       const originAndMark = nextNumber();
       tasks.origin[t] = firstOrigin + (originAndMark >>> 1);
       tasks.critical[t] = originAndMark & 1;

@@ -187,7 +187,7 @@ static void print_path(FILE *to, const run *r) {
         }
         const uint32_t t = r->path.items[i];
         const task_facts *task = &k->tasks[t];
-        fprintf(to, "%10s  task %" PRIu64 "  ", TIME(task->work), k->p.tasks.items[t].task);
+        fprintf(to, "%10s  task %u  ", TIME(task->work), t);
         print_plain(to, slice_name(k, task->last.track, task->last.slice));
         end_with_name(to, text_of(&k->p, origin_of(&k->p, t)->site));
     }

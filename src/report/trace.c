@@ -31,13 +31,13 @@ static void put_track(output *o, const rank *k, const track *t) {
         put_us(o, s->end - s->start);
         if (t->kind == CORE_TRACK) {
             put(o, ",\"cat\":\"kernel\",\"args\":{\"task\":");
-            put_number(o, k->p.tasks.items[s->task].task);
+            put_number(o, s->task);
             put(o, ",\"block\":");
             put_number(o, block_number_of(&k->p, s->task, s->what));
             put(o, "}");
         } else if (t->kind == PIPE_TRACK) {
             put(o, ",\"cat\":\"pipe\",\"args\":{\"task\":");
-            put_number(o, k->p.tasks.items[s->task].task);
+            put_number(o, s->task);
             put(o, "}");
         }
         put(o, "}");
