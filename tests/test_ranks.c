@@ -233,6 +233,40 @@ TEST(only_those_that_need_a_failed_rank_fail) {
     }
 }
 
+/* Rank 1's wait cannot return its error, since it also waits for the rank that polls. */
+static tr_status poll_for_a_failed_task(tr_runtime *rt, void *user) {
+    if (tr_rank(rt) == 0) {
+        TRY(poll_forever, TR_ARGS(tr_ptr(user)));
+        return shared.statuses[0] = tr_wait(rt);
+    }
+    TRY(give_up, NO_ARGS);
+    return TRY(hold, TR_ARGS(tr_ptr(user)));
+}
+
+TEST(a_poll_hears_of_an_error_that_its_peer_still_holds) {
+    for (int i = 0; i < (SANITIZED ? 1 : 2); i++) {
+        const tr_options options = {.platform = i ? "a5sim" : "cpu", .ranks = 2};
+        assert_error(tr_run_ranks(&options, poll_for_a_failed_task, fresh()), TR_ERR_KERNEL,
+                     "gave up after 3 tries");
+        assert_int_equal(shared.statuses[0], TR_ERR_PEER);
+    }
+}
+
+static void store_one(tr_ctx *k) {
+    __atomic_store_n((int32_t *)tr_arg_ptr(k, 0), 1, __ATOMIC_SEQ_CST);
+}
+
+static tr_status store_and_end(tr_runtime *rt, void *user) {
+    if (tr_rank(rt) == 0)
+        return TRY(hold, TR_ARGS(tr_ptr(user)));
+    sleep_us(30000);
+    return TRY(store_one, TR_ARGS(tr_ptr(user)));
+}
+
+TEST(a_signal_that_a_rank_stored_before_it_ended_is_no_hang) {
+    FOR_ALL_PLATFORMS_AND_SEEDS(1) assert_ok(RUN_RANKS(store_and_end, fresh(), .ranks = 2));
+}
+
 static tr_status hang_and_go_on(tr_runtime *rt, void *user) {
     TRY(hold, TR_ARGS(tr_ptr(shared.signals + 1)));
     EXPECT(tr_wait(rt) == TR_ERR_HANG);
@@ -305,4 +339,6 @@ RUN_TESTS(CASE(at_its_memory_limit_a_rank_waits_for_a_slow_peer),
           CASE(the_root_cause_is_returned_and_the_others_hear_of_it),
           CASE(only_those_that_need_a_failed_rank_fail), CASE(ranks_are_usable_after_a_hang),
           CASE(a_wait_for_a_peer_can_time_out),
+          CASE(a_poll_hears_of_an_error_that_its_peer_still_holds),
+          CASE(a_signal_that_a_rank_stored_before_it_ended_is_no_hang),
           CASE(a_full_window_does_not_wait_for_a_peer_for_ever))

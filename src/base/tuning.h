@@ -60,8 +60,8 @@
  * wastes memory on a late peer; later delays a peer that waits for this rank outside the library.
  */
 #define PEER_PATIENCE_NS_PER_SLOT 100000
-/* A rank that is stalled and holds an error tells other processes after this long, in case they
- * wait for the task that failed. */
+/* A rank that is stalled and holds an error tells other processes, and kernels that poll, after
+ * this long, in case they wait for the task that failed. */
 #define FAILURE_GRACE_NS 2000000000
 /* Between calls of on_wait. */
 #define ON_WAIT_NS 20000000

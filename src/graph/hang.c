@@ -110,7 +110,7 @@ static void describe_hang(const world *w, const waiter *list, message *m) {
 }
 
 /* A rank that holds an error has most likely not run the task that the others wait for. */
-static bool find_cause(world *w, message *cause) {
+bool hang_find_cause(world *w, message *cause) {
     if (error_status(&w->failure) != TR_OK)
         message_add(cause, "%s", w->failure.message.text);
     for (int r = 0; r < w->count && w->count > 1 && cause->length == 0; r++)
@@ -124,7 +124,7 @@ void hang_end(world *w) {
     if (!list) /* another thread's tr_raise took them just now */
         return;
     message report = {0};
-    bool has_cause = find_cause(w, &report);
+    bool has_cause = hang_find_cause(w, &report);
     if (!has_cause)
         describe_hang(w, list, &report);
     for (tr_runtime **rt = w->runtimes; rt < w->runtimes + w->count; rt++) {

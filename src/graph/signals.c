@@ -149,14 +149,24 @@ void tr_await_at(tr_ctx *k, const int32_t *signal, tr_compare compare, int32_t v
         context_abandon(k);
 }
 
+void signal_end_poll(tr_ctx *k, const char *site, const message *cause) {
+    context_report(k, TR_ERR_PEER, "it polls a signal at %s, and %s", site, cause->text);
+    context_abandon(k);
+}
+
+static __attribute__((cold, noinline)) void end_poll_if_stuck(tr_ctx *k, const char *site) {
+    message cause = {0};
+    if (stall_describe_stuck(k->executor->rt->world, &cause))
+        signal_end_poll(k, site, &cause);
+}
+
 /* A loop around tr_test never stalls, so it must hear of a failure by itself. */
 static void stop_futile_polling(tr_ctx *k, const char *site) {
     const world *w = k->executor->rt->world;
-    if (atomic_load_explicit(&w->has_failed, memory_order_acquire)) {
-        context_report(k, TR_ERR_PEER, "it polls a signal at %s, and %s", site,
-                       w->failure.message.text);
-        context_abandon(k);
-    }
+    if (atomic_load_explicit(&w->has_failed, memory_order_acquire))
+        signal_end_poll(k, site, &w->failure.message);
+    if (atomic_load_explicit(&w->stuck, memory_order_relaxed)) /* it looks again, with the lock */
+        end_poll_if_stuck(k, site);
     if (task_is_called_off(k->task, k->call))
         context_abandon(k);
 }

@@ -28,6 +28,9 @@ void signal_announce(tr_ctx *k, const int32_t *signal, signal_use use, const cha
 /* tr_await, but it returns false where that would abandon the kernel. The error already sticks. */
 bool signal_await(tr_ctx *k, signal_wait wait);
 
+/* Fails a kernel whose tr_test has found nothing, for another rank's failure. */
+__attribute__((noreturn)) void signal_end_poll(tr_ctx *k, const char *site, const message *cause);
+
 /* If the kernel runs inside tr_submit, moves it to a worker. */
 void signal_leave_submitter(tr_ctx *k, const char *site);
 

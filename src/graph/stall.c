@@ -38,18 +38,21 @@ static bool was_woken(const stall_state *s) {
     return atomic_load_explicit(&s->wakeups, memory_order_acquire) != s->wakeups_seen;
 }
 
-/* With the lock held, which a rank needs in order to become busy again. */
-static bool nothing_can_move(world *w) {
-    if (world_has_others(w) && error_status(&w->failure) == TR_OK)
-        return false;
-    if (w->outside)
-        world_poll(w); /* for the last signals of those that have gone */
+static bool all_are_still(const world *w) {
     for (int i = 0; i < w->count; i++) {
         const stall_state *s = &w->runtimes[i]->stall;
         if (s->phase == RANK_BUSY || (s->phase == RANK_STALLED && (is_copying(s) || was_woken(s))))
             return false;
     }
     return true;
+}
+
+/* With the lock held, which a rank needs in order to become busy again. */
+static bool nothing_can_move(world *w) {
+    if ((world_has_others(w) && error_status(&w->failure) == TR_OK) || !all_are_still(w))
+        return false;
+    world_poll(w); /* a rank that has ended may have written a signal and woken nobody */
+    return all_are_still(w);
 }
 
 /* A rank whose ring is full has more to submit, which may be what all are waiting for; but after a
@@ -76,11 +79,13 @@ static bool doze(tr_runtime *rt, int64_t waited, int64_t most) {
         return false;
     if (timeout > 0)
         most = MIN(most, timeout - waited);
-    if (world_has_others(rt->world) && error_status(&rt->error) != TR_OK) {
-        if (waited >= FAILURE_GRACE_NS)
+    if (rt->world->size > 1 && error_status(&rt->error) != TR_OK) {
+        if (waited < FAILURE_GRACE_NS)
+            most = MIN(most, FAILURE_GRACE_NS - waited);
+        else if (world_has_others(rt->world))
             world_fail_rank(rt, error_status(&rt->error), rt->error.message.text);
         else
-            most = MIN(most, FAILURE_GRACE_NS - waited);
+            atomic_store_explicit(&rt->world->stuck, rt, memory_order_release);
     }
     bell_wait(&rt->stall.bell, rt->options.on_wait ? MIN(most, ON_WAIT_NS) : most);
     return !graph_is_interrupted(rt);
@@ -120,8 +125,21 @@ wait_result stall_outwait(tr_runtime *rt, stall_remedy remedy) {
     rt->stall.remedy = remedy;
     wait_result result = wait_for_the_world(rt);
     rt->stall.phase = RANK_BUSY;
+    if (atomic_load_explicit(&rt->world->stuck, memory_order_relaxed) == rt) {
+        atomic_store_explicit(&rt->world->stuck, NULL, memory_order_relaxed);
+        stall_note_change(rt->world); /* another may be stuck too */
+    }
     pthread_mutex_unlock(&rt->world->lock);
     if (result == WAIT_TIMED_OUT)
         graph_explain_timeout(rt);
     return result;
+}
+
+bool stall_describe_stuck(world *w, message *m) {
+    pthread_mutex_lock(&w->lock);
+    const tr_runtime *rt = atomic_load_explicit(&w->stuck, memory_order_acquire);
+    if (rt)
+        message_add(m, "rank %d failed: %s", rt->rank, rt->error.message.text);
+    pthread_mutex_unlock(&w->lock);
+    return rt != NULL;
 }

@@ -3,6 +3,7 @@
 #ifndef TILERUN_GRAPH_STALL_H
 #define TILERUN_GRAPH_STALL_H
 
+#include "base/error.h"
 #include "graph/platform.h"
 
 struct world;
@@ -42,7 +43,13 @@ void stall_note_change(struct world *w);
  * fail in a hang. WAIT_STALLED means that it is time for one of the other remedies. */
 wait_result stall_outwait(tr_runtime *rt, stall_remedy remedy);
 
+/* Says why the world's `stuck` rank failed, or returns false if there is none by now. */
+bool stall_describe_stuck(struct world *w, message *m);
+
 /* ---- hang.c ---- */
+
+/* While no submitter runs: says which rank's error may be why others cannot go on, if any. */
+bool hang_find_cause(struct world *w, message *cause);
 
 /* Fails every waiter of every rank, and so every task behind them, and says why. */
 void hang_end(struct world *w);

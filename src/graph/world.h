@@ -61,6 +61,9 @@ struct world {
     _Atomic int64_t yields_from; /* relaxed: a hint, for world_give_way() */
     first_error failure;         /* of the first rank to fail for good */
     _Atomic bool has_failed;     /* stored with release once that is set */
+    /* A rank that has long been stalled and holds an error, or NULL. Stored with release, and
+     * cleared under the lock before it can take that error. */
+    _Atomic(tr_runtime *) stuck;
     signal_table signals;
 };
 

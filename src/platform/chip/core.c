@@ -1,5 +1,6 @@
 /* A core: latches a payload, runs its kernel, and answers. A kernel runs at once in host time, up
  * to its next signal; its pipes say how much virtual time that took. */
+#include "graph/signals.h"
 #include "platform/chip/model.h"
 #include "tile/check/pipes.h"
 #include "tile/check/shadow.h"
@@ -158,6 +159,18 @@ bool cores_only_wait(const chip *ch) {
            !atomic_load_explicit(&ch->met, memory_order_relaxed);
 }
 
+static __attribute__((cold, noinline, noreturn)) void end_endless_poll(tr_ctx *k,
+                                                                       const char *site) {
+    message cause = {0};
+    if (hang_find_cause(k->executor->rt->world, &cause))
+        signal_end_poll(k, site, &cause);
+    context_report(k, TR_ERR_HANG,
+                   "hang: it polls a signal at %s, and nothing else has moved for %d looks; "
+                   "with tr_await, the report would say more",
+                   site, LOOKS_UNTIL_HUNG);
+    context_abandon(k);
+}
+
 void core_signal_used(observer *o, tr_ctx *k, const int32_t *signal, signal_use use,
                       const char *site) {
     (void)o;
@@ -166,13 +179,8 @@ void core_signal_used(observer *o, tr_ctx *k, const int32_t *signal, signal_use 
     if (use == SIGNAL_SENDING)
         c->chip->simulation->idle_looks = 0;
     if (use == SIGNAL_LOOKING && ++c->chip->simulation->idle_looks > LOOKS_UNTIL_HUNG &&
-        turns_only_kernels_look(c->chip->simulation)) {
-        context_report(k, TR_ERR_HANG,
-                       "hang: it polls a signal at %s, and nothing else has moved for %d looks; "
-                       "with tr_await, the report would say more",
-                       site, LOOKS_UNTIL_HUNG);
-        context_abandon(k);
-    }
+        turns_only_kernels_look(c->chip->simulation))
+        end_endless_poll(k, site);
     double happens =
         pipes_signal(k->local.pipes, k, signal, use, site, (double)(events->now - c->began));
     if (use < SIGNAL_SEEN) { /* other cores must get this far before they meet the signal */
