@@ -1,11 +1,12 @@
 #include "comm/dma_engine.h"
 
+#include "base/copy.h"
 #include "base/planted.h"
 #include "base/thread.h"
 #include "graph/signals.h"
 
+#include <sched.h>
 #include <stdlib.h>
-#include <string.h>
 
 typedef struct dma_engine {
     attachment attachment;
@@ -51,7 +52,8 @@ static tr_status move_payload(tr_runtime *rt, const dma_copy *copy, message *why
         return TR_ERR_PEER;
     }
     if (!copy->place.owner->is_far) {
-        memmove(copy->to, copy->from, copy->bytes);
+        if (copy->to != copy->from) /* no other overlap is allowed */
+            copy_long_run(copy->to, copy->from, copy->bytes);
         return TR_OK;
     }
     tr_shape shape = TR_SHAPE((int64_t)copy->bytes);
@@ -102,11 +104,24 @@ static bool serve_all(dma_engine *engine) {
     return has_served;
 }
 
+/* Copies tend to come in runs, and waking costs as much as moving a megabyte, so it lingers after
+ * each. But a yield to a busy thread costs a time slice, which a sleeper would not wait for. */
 static void *engine_main(void *engine_pointer) {
     dma_engine *engine = engine_pointer;
-    while (!atomic_load_explicit(&engine->closing, memory_order_relaxed))
-        if (!serve_all(engine))
+    int64_t lingers_until = 0, may_linger_from = 0;
+    while (!atomic_load_explicit(&engine->closing, memory_order_relaxed)) {
+        const bool has_served = serve_all(engine);
+        const int64_t now = clock_ns();
+        if (has_served) {
+            lingers_until = now + SPIN_NS;
+        } else if (now >= lingers_until || now < may_linger_from) {
             bell_wait(&engine->bell, FOREVER);
+        } else {
+            sched_yield();
+            if (clock_ns() - now > SLOW_YIELD_NS)
+                may_linger_from = clock_ns() + YIELD_REST_NS;
+        }
+    }
     return NULL;
 }
 

@@ -1,4 +1,5 @@
 /* Loads, stores and moves, between any strides. */
+#include "base/copy.h"
 #include "tile/math/functions.h"
 #include "tile/math/vector.h"
 
@@ -16,7 +17,7 @@ static void copy_runs(char *to, int64_t to_stride, const char *from, int64_t fro
         char *target = to + row * to_stride;
         const char *source = from + row * from_stride;
         if (bytes > LONG_ROW_BYTES || bytes % 2) {
-            memcpy(target, source, (size_t)bytes);
+            copy_long_run(target, source, (size_t)bytes);
             continue;
         }
         int64_t done = 0;
