@@ -16,20 +16,23 @@ typedef struct bench_case {
     const char *name;
     operation operation;
     bool is_fresh; /* each rank writes its input before every call, and reads its output after */
+    bool is_in_place;
 } bench_case;
 
 static const bench_case cases[] = {
-    {"allreduce", ALLREDUCE, false},
-    {"queued-allreduce", QUEUED_ALLREDUCE, false},
-    {"fresh-allreduce", ALLREDUCE, true},
-    {"reduce-scatter", REDUCE_SCATTER, false},
-    {"allgather", ALLGATHER, false},
-    {"broadcast", BROADCAST, false},
-    {"all-to-all", ALL_TO_ALL, false},
-    {"barrier", BARRIER, false},
-    {"put", PUT, false},
-    {"put-async", PUT_ASYNC, false},
-    {"memcpy", MEMCPY, false},
+    {"allreduce", .operation = ALLREDUCE},
+    {"fresh-allreduce", ALLREDUCE, .is_fresh = true},
+    {"in-place-allreduce", ALLREDUCE, .is_fresh = true, .is_in_place = true},
+    {"queued-allreduce", .operation = QUEUED_ALLREDUCE},
+    {"unwaited-allreduce", .operation = UNWAITED_ALLREDUCE},
+    {"reduce-scatter", .operation = REDUCE_SCATTER},
+    {"allgather", .operation = ALLGATHER},
+    {"broadcast", .operation = BROADCAST},
+    {"all-to-all", .operation = ALL_TO_ALL},
+    {"barrier", .operation = BARRIER},
+    {"put", .operation = PUT},
+    {"put-async", .operation = PUT_ASYNC},
+    {"memcpy", .operation = MEMCPY},
 };
 
 static float input(int rank, int32_t i, int32_t salt) {
@@ -57,6 +60,7 @@ static float expected(const job *j, int rank, int32_t i, int32_t salt) {
     switch (j->operation) {
     case ALLREDUCE:
     case QUEUED_ALLREDUCE:
+    case UNWAITED_ALLREDUCE:
         return input(0, i, salt) + input(1, i, salt);
     case REDUCE_SCATTER:
         return input(0, rank * half + i, salt) + input(1, rank * half + i, salt);
@@ -164,16 +168,15 @@ void run_cases(runner *r, char **arguments) {
         case_named(*a, &bytes);
         most = bytes > most ? bytes : most;
     }
-    job j = {.out = allocate((size_t)most, 1), .in = allocate((size_t)most, 1)};
+    float *out = allocate((size_t)most, 1), *in = allocate((size_t)most, 1);
     int32_t salt = 0;
     for (char **a = arguments; *a; a++) {
         const bench_case *c = case_named(*a, &bytes);
-        j.operation = c->operation;
-        j.count = bytes / (int64_t)sizeof(float);
+        const job j = {c->operation, c->is_in_place ? in : out, in, bytes / (int64_t)sizeof(float)};
         const double ns = measure(r, c, &j, &salt), line_ns = line_transfer_ns(r);
         if (r->rank == 0)
             printf("%s %.1f %.1f\n", *a, ns, line_ns);
     }
-    free(j.out);
-    free(j.in);
+    free(out);
+    free(in);
 }

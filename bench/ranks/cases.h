@@ -9,7 +9,8 @@ enum { RANKS = 2, MOST_BYTES = 64 << 20 };
 
 typedef enum operation {
     ALLREDUCE,
-    QUEUED_ALLREDUCE, /* in tilerun, behind an empty task that has `in` as its output */
+    QUEUED_ALLREDUCE,   /* in tilerun, behind an empty task that has `in` as its output */
+    UNWAITED_ALLREDUCE, /* in tilerun, with no wait before the next barrier */
     REDUCE_SCATTER,
     ALLGATHER,
     BROADCAST, /* of `out`, from rank 0 */

@@ -11,7 +11,9 @@ static void run(runner *r, const job *j) {
     switch (j->operation) {
     case ALLREDUCE:
     case QUEUED_ALLREDUCE:
-        MPI_Allreduce(j->in, j->out, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+    case UNWAITED_ALLREDUCE:
+        MPI_Allreduce(j->in == j->out ? MPI_IN_PLACE : j->in, j->out, count, MPI_FLOAT, MPI_SUM,
+                      MPI_COMM_WORLD);
         break;
     case REDUCE_SCATTER:
         MPI_Reduce_scatter(j->in, j->out, (int[]){half, half}, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);

@@ -41,7 +41,7 @@ static void submit(const tilerun_runner *self, const job *j) {
         tr_wrap(j->out, TR_F32, TR_SHAPE(j->operation == REDUCE_SCATTER ? half : j->count));
     if (j->operation == QUEUED_ALLREDUCE)
         tr_submit(self->rt, &(tr_task){TR_ARGS(tr_inout(&in))});
-    if (j->operation <= QUEUED_ALLREDUCE)
+    if (j->operation <= UNWAITED_ALLREDUCE)
         tr_allreduce(self->rt, NULL, &out, &in, NULL);
     else if (j->operation == REDUCE_SCATTER)
         tr_reduce_scatter(self->rt, NULL, &out, &in, NULL);
@@ -61,7 +61,7 @@ static void run(runner *r, const job *j) {
         tr_rank_barrier(self->rt, NULL);
     else
         submit(self, j);
-    if (tr_wait(self->rt) != TR_OK)
+    if (j->operation != UNWAITED_ALLREDUCE && tr_wait(self->rt) != TR_OK)
         fatal("%s", tr_error(self->rt));
 }
 
