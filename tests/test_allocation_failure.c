@@ -393,6 +393,53 @@ TEST(among_ranks_that_copy_and_defer) {
     }
 }
 
+enum { SUMS = 4, ADDENDS = 8192, GIVEN_UP = -1 };
+static int32_t sums[2][SUMS][ADDENDS];
+static _Atomic int wrong_sums, right_sums;
+
+/* It goes on after an error. A sum that failed is the rank's own again, and is marked. */
+static tr_status sum_regardless(tr_runtime *own, void *count) {
+    const int64_t length = *(int64_t *)count;
+    for (int round = 0; round < SUMS; round++) {
+        int32_t *sum = sums[tr_rank(own)][round];
+        for (int i = 0; i < length; i++)
+            sum[i] = 10 * round + tr_rank(own);
+        const tr_tensor x = tr_wrap(sum, TR_I32, TR_SHAPE(length));
+        tr_allreduce(own, NULL, &x, &x, NULL);
+        if (tr_wait(own) != TR_OK)
+            sum[0] = sum[length - 1] = GIVEN_UP;
+        else if (sum[0] == 20 * round + 1 && sum[length - 1] == sum[0])
+            right_sums++;
+        else
+            wrong_sums++;
+    }
+    return TR_OK;
+}
+
+TEST(in_collectives) {
+    for (int pass = 0; pass < 8; pass++) {
+        const tr_options options = {
+            .platform = pass & 4 ? "a5sim" : "cpu", .ranks = 2, .threads = 1, .clusters = 1};
+        int64_t count = pass & 2 ? ADDENDS : 2;
+        first_refused = 0;
+        do {
+            long before = held;
+            memset(sums, 0, sizeof sums);
+            attempts = wrong_sums = right_sums = 0;
+            last_refused = ++first_refused + (pass & 1 ? 2 : 0);
+            tr_status status = tr_run_ranks(&options, sum_regardless, &count);
+            last_refused = 0;
+            REQUIRE(status == TR_OK || status == TR_ERR_MEMORY, "%s", tr_error(NULL));
+            for (int i = 0; i < 2 * SUMS; i++)
+                wrong_sums += sums[i % 2][i / 2][0] != sums[i % 2][i / 2][count - 1];
+            REQUIRE(!wrong_sums, "pass %d, refusing %ld: a sum is wrong", pass, first_refused);
+            tr_open(NULL, NULL); /* drops the message */
+            REQUIRE(held == before, "refusing %ld: %ld leaks", first_refused, held - before);
+        } while (attempts >= first_refused);
+        assert_true(first_refused > 20 && right_sums == 2 * SUMS);
+    }
+}
+
 /* The profile is whole, or finishing it says why not. */
 static void profiled(void) {
     planned++;
@@ -430,8 +477,8 @@ TEST(while_tasks_fail) { refuse_each(failures, TR_ERR_KERNEL, 4); }
 TEST(while_recording_and_replaying) { refuse_each(record_and_replay, TR_OK, 64); }
 
 RUN_TESTS(RECORDED_CASE(while_profiling), CASE(in_the_checker_of_pipes),
-          CASE(among_ranks_that_copy_and_defer), CASE(while_opening), CASE(in_a_crowded_window),
-          CASE(while_adding_segments), CASE(among_tiles), CASE(among_layouts),
-          CASE(in_nested_scopes), CASE(while_kernels_block), CASE(in_a_mix_task),
-          CASE(while_kernels_make_tiles), CASE(while_reading_and_writing), CASE(while_tasks_fail),
-          CASE(while_recording_and_replaying))
+          CASE(among_ranks_that_copy_and_defer), CASE(in_collectives), CASE(while_opening),
+          CASE(in_a_crowded_window), CASE(while_adding_segments), CASE(among_tiles),
+          CASE(among_layouts), CASE(in_nested_scopes), CASE(while_kernels_block),
+          CASE(in_a_mix_task), CASE(while_kernels_make_tiles), CASE(while_reading_and_writing),
+          CASE(while_tasks_fail), CASE(while_recording_and_replaying))

@@ -220,6 +220,7 @@ static tr_status call_alone(tr_runtime *rt, void *user) {
     const tr_tensor x = filled(rt, *(int64_t *)user, 1);
     tr_allreduce(rt, NULL, &x, &x, NULL);
     EXPECT(fails_with(rt, TR_ERR_HANG, "its meeting with rank 1"));
+    EXPECT(!strstr(tr_error(rt), "0x")); /* an address would differ from run to run */
     tr_allreduce(rt, NULL, &x, &x, NULL);
     EXPECT(fails_with(rt, TR_ERR_STATE, "out of step"));
     return TR_OK;

@@ -76,6 +76,9 @@ struct tr_runtime {
     _Atomic bool has_failed; /* for good. Stored with release, after the world's `failure` */
     _Atomic bool
         was_cancelled; /* since the last tr_wait. Relaxed: the signal table's locks order it */
+    /* For want of memory, a task that runs after a failure has not run, so the ranks' collectives
+     * no longer pair up. Relaxed: set before that task ends, or by the submitter. */
+    _Atomic bool has_lost_a_turn;
     _Atomic uint64_t raises; /* by the host, for the checker. Relaxed: the signal orders it */
     stall_state stall;
     task_ring ring;
@@ -92,6 +95,12 @@ void graph_destroy(tr_runtime *rt);
 
 /* Makes an error of the run stick, with the seed that brings it back if there is one. */
 void graph_report_run(tr_runtime *rt, tr_status status, const message *m);
+
+/* A simulator has no memory to run this call to its end. */
+static inline void graph_note_lost_call(tr_runtime *rt, const call *c) {
+    if (c->flags & CALL_AFTER_FAILURE)
+        atomic_store_explicit(&rt->has_lost_a_turn, true, memory_order_relaxed);
+}
 
 /* Whether this thread is in one of rt's kernels. If so, it fails that kernel's task. */
 bool graph_catch_kernel(tr_runtime *rt, const char *function);

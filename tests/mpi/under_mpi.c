@@ -93,6 +93,23 @@ static tr_status closed_domains_are_freed(tr_runtime *r) {
     return TR_OK;
 }
 
+/* The two domains look alike, and must not be taken for each other. */
+static tr_status first_collectives_cross(tr_runtime *r) {
+    tr_domain *d[2];
+    MUST(tr_domain_open(r, NULL, &d[0]));
+    MUST(tr_domain_open(r, NULL, &d[1]));
+    tr_rank_barrier(r, d[tr_rank(r) == 1]);
+    tr_rank_barrier(r, d[tr_rank(r) != 1]);
+    return tr_wait(r);
+}
+
+/* Rank 1 has one batch fewer, and the others are not alone. */
+static tr_status one_ends_a_collective_early(tr_runtime *r) {
+    for (int batch = tr_rank(r) == 1; batch < 3; batch++)
+        tr_rank_barrier(r, NULL);
+    return tr_wait(r);
+}
+
 /* tr_run_ranks starts MPI, and must end it, or mpirun fails the job. */
 static void library_starts_mpi(void) {
     unsetenv("TILERUN_THREADS");
@@ -104,6 +121,8 @@ static void library_starts_mpi(void) {
     CHECK_RUN(ask_for_terabytes, TR_ERR_MEMORY, "", .platform = "cpu",
               .memory_limit = SIZE_MAX / 2);
     CHECK_RUN(one_never_opens, TR_ERR_PEER, "rank 1 has ended without opening", .platform = "cpu");
+    CHECK_RUN(first_collectives_cross, TR_ERR_ARGUMENT, "in the same order", .platform = "cpu");
+    CHECK_RUN(one_ends_a_collective_early, TR_ERR_HANG, "rank 1 has ended, or", .platform = "cpu");
     CHECK_RUN(note_rank, TR_ERR_ARGUMENT, "in one process", .platform = "a5sim");
     CHECK_RUN(note_rank, TR_ERR_ARGUMENT, "ask for 99 ranks", .ranks = 99);
     CHECK_RUN(note_rank, TR_ERR_ARGUMENT, "threads", .platform = "cpu",

@@ -131,6 +131,8 @@ HOT_PATH static tr_status submit_collective(collective *c, tr_domain *d) {
     if (called_from_kernel(c->rt, name))
         return TR_ERR_STATE;
     tr_status status = domain_or_default(c->rt, &d, name);
+    if (status == TR_ERR_MEMORY) /* there is no domain to remember it */
+        atomic_store_explicit(&c->rt->has_lost_a_turn, true, memory_order_relaxed);
     if (status != TR_OK || (!d->state && (status = collective_open_exchange(c, d)) != TR_OK)) {
         /* A refused task keeps later ones from reading what was never written. */
         tr_submit_at(c->rt, &(tr_task){TR_ARGS(tr_out(c->out), tr_in(NULL))}, c->site);

@@ -1,5 +1,6 @@
 #include "comm/collectives/elements.h"
 
+#include "base/copy.h"
 #include "base/vector.h"
 
 #include <string.h>
@@ -109,8 +110,8 @@ void elements_copy(const arithmetic *how, elements to, elements from, int64_t co
     else if (from.view)
         copy_pieces(how, from, dense_start(to, dtype), count, true);
     else if (dense_start(to, dtype) != dense_start(from, dtype))
-        memcpy(dense_start(to, dtype), dense_start(from, dtype),
-               (size_t)(count * tr_dtype_size(dtype)));
+        copy_long_run(dense_start(to, dtype), dense_start(from, dtype),
+                      (size_t)(count * tr_dtype_size(dtype)));
 }
 
 /* Stores that skip the caches need not read what they overwrite. end_streaming() must follow. */

@@ -1,12 +1,16 @@
 /* One mechanism for all collectives: each member sends a stretch of its input to each other, which
  * copies it to a stretch of its output or reduces it with the rest.
  *
- * A collective takes these steps. They are one task where that is quickest, and otherwise up to
- * four: ANNOUNCE  Post a notice that describes the call. AWAIT     Wait for the others'. All
- * members see the same notices, so they reach the same verdict, and pick the same route. MOVE Move
- * the data, perhaps in many blocks. RELEASE   If members reached into each other's tensors, meet
- * again. CONCLUDE  Fail the task if anything went wrong. The steps run even after a failure, so
- * that every call takes its turn on every member. */
+ * A collective takes these steps, in one task where that is quickest, and otherwise in up to four.
+ *
+ * - ANNOUNCE: post a notice that describes the call.
+ * - AWAIT: wait for the others'. All members see the same notices, so they reach the same verdict,
+ *   and pick the same route.
+ * - MOVE: move the data, perhaps in many blocks.
+ * - RELEASE: if members reached into each other's tensors, meet again.
+ * - CONCLUDE: fail the task if anything went wrong.
+ *
+ * The steps run even after a failure, so that every call takes its turn on every member. */
 #ifndef TILERUN_COMM_COLLECTIVES_EXCHANGE_H
 #define TILERUN_COMM_COLLECTIVES_EXCHANGE_H
 
@@ -78,6 +82,7 @@ typedef struct exchange {
     bool writes_nothing;  /* its own output does not fit, but the others still get their data */
     bool any_in_place;    /* of the members */
     bool reduces_a_share; /* an allreduce in its bandwidth form */
+    bool lays_out;        /* for that, members first copy the others' shares of `in` to `out` */
     int64_t longest;      /* of all stretches between any members */
 
     channel *channels;           /* by member */

@@ -67,15 +67,15 @@ static void signal_turn(tr_ctx *k, const mailboxes *m, int member) {
 }
 
 /* Everything but the signal. */
-OFF_PATH static void put_far(tr_ctx *k, notice *to, notice *from, int64_t bytes) {
+OFF_PATH static void put_far(tr_ctx *k, tr_runtime *rt, notice *to, notice *from, int64_t bytes) {
     const tr_shape shape = TR_SHAPE(bytes - (int64_t)offsetof(notice, terms));
     const tr_tensor far = tr_wrap(&to->terms, TR_U8, shape);
     const tr_tensor local = tr_wrap(&from->terms, TR_U8, shape);
     window_place place;
-    window_find_view(k->executor->rt, &far, &place);
+    window_find_view(rt, &far, &place);
     message why = {0};
     const tr_status status = window_move_far(&place, FAR_PUT, &far, &local, &why);
-    if (status != TR_OK) {
+    if (status != TR_OK && k) { /* a farewell that cannot arrive is not needed */
         context_report(k, status, "%s", why.text);
         context_abandon(k);
     }
@@ -91,11 +91,28 @@ void mailboxes_post(tr_ctx *k, mailboxes *m, int member, const notice *n, const 
     elements_copy(how, (elements){.dense = (char *)box + data_offset(bytes)}, data, count);
     memcpy(&box->terms, &n->terms, sizeof *n - offsetof(notice, terms));
     if (is_far)
-        put_far(k, mailbox_to(m, member), box, data_offset(bytes) + bytes);
+        put_far(k, m->domain->rt, mailbox_to(m, member), box, data_offset(bytes) + bytes);
     if (is_far || (k && k->local.chip))
         signal_turn(k, m, member);
     else
         __atomic_store_n(&box->turn, (int32_t)m->turn, __ATOMIC_RELEASE);
+}
+
+void mailboxes_say_farewell(mailboxes *m) {
+    const tr_domain *d = m->domain;
+    /* Out of step, the next turn's mailboxes may still be in use. A failure speaks for itself. */
+    if (d->reach == IN_ONE_PROCESS || !mailboxes_end_turn(m) ||
+        error_status(&d->rt->world->failure) != TR_OK)
+        return;
+    mailboxes_begin_turn(m);
+    for (int i = 0; i < d->member_count; i++) {
+        if (i == d->me)
+            continue;
+        mailboxes_post(NULL, m, i, &(notice){.terms.kind = FAREWELL}, &(arithmetic){.dtype = TR_U8},
+                       (elements){0}, 0);
+        if (!d->members[i].is_far)
+            signal_turn(NULL, m, i);
+    }
 }
 
 /* The first member from this one on whose post is not there; member_count if none. */
@@ -202,8 +219,17 @@ OFF_PATH void mailboxes_withdraw(const mailboxes *m) {
             sched_yield();
 }
 
+static bool has_lost_a_turn(const tr_runtime *rt) {
+    return atomic_load_explicit(&rt->has_lost_a_turn, memory_order_relaxed);
+}
+
+bool mailboxes_lost_a_turn(const mailboxes *m) {
+    return m->domain->member_count > 1 && has_lost_a_turn(m->domain->rt);
+}
+
 bool mailboxes_end_turn(mailboxes *m) {
-    if (m->is_mid_turn && next_missing(m, 0) < m->domain->member_count)
+    if (mailboxes_lost_a_turn(m) ||
+        (m->is_mid_turn && next_missing(m, 0) < m->domain->member_count))
         mailboxes_withdraw(m);
     m->is_mid_turn = false;
     /* Relaxed: only this rank writes it, and before it submits another collective. */
@@ -212,8 +238,10 @@ bool mailboxes_end_turn(mailboxes *m) {
 
 bool mailboxes_begin_visit(const mailboxes *m) {
     atomic_fetch_add_explicit(&m->door->visits, 1, memory_order_seq_cst);
-    for (int i = 0; i < m->domain->member_count; i++)
-        if (atomic_load_explicit(&door_of(m, i)->has_withdrawn, memory_order_seq_cst))
+    const tr_domain *d = m->domain;
+    for (int i = 0; i < d->member_count; i++)
+        if (atomic_load_explicit(&door_of(m, i)->has_withdrawn, memory_order_seq_cst) ||
+            (i != d->me && has_lost_a_turn(d->rt->world->runtimes[d->members[i].rank])))
             return false;
     return true;
 }

@@ -14,17 +14,21 @@ typedef struct terms {
     int32_t root; /* a rank */
 } terms;
 
+/* The kind of a member's last notice, which no call has. */
+enum { FAREWELL = UINT8_MAX };
+
 /* What a member says of its call. After the first turn, only `has_failed` counts. */
 typedef struct notice {
     int32_t turn; /* a signal, written last, with release; mailboxes_await() acquires it */
     terms terms;
     bool has_failed;
-    bool encloses;    /* the data comes with this notice */
-    bool is_in_place; /* its input and output share memory */
-    bool is_even;     /* an all-to-all whose shares are all equal, and fill its output */
-    int64_t whole;    /* elements of the tensor that is as long on every rank */
-    stretch share;    /* its own; in an all-to-all, that of its input for the receiver */
-    int64_t longest;  /* of the shares that it knows of */
+    bool encloses;        /* the data comes with this notice */
+    bool is_in_place;     /* its input and output share memory */
+    bool can_lay_out : 1; /* see exchange.lays_out */
+    bool is_even : 1;     /* an all-to-all whose shares are all equal, and fill its output */
+    int64_t whole;        /* elements of the tensor that is as long on every rank */
+    stretch share;        /* its own; in an all-to-all, that of its input for the receiver */
+    int64_t longest;      /* of the shares that it knows of */
 } notice;
 
 /* The start of a member's window. */
@@ -66,12 +70,19 @@ static inline void mailboxes_begin_turn(mailboxes *m) {
 void mailboxes_post(tr_ctx *k, mailboxes *m, int member, const notice *n, const arithmetic *how,
                     elements data, int64_t count);
 
+/* For the submitter, as the domain closes. Processes cannot see that they hang, so this tells those
+ * that make one call more. */
+void mailboxes_say_farewell(mailboxes *m);
+
 /* Wakes those who wait for this member's posts. Returns whether theirs came within that time. */
 bool mailboxes_spin(tr_ctx *k, mailboxes *m, int64_t spin_ns);
 
 /* The same, and then blocks. On a simulator it defers the task, so that no core is held
  * and the posts are there for the next task. */
 void mailboxes_await(tr_ctx *k, mailboxes *m, int64_t spin_ns);
+
+/* Whether a step of some collective of this rank has been left out. */
+bool mailboxes_lost_a_turn(const mailboxes *m);
 
 /* Whether all posts are there. If not, the wait was cancelled, and this member withdraws. */
 bool mailboxes_end_turn(mailboxes *m);

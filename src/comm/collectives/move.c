@@ -30,7 +30,8 @@ void move_prepare(exchange *x) {
             x->sources[i] = enclosed_by(x, i);
         } else {
             const doorplate *door = door_of(&x->mail, i);
-            x->sources[i] = elements_from(door->in, x->channels[i].taken.first);
+            x->sources[i] =
+                elements_from(x->lays_out ? door->out : door->in, x->channels[i].taken.first);
             x->targets[step] = elements_from(door->out, own->lands_at);
         }
     }
@@ -72,6 +73,17 @@ static void broadcast_directly(tr_ctx *k, const exchange *x) {
     for (int step = 1; root == x->me && step < x->size; step++)
         elements_deliver(&x->how, elements_from(x->targets[step], part.first),
                          elements_from(x->in, part.first), part.count);
+}
+
+/* A reducer then reads and overwrites the same cache lines of another member, and that member's
+ * input stays in its own cache. Each line crosses between cores twice, and not four times. */
+static bool lay_out(tr_ctx *k, exchange *x) {
+    for (int step = 1; step < x->size; step++) {
+        const stretch sent = x->channels[member_after(x, step)].sent;
+        elements_copy(&x->how, elements_from(x->out, sent.first), elements_from(x->in, sent.first),
+                      sent.count);
+    }
+    return exchange_round(k, x, x->in, (stretch){0, 0});
 }
 
 static void move_at_once(tr_ctx *k, const exchange *x) {
@@ -132,7 +144,7 @@ void move_data(tr_ctx *k, exchange *x) {
         return;
     } else if (x->route == ENCLOSED) {
         move_at_once(k, x);
-    } else {
+    } else if (!x->lays_out || lay_out(k, x)) {
         if (mailboxes_begin_visit(&x->mail))
             move_at_once(k, x);
         else

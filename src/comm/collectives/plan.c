@@ -48,6 +48,9 @@ void plan_notice(exchange *x, const operands *tensors) {
     x->own.longest = kind == ALL_TO_ALL ? 0 : x->own.whole;
     if (kind == REDUCE_SCATTER || kind == ALLGATHER)
         x->own.longest = x->own.share.count = MIN(r->in_count, r->out_count);
+    /* It takes one more meeting, which only a lone task can hold amid its move. */
+    x->own.can_lay_out = r->steps == ALL_STEPS && !r->is_in_place && !x->in.view && !x->out.view &&
+                         r->in_count * tr_dtype_size(r->terms.dtype) < STREAMED_BYTES;
     for (int i = 0; i < x->size; i++)
         x->channels[i].sent = (stretch){0, r->in_count};
     if (kind == ALL_TO_ALL)
@@ -93,9 +96,22 @@ bool plan_heeds_failure(exchange *x) {
     return false;
 }
 
+static bool heeds_farewell(exchange *x) {
+    for (int i = 0; i < x->size; i++) {
+        if (notice_of(x, i)->terms.kind == FAREWELL) {
+            exchange_fail(x, TR_ERR_HANG,
+                          "rank %d has ended, or closed the domain, without making this call",
+                          rank_of(x, i));
+            mailboxes_withdraw(&x->mail);
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Every member comes to the same answer. */
 static bool members_agree(exchange *x) {
-    if (x->own.has_failed || plan_heeds_failure(x))
+    if (heeds_farewell(x) || x->own.has_failed || plan_heeds_failure(x))
         return false;
     const notice *first = notice_of(x, 0);
     bool are_even = true;
@@ -200,12 +216,13 @@ static bool output_fits(exchange *x, int64_t arriving) {
 }
 
 void plan_route(exchange *x) {
-    bool all_enclose = true;
+    bool all_enclose = true, all_can_lay_out = true;
     x->any_in_place = false;
     x->longest = 0;
     for (int i = 0; i < x->size; i++) {
         const notice *n = notice_of(x, i);
         all_enclose &= n->encloses;
+        all_can_lay_out &= n->can_lay_out;
         x->any_in_place |= n->is_in_place;
         x->longest = MAX(x->longest, n->longest);
     }
@@ -215,6 +232,7 @@ void plan_route(exchange *x) {
                : x->mail.domain->reach == IN_ONE_PROCESS ? DIRECT
                                                          : IN_ROUNDS;
     x->reduces_a_share = wants_bandwidth_form(x);
+    x->lays_out = x->route == DIRECT && x->reduces_a_share && all_can_lay_out;
     x->writes_nothing = !output_fits(x, connect_channels(x));
     move_prepare(x);
 }

@@ -140,6 +140,8 @@ HOT_PATH void exchange_run(tr_ctx *k) {
         set_failed(x, true);
     if (r->steps & AWAIT && !x->has_verdict)
         mailboxes_await(k, &x->mail, r->steps & ANNOUNCE ? SPIN_FOR_ARRIVAL_NS : 0);
+    if (k->local.chip && mailboxes_lost_a_turn(&x->mail)) /* the verdict may be the last call's */
+        x->has_verdict = false;
     if (!(k->local.chip && r->steps & AWAIT))
         reach_verdict(x);
     if (r->steps & MOVE && x->route != NO_ROUTE) {

@@ -17,7 +17,12 @@ static void free_exchange(exchange *x) {
     free(x);
 }
 
-static void close_exchange(tr_domain *d) { free_exchange(d->state); }
+static void close_exchange(tr_domain *d) {
+    exchange *x = d->state;
+    if (x)
+        mailboxes_say_farewell(&x->mail);
+    free_exchange(x);
+}
 
 OFF_PATH tr_status collective_open_exchange(const collective *c, tr_domain *d) {
     const size_t size = (size_t)d->member_count;
@@ -35,6 +40,7 @@ OFF_PATH tr_status collective_open_exchange(const collective *c, tr_domain *d) {
     x->targets = x->sources + size;
     x->size = d->member_count;
     x->me = d->me;
+    x->site = c->site;
     const tr_status status = mailboxes_open(&x->mail, d);
     if (status != TR_OK) {
         free_exchange(x);

@@ -11,7 +11,7 @@
 
 /* In one process, a rank sends up to this many bytes in all with its notices. That saves a turn,
  * and costs a copy. */
-#define ENCLOSED_BYTES_IN_PROCESS 4096
+#define ENCLOSED_BYTES_IN_PROCESS 16384
 
 /* On an idle rank, a collective of up to this many bytes in all starts inside the call. That spares
  * it the trip through the scheduler, and keeps the submitter from submitting meanwhile. */

@@ -40,6 +40,13 @@ typedef struct peer {
     bool is_far;
 } peer;
 
+/* What a member says as it opens a domain. Members agree on a domain's serial, which tells the
+ * private domains of two parents apart, however alike those are. */
+typedef struct offer {
+    domain_terms terms;
+    uint64_t parent_serial, last_serial;
+} offer;
+
 /* A request and its reply share a tag from 1 to TAG_LIMIT. */
 enum { TAG_NEWS = 0, TAG_TERMS = 0, TAG_LIMIT = 32766, TAG_GATHER = 32767 };
 
@@ -63,7 +70,7 @@ struct mpi_run {
     MPI_Request arrival;  /* into `inbox` */
     void *inbox, *outbox;
     int last_tag;
-    domain_terms offered;
+    offer offered;
     struct mpi_windows *oldest_windows;
     uint64_t last_serial;
 };

@@ -1,6 +1,7 @@
 /* A domain's memory: an MPI shared-memory window on each node, and across nodes an RMA window over
  * the same bytes. */
 #include "base/clock.h"
+#include "base/vector.h"
 #include "comm/mpi/run.h"
 
 #include <stdlib.h>
@@ -25,7 +26,7 @@ typedef struct mpi_windows {
  * its terms to the others. All get the same terms from all, and go ahead; or none does. */
 
 static void send_terms(mpi_run *run, const tr_domain *d) {
-    run->offered = d->terms;
+    run->offered = (offer){d->terms, d->parent ? d->parent->serial : 0, run->last_serial};
     for (int i = 0; i < d->member_count; i++) {
         MPI_Request sending;
         if (i != d->me &&
@@ -42,6 +43,14 @@ static tr_status explain_absence(const mpi_run *run, const tr_domain *d, int ran
     else
         message_add(why, "rank %d has ended without opening the domain of %s", rank, d->terms.text);
     return TR_ERR_PEER;
+}
+
+static tr_status refuse_order(const mpi_run *run, int rank, message *why) {
+    message_add(why,
+                "ranks %d and %d are setting up different domains; under MPI, members must open "
+                "domains, and make the first collective call of each, in the same order",
+                run->rank, rank);
+    return TR_ERR_ARGUMENT;
 }
 
 /* Takes the terms of whichever members come, so as to see the first that differ or never will. */
@@ -62,13 +71,16 @@ static tr_status receive_terms(mpi_run *run, const tr_domain *d, int *missing, m
                 return explain_absence(run, d, rank, why);
             if (!has_come)
                 continue;
-            domain_terms theirs;
+            offer theirs;
             const int code = MPI_Recv(&theirs, sizeof theirs, MPI_BYTE, rank, TAG_TERMS,
                                       run->awaited, MPI_STATUS_IGNORE);
             if (code != MPI_SUCCESS)
                 return mpi_checked(code, "hear from a member", why);
-            if (theirs.digest != d->terms.digest)
-                return domain_refuse_terms(d, rank, &theirs, why);
+            if (theirs.parent_serial != run->offered.parent_serial)
+                return refuse_order(run, rank, why);
+            if (theirs.terms.digest != d->terms.digest)
+                return domain_refuse_terms(d, rank, &theirs.terms, why);
+            run->last_serial = MAX(run->last_serial, theirs.last_serial);
             missing[i] = missing[--missing_count];
         }
     }

@@ -102,6 +102,7 @@ static void start_kernel(core *c) {
     } else if (!(c->context = take_context(ch))) {
         error_report(&ch->rt->error, TR_ERR_MEMORY, "%s: out of memory for a kernel's stack",
                      t->call->site);
+        graph_note_lost_call(ch->rt, t->call);
         task_fail(t);
     }
     if (!c->context) {

@@ -109,9 +109,8 @@ static void park_kernel(worker *w, tr_ctx *k) {
             context_report(k, TR_ERR_MEMORY,
                            "it cannot block, because the system gives no more stacks; let fewer "
                            "kernels block at once, or lower stack_bytes");
-            fiber_discard(&k->fiber);
-            k->is_timed = false;
-            abandon_kernel(w, k);
+            k->waiter.cancelled = true; /* so that it can take leave of other ranks */
+            w->to_resume = &k->waiter;
             return;
         }
         keep_spare(w, spare);

@@ -229,6 +229,7 @@ static void require_memory(shadow *s, tr_ctx *k, bool has_memory) {
     note_memory(s, has_memory);
     if (!s->order.run->is_out_of_memory)
         return;
+    graph_note_lost_call(s->rt, k->call);
     context_report(k, TR_ERR_MEMORY, "the checker is out of memory");
     context_abandon(k);
 }
