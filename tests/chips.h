@@ -5,7 +5,6 @@
 #include "harness.h"
 
 #include <ctype.h>
-#include <malloc.h>
 
 static const char *const chip_names[] = {"a2a3sim", "a5sim", "cpu"};
 
@@ -84,11 +83,6 @@ static inline bool mixture_ran_once(void) {
         if (mixture.tasks[i].runs != mixture.tasks[i].wanted)
             return false;
     return true;
-}
-
-static inline size_t bytes_allocated(void) {
-    const struct mallinfo2 now = mallinfo2();
-    return now.uordblks + now.hblkhd;
 }
 
 #endif

@@ -5,6 +5,7 @@
 #include <tilerun/tilerun.h>
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -148,6 +149,11 @@ static inline int64_t time_ns(clockid_t clock) {
 
 static inline void sleep_us(int64_t us) {
     nanosleep(&(struct timespec){us / 1000000, us % 1000000 * 1000}, NULL);
+}
+
+static inline size_t bytes_allocated(void) {
+    const struct mallinfo2 now = mallinfo2();
+    return now.uordblks + now.hblkhd;
 }
 
 static inline int32_t peek(const int32_t *word) { return __atomic_load_n(word, __ATOMIC_ACQUIRE); }
