@@ -21,8 +21,8 @@ function(add_tile_math isa)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_compile_definitions(${target} PRIVATE MATH_ISA=${isa})
-  # Strict C11 would forbid fused multiply-adds.
-  target_compile_options(${target} PRIVATE -ffp-contract=fast -fno-plt ${ARGN})
+  # Strict C11 would forbid fused multiply-adds. GCC 12 cannot compile the wide vectors at -O0.
+  target_compile_options(${target} PRIVATE -O2 -ffp-contract=fast -fno-plt ${ARGN})
   if(TILERUN_SANITIZE)
     target_compile_definitions(${target} PRIVATE TILERUN_SANITIZED)
   endif()
