@@ -16,21 +16,23 @@ SIZES = (8, 64, 512, 4 * KIB, 16 * KIB, 64 * KIB, 256 * KIB, MIB, 4 * MIB, 16 * 
 FEW_SIZES = (8, 4 * KIB, 64 * KIB, MIB, 16 * MIB)
 PUT_SIZES = (MIB, 16 * MIB, 64 * MIB)
 OTHERS = ("reduce-scatter", "allgather", "broadcast", "all-to-all")
+WAYS = ("fresh", "in-place", "queued", "unwaited")
 NOT_IN_MPI = ("memcpy", "put-async")
 
 Case = tuple[str, int]
 Series = tuple[str, Case]  # with its contender
 PARTS: dict[str, list[Case]] = {
     "allreduce": [("allreduce", size) for size in SIZES],
-    "fresh": [("fresh-allreduce", size) for size in FEW_SIZES],
-    "queued": [("queued-allreduce", size) for size in (8, 512, 4 * KIB)],
+    **{way: [(f"{way}-allreduce", size) for size in FEW_SIZES] for way in WAYS},
     "others": [("barrier", 8), *((name, size) for name in OTHERS for size in FEW_SIZES)],
     "puts": [(name, size) for size in PUT_SIZES for name in ("memcpy", "put", "put-async")],
 }
 TITLES = {
-    "allreduce": "Allreduce of f32, each call waited for",
-    "fresh": "The same, where each rank also writes its input and reads its output each time",
-    "queued": "The same behind an empty task, so that tilerun cannot start it inside the call",
+    "allreduce": "Allreduce of f32, each call waited for, on an input that never changes",
+    "fresh": "The same, but the time includes writing the input and reading the output",
+    "in-place": "In place, and the time includes writing the input and reading the output",
+    "queued": "The first table's call behind an empty task, so that it cannot start at once",
+    "unwaited": "The first table's calls, with one tr_wait after them all",
     "others": "The other collectives; the size is that of the longer tensor",
 }
 
@@ -135,7 +137,7 @@ def print_collectives(part: str, t: Timings) -> None:
         name, size = case
         setting = t.best_setting(case)
         mpi, own, launched = (t.median(c, case) for c in (setting, IN_PROCESS, LAUNCHED))
-        has_targets, target = part == "allreduce", 2 if size >= 64 * KIB else 1
+        has_targets, target = part != "others", 2 if size >= 64 * KIB else 1
         rows.append(
             [
                 name if name == "barrier" else f"{name}, {size_text(size)}",
