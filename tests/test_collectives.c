@@ -338,6 +338,21 @@ TEST(idle_ranks_need_not_arrive_together) {
     }
 }
 
+/* Ranks of one thread pass the shares through their outputs. */
+static tr_status reduce_out_of_place(tr_runtime *rt, void *user) {
+    const int n = tr_rank_count(rt);
+    for (int round = 1; round <= 3; round++) {
+        const int64_t count = *(int64_t *)user + round;
+        const tr_tensor in = filled(rt, count, round + tr_rank(rt)), out = filled(rt, count, -1);
+        tr_allreduce(rt, NULL, &out, &in, &(tr_collective_options){.form = TR_FOR_BANDWIDTH});
+        EXPECT(tr_wait(rt) == TR_OK && holds(&out, round * n + n * (n - 1) / 2) &&
+               holds(&in, round + tr_rank(rt)));
+    }
+    return TR_OK;
+}
+
+TEST(an_allreduce_leaves_its_input_alone) { run_everywhere(3, reduce_out_of_place); }
+
 /* Neither task declares the window. */
 static void store_to_next(tr_ctx *k) {
     const int next = (tr_my_rank(k) + 1) % tr_my_rank_count(k);
@@ -453,7 +468,7 @@ RUN_TESTS(CASE(a_lone_runtime_is_a_domain_of_one), CASE(shares_differ_by_at_most
           CASE(collectives_keep_their_order_in_a_manual_scope),
           CASE(replays_take_parameters_and_mix_with_plain_calls),
           CASE(a_recording_does_not_outlive_its_domain), CASE(idle_ranks_need_not_arrive_together),
-          CASE(a_barrier_orders_the_tasks_of_all_ranks),
+          CASE(an_allreduce_leaves_its_input_alone), CASE(a_barrier_orders_the_tasks_of_all_ranks),
           CASE(halves_sum_in_f32_and_nan_is_passed_on),
           CASE(the_checker_sees_what_a_collective_touches),
           CASE(each_form_is_modelled_faster_where_it_belongs))

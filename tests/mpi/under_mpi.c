@@ -57,7 +57,9 @@ static tr_status wait_for_a_slow_rank(tr_runtime *r) {
     const tr_tensor go = tr_domain_buffer(d, "go");
     if (tr_rank(r) == 0) {
         START(await_count, TR_ARGS(tr_nodep(&go), tr_i64(1)));
-        MUST_FAIL(tr_wait(r), TR_ERR_TIMEOUT, "await_count");
+        do /* on a busy machine, the first waits may end before the task starts */
+            NEED(tr_wait(r) == TR_ERR_TIMEOUT);
+        while (!strstr(tr_error(r), "await_count"));
         tr_raise(r, go.data, TR_SET, 1);
         while (tr_wait(r) == TR_ERR_TIMEOUT) {
         }
