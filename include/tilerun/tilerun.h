@@ -96,6 +96,10 @@ TR_API void tr_cancel(tr_runtime *rt);
  * failed. */
 TR_API const char *tr_error(tr_runtime *rt);
 
+/* For bindings. The first failure of a task since the last tr_wait, and its message, even if a
+ * refused call came first. Both last until the next tr_wait. */
+TR_API tr_status tr_task_error(tr_runtime *rt, const char **text);
+
 /* For libraries built on tilerun: makes an error stick, as a refused call does, and returns it. */
 TR_API __attribute__((format(printf, 3, 4))) tr_status tr_refuse(tr_runtime *rt, tr_status status,
                                                                  const char *format, ...);

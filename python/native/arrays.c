@@ -8,7 +8,8 @@ static int numpy_numbers[] = {
     [TR_F32] = NPY_FLOAT32, [TR_F16] = NPY_FLOAT16, [TR_F64] = NPY_FLOAT64, [TR_I8] = NPY_INT8,
     [TR_I16] = NPY_INT16,   [TR_I32] = NPY_INT32,   [TR_I64] = NPY_INT64,   [TR_U8] = NPY_UINT8,
     [TR_U16] = NPY_UINT16,  [TR_U32] = NPY_UINT32,  [TR_U64] = NPY_UINT64};
-static PyObject *exchange_name, *requires_grad_name, *is_neg_name, *base_name;
+static PyObject *exchange_name, *requires_grad_name, *is_neg_name, *storage_name, *nbytes_name,
+    *resizable_name;
 
 bool arrays_init(void) {
     PyObject *ml_dtypes = PyImport_ImportModule("ml_dtypes");
@@ -21,7 +22,9 @@ bool arrays_init(void) {
     return bf16 && (exchange_name = PyUnicode_InternFromString("__dlpack_c_exchange_api__")) &&
            (requires_grad_name = PyUnicode_InternFromString("requires_grad")) &&
            (is_neg_name = PyUnicode_InternFromString("is_neg")) &&
-           (base_name = PyUnicode_InternFromString("_base"));
+           (storage_name = PyUnicode_InternFromString("untyped_storage")) &&
+           (nbytes_name = PyUnicode_InternFromString("nbytes")) &&
+           (resizable_name = PyUnicode_InternFromString("resizable"));
 }
 
 /* ---- Dtypes and shapes ---- */
@@ -47,7 +50,20 @@ static tr_dtype dtype_of_numpy(PyArray_Descr *descr) {
     return 0;
 }
 
+/* tilerun's names count bits and NumPy's count bytes, and both have these two. */
+static bool is_ambiguous(PyObject *name) {
+    return PyUnicode_Check(name) && (PyUnicode_CompareWithASCIIString(name, "i8") == 0 ||
+                                     PyUnicode_CompareWithASCIIString(name, "u8") == 0);
+}
+
 int convert_dtype(PyObject *object, void *dtype) {
+    if (is_ambiguous(object)) {
+        const char *kind = PyUnicode_READ_CHAR(object, 0) == 'u' ? "uint" : "int";
+        raise_status(TR_ERR_ARGUMENT,
+                     "dtype %R is 8 bits to tilerun and 8 bytes to NumPy; write '%s8' or '%s64'",
+                     object, kind, kind);
+        return 0;
+    }
     for (tr_dtype known = TR_F32; known <= TR_U64 && PyUnicode_Check(object); known++)
         if (PyUnicode_CompareWithASCIIString(object, tr_dtype_name(known)) == 0)
             return (int)(*(tr_dtype *)dtype = known);
@@ -246,34 +262,63 @@ static bool view_of_dlpack(PyObject *object, exchanger e, view *v) {
     return is_sound;
 }
 
-/* A passing slice holds all the memory of its base, so the base is what counts. */
-static void keep_base_instead(PyObject *slice, exchanger e, view *v) {
-    PyObject *base = PyObject_GetAttr(slice, base_name);
-    view whole;
-    if (base && Py_IS_TYPE(base, Py_TYPE(slice)) && view_of_dlpack(base, e, &whole)) {
-        Py_SETREF(v->owner, whole.owner);
-        v->owner_bytes = whole.owner_bytes;
+/* ---- PyTorch: DLPack has no word for its storage, negated views or gradients ---- */
+
+/* PyTorch will not resize a storage that NumPy has seen, and has no other way to ask for that. */
+static bool forbid_resizing(PyObject *object, tr_dtype dtype) {
+    PyObject *plain = PyObject_CallMethod(object, "detach", NULL);
+    if (plain && dtype == TR_BF16) { /* which NumPy lacks */
+        PyObject *torch = PyImport_ImportModule("torch");
+        Py_SETREF(plain, torch ? PyObject_CallMethod(plain, "view", "N",
+                                                     PyObject_GetAttrString(torch, "int16"))
+                               : NULL);
+        Py_XDECREF(torch);
     }
-    Py_XDECREF(base);
-    PyErr_Clear();
+    PyObject *array = plain ? PyObject_CallMethod(plain, "numpy", NULL) : NULL;
+    Py_XDECREF(plain);
+    Py_XDECREF(array);
+    return array != NULL;
 }
 
-/* DLPack has no word for negated views, gradients or bases. */
-static bool view_of_torch(PyObject *object, exchanger e, bool may_write, bool is_known, view *v) {
-    bool is_passing = Py_REFCNT(object) == 1;
-    int is_negated = is_known ? 0 : take_truth(PyObject_CallMethodNoArgs(object, is_neg_name));
+/* A tensor may trade its storage for another, as in `module.half()`, so the storage is the owner.
+ */
+static bool keep_storage(PyObject *object, const keeper *known, view *v) {
+    PyObject *storage = PyObject_CallMethodNoArgs(object, storage_name);
+    if (!storage)
+        return false;
+    Py_SETREF(v->owner, storage);
+    if (keeper_find(known, storage))
+        return true;
+    PyObject *bytes = PyObject_CallMethodNoArgs(storage, nbytes_name);
+    v->owner_bytes = bytes ? PyLong_AsSize_t(bytes) : 0;
+    Py_XDECREF(bytes);
+    int is_resizable =
+        PyErr_Occurred() ? -1 : take_truth(PyObject_CallMethodNoArgs(storage, resizable_name));
+    return is_resizable == 0 || (is_resizable > 0 && forbid_resizing(object, v->tensor.dtype));
+}
+
+/* A negated view is the imaginary part of a conjugate, so an odd stride saves the question. */
+static bool check_not_negated(PyObject *object, const tr_tensor *t) {
+    for (int d = 0; d < t->rank; d++)
+        if (t->shape[d] > 1 && t->stride[d] % 2 != 0)
+            return true;
+    int is_negated = take_truth(PyObject_CallMethodNoArgs(object, is_neg_name));
     if (is_negated > 0)
         raise_status(TR_ERR_ARGUMENT, "the tensor is a negated view; pass its .resolve_neg()");
-    if (is_negated)
-        return false;
+    return is_negated == 0;
+}
+
+static bool view_of_torch(PyObject *object, exchanger e, bool may_write, const keeper *known,
+                          view *v) {
     int requires_grad = may_write ? take_truth(PyObject_GetAttr(object, requires_grad_name)) : 0;
     if (requires_grad < 0 || !view_of_dlpack(object, e, v))
         return false;
-    if (is_passing)
-        keep_base_instead(object, e, v);
     if (requires_grad)
         v->read_only = "it requires grad, which makes it read-only here; pass its .detach()";
-    return true;
+    if (check_not_negated(object, &v->tensor) && keep_storage(object, known, v))
+        return true;
+    Py_CLEAR(v->owner);
+    return false;
 }
 
 bool view_of(PyObject *array, bool may_write, const keeper *known, view *v) {
@@ -286,7 +331,7 @@ bool view_of(PyObject *array, bool may_write, const keeper *known, view *v) {
         return view_of_numpy((PyArrayObject *)array, v);
     exchanger e = exchanger_of(array);
     if (e.is_torch)
-        return view_of_torch(array, e, may_write, keeper_find(known, array), v);
+        return view_of_torch(array, e, may_write, known, v);
     if (PyObject_CheckBuffer(array))
         return view_of_buffer(array, v);
     if (PyObject_HasAttrString(array, "__dlpack__"))

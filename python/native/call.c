@@ -123,7 +123,8 @@ static bool is_still_allowed(call *c) {
 
 bool call_enter(call *c, call_kind kind) {
     runtime *self = c->self;
-    bool has_turn = !c->has_failed && runtime_check_open(self) && turn_take(&self->turn);
+    bool has_turn =
+        !c->has_failed && runtime_check_open(self) && turn_take(&self->turn, self, NULL);
     if (!has_turn || !is_still_allowed(c)) {
         if (has_turn)
             turn_give(&self->turn);
@@ -131,6 +132,7 @@ bool call_enter(call *c, call_kind kind) {
         return false;
     }
     self->is_in_call = true;
+    self->calls++;
     c->rt = self->rt;
     c->first_task = tr_next_task(c->rt);
     c->holds_gil = kind != CALL_FOREIGN;
@@ -144,6 +146,15 @@ bool call_enter(call *c, call_kind kind) {
     return true;
 }
 
+/* A refusal that the program catches must not take a task's failure with it. */
+static tr_status put_failure_first(tr_runtime *rt, PyObject **text) {
+    const char *failure;
+    tr_status status = tr_task_error(rt, &failure);
+    if (status != TR_OK && *text && strcmp(failure, PyBytes_AS_STRING(*text)) != 0)
+        Py_SETREF(*text, PyBytes_FromFormat("%s\nAlso: %s", failure, PyBytes_AS_STRING(*text)));
+    return status;
+}
+
 /* In C an error sticks until tr_wait. An exception should be raised once, so this waits and clears
  * it, unless the tasks cannot finish yet. Then the next wait raises it again. */
 static void raise_error(call *c, tr_status status) {
@@ -151,10 +162,12 @@ static void raise_error(call *c, tr_status status) {
     PyObject *text = PyBytes_FromString(tr_error(c->rt));
     if (!c->self->recording && status != TR_ERR_TIMEOUT && !c->interruption[0]) {
         call_drop_gil(c);
-        tr_status first = TR_OK;
-        if (tr_tasks_finished(c->rt, 0, tr_next_task(c->rt), true))
-            first = tr_wait(c->rt);
-        status = first ? first : status; /* the message is the first error's too */
+        bool is_idle = tr_tasks_finished(c->rt, 0, tr_next_task(c->rt), true);
+        call_take_gil(c);
+        tr_status failure = put_failure_first(c->rt, &text);
+        call_drop_gil(c);
+        tr_status first = is_idle ? tr_wait(c->rt) : TR_OK; /* whose message `text` is */
+        status = failure ? failure : first ? first : status;
         call_take_gil(c);
     }
     if (text)

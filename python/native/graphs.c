@@ -3,9 +3,10 @@
 
 /* Another thread's scopes wait for this one's. If it is `exclusive`, so do all its calls. */
 static bool reserve(runtime *self, bool exclusive) {
-    if (!runtime_check_open(self) || !turn_take(&self->scoping))
+    const char *site = caller_site();
+    if (!runtime_check_open(self) || !turn_take(&self->scoping, self, site))
         return false;
-    if (!exclusive || turn_take(&self->turn))
+    if (!exclusive || turn_take(&self->turn, self, site))
         return true;
     turn_give(&self->scoping);
     return false;

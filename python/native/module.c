@@ -56,9 +56,10 @@ static PyObject *describe_symbol(PyObject *Py_UNUSED(module), PyObject *number) 
     const ElfW(Sym) *symbol = NULL;
     if (PyErr_Occurred())
         return NULL;
-    if (!dladdr1(address, &found, (void **)&symbol, RTLD_DL_SYMENT) || !symbol)
+    if (!dladdr1(address, &found, (void **)&symbol, RTLD_DL_SYMENT))
         Py_RETURN_NONE;
-    if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC)
+    /* The clone that `target_clones` picks has no symbol of its own. */
+    if (!symbol || ELF64_ST_TYPE(symbol->st_info) == STT_FUNC)
         return Py_BuildValue("NO", PyUnicode_DecodeFSDefault(found.dli_fname), Py_None);
     const tr_kernel *k = address;
     if (symbol->st_size != sizeof *k || !dladdr((void *)(uintptr_t)k->fn, &code))

@@ -97,11 +97,15 @@ typedef struct turn {
     int depth, waiters;
     bool is_offered; /* to the waiters, so that the last holder cannot take it straight back */
     PyThread_type_lock offer;
+    const char *block_site; /* of the `with` block that holds it, or NULL */
 } turn;
 
 bool turn_init(turn *t);
 void turn_destroy(turn *t);
-bool turn_take(turn *t); /* fails if a signal's handler raises */
+
+/* Fails if a signal's handler raises, or a warning does. */
+struct runtime;
+bool turn_take(turn *t, const struct runtime *self, const char *block_site);
 void turn_give(turn *t);
 
 /* ---- runtime.c ---- */
@@ -116,10 +120,11 @@ typedef struct handle {
 
 typedef struct runtime {
     PyObject ob_base;
-    tr_runtime *rt; /* NULL once closed */
-    unsigned forks; /* the process's count when it was opened */
-    turn turn;      /* held for a call, and throughout a recording or a manual scope */
-    turn scoping;   /* held throughout any scope, since scopes form one stack */
+    tr_runtime *rt;      /* NULL once closed */
+    unsigned forks;      /* the process's count when it was opened */
+    turn turn;           /* held for a call, and throughout a recording or a manual scope */
+    turn scoping;        /* held throughout any scope, since scopes form one stack */
+    unsigned long calls; /* so far */
     bool was_opened, is_in_call;
     bool is_rank;      /* tr_run_ranks opened it, and will close it */
     bool is_simulated; /* then any call may run kernels, or wait for another rank */

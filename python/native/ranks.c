@@ -1,6 +1,8 @@
 /* Ranks, their windows, and collectives. */
 #include "native.h"
 
+#include <signal.h>
+
 /* ---- Ranks ---- */
 
 typedef struct launch {
@@ -8,7 +10,32 @@ typedef struct launch {
     /* Takes a runtime. Returns None, or whether it was interrupted and the text of its failure. */
     PyObject *function;
     _Atomic bool is_interrupted;
+    unsigned long listener; /* the thread in which Ctrl-C raises KeyboardInterrupt, or 0 */
+    struct sigaction pythons_action;
 } launch;
+
+/* Python runs its handlers only on the main thread, which is in the library from the end of its own
+ * rank until that of the last. For that long, this handler tells the other ranks. */
+static launch *_Atomic unattended; /* relaxed: sigaction orders it */
+
+static void interrupt_unattended(int number) {
+    launch *l = atomic_load_explicit(&unattended, memory_order_relaxed);
+    if (l)
+        atomic_store_explicit(&l->is_interrupted, true, memory_order_relaxed);
+    PyErr_SetInterruptEx(number);
+}
+
+static void leave_unattended(launch *l) {
+    atomic_store_explicit(&unattended, l, memory_order_relaxed);
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = interrupt_unattended}, &l->pythons_action);
+}
+
+static void attend(launch *l) {
+    if (atomic_load_explicit(&unattended, memory_order_relaxed) != l)
+        return;
+    sigaction(SIGINT, &l->pythons_action, NULL);
+    atomic_store_explicit(&unattended, NULL, memory_order_relaxed);
+}
 
 static tr_status run_rank(tr_runtime *rt, void *user) {
     launch *l = user;
@@ -27,6 +54,8 @@ static tr_status run_rank(tr_runtime *rt, void *user) {
     PyErr_Clear();
     while (self && !runtime_close(self))
         PyErr_Clear();
+    if (l->listener == PyThread_get_thread_ident())
+        leave_unattended(l);
     PyThreadState *thread = PyEval_SaveThread();
     if (status != TR_OK)
         tr_refuse(rt, status, "%s", text);
@@ -46,13 +75,16 @@ PyObject *run_ranks(PyObject *Py_UNUSED(module), PyObject *args) {
     launch l = {0};
     PyObject *positional, *keywords;
     tr_options options;
-    if (!PyArg_ParseTuple(args, "O!OO!O!", &PyType_Type, &l.type, &l.function, &PyTuple_Type,
-                          &positional, &PyDict_Type, &keywords) ||
+    if (!PyArg_ParseTuple(args, "O!OO!O!k", &PyType_Type, &l.type, &l.function, &PyTuple_Type,
+                          &positional, &PyDict_Type, &keywords, &l.listener) ||
         !parse_options(positional, keywords, &options))
         return NULL;
     PyThreadState *thread = PyEval_SaveThread();
     tr_status status = tr_run_ranks(&options, run_rank, &l);
+    attend(&l);
     PyEval_RestoreThread(thread);
+    if (PyErr_CheckSignals() < 0)
+        return NULL;
     return status == TR_OK ? Py_NewRef(Py_None) : raise_status(status, "%s", tr_error(NULL));
 }
 

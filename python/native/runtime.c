@@ -265,9 +265,24 @@ static PyObject *read_tensor(runtime *self, PyObject *array) {
     return copy;
 }
 
+/* Tasks may still be writing the values, if they are a tensor. NumPy makes sense of any others. */
+static PyObject *read_values(runtime *self, PyObject *values) {
+    if (Py_IS_TYPE(values, &tensor_type) && ((tensor *)values)->runtime)
+        return read_tensor(((tensor *)values)->runtime, values);
+    view v;
+    if (!view_of(values, false, &self->in_flight, &v)) {
+        PyErr_Clear();
+        return Py_NewRef(values);
+    }
+    Py_XDECREF(v.owner);
+    return read_tensor(self, values);
+}
+
 static PyObject *write_tensor(runtime *self, PyObject *args) {
     PyObject *array, *values;
     if (!PyArg_ParseTuple(args, "OO:write", &array, &values))
+        return NULL;
+    if (!(values = read_values(self, values)))
         return NULL;
     call c;
     call_init(&c, self);
@@ -280,6 +295,7 @@ static PyObject *write_tensor(runtime *self, PyObject *args) {
     c.has_failed = !dense || PyArray_CopyObject(dense, values) < 0;
     PyObject *result = call_enter(&c, CALL_LONG) ? call_return(&c, tr_write(c.rt, t, from)) : NULL;
     Py_XDECREF(dense);
+    Py_DECREF(values);
     return result;
 }
 

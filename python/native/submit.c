@@ -235,7 +235,9 @@ static const kernel *set_kernel(task_parts *p, PyObject *object) {
 }
 
 static bool set_after(task_parts *p, PyObject *object) {
-    PyObject *ids = PyLong_Check(object) ? PyTuple_Pack(1, object) : PySequence_Tuple(object);
+    PyObject *ids = PyLong_Check(object) || PyArray_IsScalar(object, Integer)
+                        ? PyTuple_Pack(1, object)
+                        : PySequence_Tuple(object);
     if (!ids)
         return false;
     p->task.after_count = (int)Py_MIN(PyTuple_GET_SIZE(ids), INT_MAX);
@@ -243,7 +245,7 @@ static bool set_after(task_parts *p, PyObject *object) {
     if (!p->after)
         PyErr_NoMemory();
     for (int i = 0; p->after && i < p->task.after_count && !PyErr_Occurred(); i++)
-        p->after[i] = PyLong_AsUnsignedLongLong(PyTuple_GET_ITEM(ids, i));
+        p->after[i] = (tr_task_id)PyLong_AsLongLong(PyTuple_GET_ITEM(ids, i));
     Py_DECREF(ids);
     return !PyErr_Occurred();
 }

@@ -209,6 +209,7 @@ def run_ranks(
     function: Callable[[Any], tuple[bool, bytes] | None],
     args: tuple[object, ...],
     options: dict[str, Any],
+    listener: int,
     /,
 ) -> None: ...
 def assemble(

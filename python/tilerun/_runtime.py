@@ -6,6 +6,7 @@ import atexit
 import contextlib
 import operator
 import os
+import signal
 import sys
 import threading
 import weakref
@@ -14,7 +15,15 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, TypeVar
 
 from . import _native
-from .errors import ArgumentError, CancelledError, Error, PeerError, StateError
+from .errors import (
+    ArgumentError,
+    CancelledError,
+    Error,
+    OutOfMemoryError,
+    PeerError,
+    ScopeError,
+    StateError,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -92,7 +101,8 @@ class Runtime(_native.RuntimeBase):
         try:
             yield graph
         except BaseException:
-            with contextlib.suppress(Error):
+            # A refusal is the exception at hand again. An earlier task's failure is news.
+            with contextlib.suppress(ArgumentError, ScopeError, StateError, OutOfMemoryError):
                 self._record_end()
             raise
         graph._handle = self._record_end()
@@ -259,8 +269,10 @@ def run_ranks(
         return None
 
     native = {**_native_options(options), "ranks": ranks, "communicator": communicator}
+    is_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    listener = threading.main_thread().ident if is_default else 0
     try:
-        _native.run_ranks(Runtime, run, (platform,), native)
+        _native.run_ranks(Runtime, run, (platform,), native, listener or 0)
     except Error:
         if not failures:
             raise

@@ -24,6 +24,7 @@ tr_runtime *graph_create(const tr_options *options, world *w, int rank) {
     rt->heap.budget = &rt->budget;
     rt->heap.ring_bytes = options->heap_bytes;
     rt->error.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    rt->task_error.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     rt->world = w;
     rt->rank = rank;
     uint32_t window = (uint32_t)options->task_window;
@@ -66,11 +67,19 @@ void graph_destroy(tr_runtime *rt) {
 }
 
 void graph_report_run(tr_runtime *rt, tr_status status, const message *m) {
+    first_error *first = &rt->task_error;
     if (rt->ring.observer)
-        error_report(&rt->error, status, "%s\n  Replay with TILERUN_SEED=%llu", m->text,
+        error_report(first, status, "%s\n  Replay with TILERUN_SEED=%llu", m->text,
                      (unsigned long long)rt->options.seed);
     else
-        error_report(&rt->error, status, "%s", m->text);
+        error_report(first, status, "%s", m->text);
+    error_report(&rt->error, error_status(first), "%s", first->message.text);
+}
+
+tr_status tr_task_error(tr_runtime *rt, const char **text) {
+    tr_status status = error_status(&rt->task_error);
+    *text = status == TR_OK ? "" : rt->task_error.message.text;
+    return status;
 }
 
 OFF_PATH bool graph_catch_kernel(tr_runtime *rt, const char *function) {

@@ -73,6 +73,7 @@ struct tr_runtime {
     message returned_message;
 
     alignas(TR_CACHE_LINE) first_error error;
+    first_error task_error; /* which an earlier refusal may hide in `error` */
     _Atomic bool has_failed; /* for good. Stored with release, after the world's `failure` */
     _Atomic bool
         was_cancelled; /* since the last tr_wait. Relaxed: the signal table's locks order it */

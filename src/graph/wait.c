@@ -132,6 +132,7 @@ tr_status tr_wait(tr_runtime *rt) {
     direct_restart(rt);
     if (PROFILING(rt->profiling))
         profiling_drained(rt);
+    error_take(&rt->task_error, &rt->last_message);
     if ((status = error_take(&rt->error, &rt->last_message)) != TR_OK)
         note_returned(rt, status);
     return status;

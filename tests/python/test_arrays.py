@@ -51,6 +51,14 @@ def test_every_dtype(cpu, lib, dtype):
     assert cpu.new(1, dtype).dtype == tr.Tensor(x).dtype == x.dtype
 
 
+def test_a_dtype_name_with_two_meanings_is_refused(cpu):
+    for name, kind in [("i8", "int"), ("u8", "uint")]:
+        with pytest.raises(tr.ArgumentError, match=f"'{kind}8' or '{kind}64'"):
+            cpu.new(1, name)
+    sizes = [cpu.new(1, name).dtype.itemsize for name in ("int8", "int64", "i16", "f16", "<i8")]
+    assert sizes == [1, 8, 2, 2, 8]
+
+
 @pytest.mark.parametrize("wrap", [np.asarray, tr.Tensor, memoryview, OnlyDLPack, OldDLPack])
 @pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
 def test_every_layout_is_written_in_place(cpu, lib, wrap, layout):
@@ -98,6 +106,8 @@ def test_a_list_is_no_tensor(cpu, lib):
     "wrap", [np.asarray, memoryview, OnlyDLPack, lambda a: tr.Tensor(a).reshape(64, 64)[::-1].T]
 )
 def test_nothing_writes_a_read_only_array(cpu, lib, wrap):
+    if wrap is OnlyDLPack and np.lib.NumpyVersion(np.__version__) < "2.1.0":
+        pytest.skip("this NumPy exports no read-only array")
     x = np.ones((64, 64), np.float32)
     frozen = wrap(read_only(np.zeros_like(x)))
     with cpu.record(Out(x)) as graph:
@@ -175,6 +185,14 @@ def test_a_runtime_tensor_is_written_and_read_back(each, lib):
     assert each.read(y[2, 0]) == 6
 
 
+def test_a_write_waits_for_its_values_too(each, lib):
+    x, y = np.ones(2), np.zeros((2, 2))
+    each.submit(lib.scale, In(x), Out(x), 2.0, after=each.submit(lib.nap, 10))
+    each.write(y[0], x)
+    each.write(y[1], np.array([3, 4], ">f4"))
+    assert y.tolist() == [[2, 2], [3, 4]]
+
+
 def test_torch(cpu, lib):
     torch = pytest.importorskip("torch")
     for dtype in (torch.bfloat16, torch.float16, torch.float32, torch.int32):
@@ -185,10 +203,12 @@ def test_torch(cpu, lib):
         cpu.wait()
         assert torch.equal(y[:, 2::2], 2 * x[1:].T)
         assert y[0, 0] == 15
+        cpu.write(y[0, :6], x[1])
+        assert torch.equal(y[0, :6], x[1])
         assert cpu.new(1, dtype).dtype == tr.Tensor(x).dtype
 
     temporary, total = torch.ones(4), np.zeros(1)
-    alive = weakref.ref(temporary)
+    alive = weakref.ref(temporary.untyped_storage())
     cpu.submit(lib.tally, In(temporary), InOut(total))
     del temporary
     assert alive() is not None
@@ -201,6 +221,7 @@ def test_torch(cpu, lib):
         (weight, "requires grad"),
         (tr.Tensor(weight)[1:], "requires grad"),
         (torch.ones(2, dtype=torch.complex64).conj().imag, "negated"),
+        (torch.ones(3, 3, dtype=torch.complex64).conj().imag[1:, :1], "negated"),
         (torch.ones(2, dtype=torch.float8_e4m3fn), "no dtype"),
         (torch.ones(2, device="meta"), "meta|CPU"),
         (torch.ones(2).to_sparse(), "strided|sparse"),

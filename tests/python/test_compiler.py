@@ -1,5 +1,6 @@
 """Compiling, the cache, and finding kernels."""
 
+import platform
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -86,3 +87,13 @@ def test_only_kernels_are_found(lib, tmp_path):
             built.kernel(name)
     with pytest.raises(TypeError, match="str"):
         built.kernel("scale", str)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the clones are x86's")
+def test_a_kernel_may_have_clones(cpu):
+    lib = tr.compile_c("""#include <tilerun/kernel.h>
+        __attribute__((target_clones("avx2", "default")))
+        void answer(tr_ctx *k) { *(double *)tr_arg_tensor(k, 0)->data = 42; }""")
+    out = np.zeros(1)
+    cpu.submit(lib.answer, tr.Out(out))
+    assert cpu.read(out) == 42

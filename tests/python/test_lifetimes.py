@@ -55,8 +55,27 @@ def test_large_temporaries_do_not_pile_up_behind_slow_tasks(cpu, lib):
 def test_nor_do_the_bases_of_torch_slices(cpu, lib):
     torch, references = pytest.importorskip("torch"), []
     for _ in range(50):
-        cpu.submit(lib.nap, 1, In(watched(torch.empty(4 << 20), references)[:1]))
-        assert count_alive(references) < 12
+        whole = torch.empty(4 << 20)
+        watched(whole.untyped_storage(), references)
+        cpu.submit(lib.nap, 1, In(whole[:1]))
+        assert 0 < count_alive(references) < 12
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_torch_cannot_free_memory_that_is_in_use(lib, dtype):
+    torch, total = pytest.importorskip("torch"), np.zeros(1)
+    # So large that freeing one unmaps it.
+    a, b, c = (torch.ones(20 << 20, dtype=getattr(torch, dtype)) for _ in range(3))
+    with tr.Runtime("a5sim") as rt:
+        view = tr.Tensor(a)
+        for tensor in (b, c):
+            rt.submit(lib.tally, In(tensor), InOut(total))
+        a.data = torch.zeros(1)
+        b.set_()
+        with pytest.raises(RuntimeError, match="not resizable"):
+            c.resize_(30 << 20)
+        rt.submit(lib.tally, In(view), InOut(total))
+    assert total[0] == 3
 
 
 def test_arrays_that_the_program_keeps_never_hold_it_back(cpu, lib):
@@ -134,6 +153,24 @@ def test_threads_share_a_runtime(platform, lib):
         for thread in threads:
             thread.join()
     assert total[0] == 900
+
+
+def test_threads_that_wait_for_each_others_scopes_say_so(python):
+    done = python("""
+        import warnings
+        from concurrent.futures import ThreadPoolExecutor
+        warnings.simplefilter("error")
+        def work():
+            with rt.scope():
+                return 5
+        with tr.Runtime() as rt, ThreadPoolExecutor() as pool:
+            with rt.record():
+                for waiting in pool.submit(work), pool.submit(rt.submit, None):
+                    print(waiting.exception())
+            print(pool.submit(work).result())
+    """)
+    assert done.stdout.count("block at <string>:11.") == 2, done
+    assert done.stdout.endswith("5\n")
 
 
 BLOCKING = {

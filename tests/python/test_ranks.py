@@ -64,7 +64,7 @@ def test_a_domain_of_some_ranks():
     def rank(rt):
         x = np.array([rt.rank + 1.0])
         if rt.rank != 1:
-            rt.allreduce(x, x, domain=rt.domain({"unused": (1, "i8")}, ranks=[0, 2]))
+            rt.allreduce(x, x, domain=rt.domain({"unused": (1, "int8")}, ranks=[0, 2]))
         return rt.read(x)[0]
 
     assert tr.run_ranks(rank, 3) == [4, 2, 4]
@@ -104,3 +104,23 @@ def test_ctrl_c_ends_every_rank(platform, lib):
     with pytest.raises(KeyboardInterrupt):
         tr.run_ranks(rank, 2, platform)
     signal.signal(signal.SIGALRM, previous)
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_ctrl_c_ends_the_ranks_that_outlast_the_first(platform, python, fails):
+    done = python(f"""
+        import os, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        def rank(rt):
+            if rt.rank == 0:
+                assert not {fails}
+                return
+            threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+            rt.submit(lib.nap, 10, blocks=1_000_000)
+        try:
+            tr.run_ranks(rank, 2, {platform!r})
+        except KeyboardInterrupt:
+            print("interrupted", flush=True)
+        signal.raise_signal(signal.SIGINT)
+    """)
+    assert (done.stdout, done.returncode) == ("interrupted\n", -signal.SIGINT), done

@@ -98,6 +98,27 @@ def test_a_failure_names_its_line_and_stops_what_depends_on_it(each, lib):
     assert each.read(y) == 1
 
 
+def test_a_refusal_does_not_hide_the_failure_of_an_earlier_task(each, lib):
+    def refuse_in_a_recording():
+        with each.record():
+            each.submit(lib.nothing, blocks=-1)
+
+    for refuse in (lambda: each.submit(lib.nothing, blocks=-1), refuse_in_a_recording):
+        each.submit(lib.fail, after=each.submit(lib.nap, 20))
+        with pytest.raises(tr.KernelError, match="no luck"):
+            refuse()
+        with pytest.raises(tr.ArgumentError, match="blocks"):
+            refuse()
+        each.wait()
+
+
+def test_ids_may_come_from_numpy(cpu):
+    ids = np.array([cpu.submit(None), cpu.submit(None)])
+    cpu.wait(cpu.submit(None, after=ids))
+    cpu.wait(cpu.submit(None, after=ids[0]))
+    assert cpu.stats.tasks == 4
+
+
 def test_leaving_a_runtime_raises_its_error_unless_another_is_on_its_way(lib):
     with pytest.raises(tr.KernelError), tr.Runtime() as rt:
         rt.submit(lib.fail)
