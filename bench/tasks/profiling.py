@@ -10,6 +10,7 @@ from pathlib import Path
 
 from contenders import TILERUN, Setting
 from measure import Bench, Job
+
 from report import GRAPHS, print_line_transfers, print_table
 
 LEVELS = (1, 2, 3, 4)

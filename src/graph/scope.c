@@ -127,6 +127,24 @@ static bool could_ever_fit(const heap *h, size_t bytes) {
     return bytes <= spare;
 }
 
+/* Returns whether to try again. */
+static bool wait_for_memory(tr_runtime *rt, task *oldest, bool is_full) {
+    if (younger_scope_has_finished(rt) && release_any_finished(rt))
+        return true;
+    wait_result result = graph_wait(rt, oldest, WAIT_FOR_ROOM);
+    if (result == WAIT_FINISHED || (result != WAIT_TIMED_OUT && release_any_finished(rt)))
+        return true;
+    if (result == WAIT_STALLED)
+        result = stall_outwait(rt, is_full ? GROW_RING : REFUSE_CALL);
+    if (result == WAIT_TIMED_OUT) {
+        graph_refuse_for_timeout(rt);
+        return false;
+    }
+    if (result == WAIT_STALLED && is_full) /* waiting cannot help, so the ring grows */
+        rt->heap.ring_bytes = 2 * rt->heap.closed_bytes;
+    return result != WAIT_STALLED || is_full;
+}
+
 static void *allocate(tr_runtime *rt, block_list *owner, size_t bytes) {
     heap *h = &rt->heap;
     for (;;) {
@@ -145,22 +163,8 @@ static void *allocate(tr_runtime *rt, block_list *owner, size_t bytes) {
         }
         if (!is_full && (memory = heap_extend(h, owner, bytes)))
             return memory;
-        if (younger_scope_has_finished(rt) && release_any_finished(rt))
-            continue;
-        wait_result result = graph_wait(rt, oldest, WAIT_FOR_ROOM);
-        if (result == WAIT_FINISHED || (result != WAIT_TIMED_OUT && release_any_finished(rt)))
-            continue;
-        if (result == WAIT_STALLED)
-            result = stall_outwait(rt, is_full ? GROW_RING : REFUSE_CALL);
-        if (result == WAIT_TIMED_OUT) {
-            graph_refuse_for_timeout(rt);
+        if (!wait_for_memory(rt, oldest, is_full))
             return NULL;
-        }
-        if (result != WAIT_STALLED)
-            continue;
-        if (!is_full)
-            return NULL;
-        h->ring_bytes = 2 * h->closed_bytes; /* waiting cannot help, so the ring grows */
     }
 }
 

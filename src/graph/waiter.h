@@ -24,8 +24,7 @@ typedef struct waiter {
     tr_ctx *kernel; /* NULL for a condition; see deferral.h */
 
     bool is_certain; /* its signal will come whatever happens, so it is never cancelled */
-    bool
-        takes; /* it will subtract its value, so no more such are woken than the signal can serve */
+    bool takes;      /* it will subtract its value, so only as many wake as the signal can serve */
     bool cancelled;
     struct waiter *next;     /* in whichever list holds it */
     struct waiter *below[2]; /* see signal_table.h */
