@@ -2,9 +2,9 @@
 
 #include "base/thread.h"
 #include "base/vector.h"
+#include "profile/export_output.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <linux/membarrier.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -15,8 +15,6 @@
  * host writes, and then the buffers. */
 #define RECYCLED_OFFSET 0
 #define BUFFERS_OFFSET TR_CACHE_LINE
-
-#define PREALLOCATED_BYTES 65536
 
 typedef struct ready_entry {
     /* Its place in the queue, from 1. Stored with release, which publishes the entry and every
@@ -160,10 +158,7 @@ void channel_write(record_channel *c, chunk_kind kind, uint32_t source, const vo
 static void collect(record_channel *c, host_pool *p, size_t bytes) {
     size_t offset = buffer_offset(p->recycled, p->buffer_bytes);
     const void *records = c->transport->pull(&p->memory, offset, bytes);
-    /* Blocks that are set aside in one go halve the cost of a write on ext4. It is only a hint. */
-    FILE *file = p->own_file ? p->own_file : c->file;
-    if (bytes >= PREALLOCATED_BYTES)
-        (void)fallocate(fileno(file), FALLOC_FL_KEEP_SIZE, ftello(file), (off_t)bytes);
+    expect_write(fileno(p->own_file ? p->own_file : c->file), bytes);
     if (p->own_file)
         write_bytes(c, p->own_file, records, bytes);
     else

@@ -44,7 +44,15 @@ bool output_close(output *o, message *why) {
     return !error;
 }
 
+void expect_write(int file, size_t bytes) {
+    enum { FEWEST_BYTES = 1 << 15 };
+    if (bytes >= FEWEST_BYTES)
+        (void)fallocate(file, FALLOC_FL_KEEP_SIZE, lseek(file, 0, SEEK_CUR), (off_t)bytes);
+}
+
 void output_flush(output *o) {
+    if (!o->error)
+        expect_write(o->file, (size_t)(o->at - o->buffer));
     for (const char *from = o->buffer; from < o->at && !o->error;) {
         const ssize_t written = write(o->file, from, (size_t)(o->at - from));
         if (written >= 0)

@@ -21,6 +21,10 @@ typedef struct output {
 output *output_open(const char *folder, const char *name, message *why);
 bool output_close(output *o, message *why);
 
+/* Blocks that are set aside in one go make a large write much cheaper on ext4. It is only a hint.
+ */
+void expect_write(int file, size_t bytes);
+
 void output_flush(output *o);
 void put_bytes(output *o, const void *bytes, size_t count);
 PRINTF_LIKE(2, 3) void put_format(output *o, const char *format, ...); /* up to 1 KiB */
