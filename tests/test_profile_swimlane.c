@@ -83,10 +83,10 @@ TEST(cpu_times_are_the_clocks) {
 
 enum { SIDE = 8, TASKS = 120 };
 
-static void random_graph(void) {
+static uint64_t reads[TASKS], writes[TASKS]; /* a bit for each element */
+
+static void submit_random_graph(void) {
     static int32_t matrix[SIDE][SIDE];
-    static bool needed[TASKS][TASKS], conflicts[TASKS][TASKS], reaches_task[TASKS][TASKS];
-    static uint64_t reads[TASKS], writes[TASKS]; /* a bit for each element */
     const tr_tensor all = tr_wrap(matrix, TR_I32, TR_SHAPE(SIDE, SIDE));
     OPEN(.platform = chip_names[below(3)], .seed = round_seed, .threads = 2,
          .task_window = PICK(4, 64),
@@ -110,8 +110,12 @@ static void random_graph(void) {
         if (one_in(10))
             assert_ok(tr_wait(rt));
     }
-    assert_int_equal(finish_and_read(), TASKS);
+}
 
+static void random_graph(void) {
+    static bool needed[TASKS][TASKS], conflicts[TASKS][TASKS], reaches_task[TASKS][TASKS];
+    submit_random_graph();
+    assert_int_equal(finish_and_read(), TASKS);
     memset(reaches_task, 0, sizeof reaches_task);
     for (int from = TASKS - 1; from >= 0; from--) {
         const json_t *block = block_of(from);

@@ -52,10 +52,14 @@ typedef struct history {
 static tr_task_id tracked_id(uint64_t number) { return id_at(number + 1, 0); }
 
 static void note_id(history *h, tr_task_id id, uint64_t number) {
-    id_run *last = h->ids.count ? &h->ids.items[h->ids.count - 1] : NULL;
-    if (last && id == last->first_id + last->count && number == last->first_number + last->count)
-        last->count++;
-    else if (!vector_push(&h->ids, (id_run){id, number, 1}))
+    if (h->ids.count > 0) {
+        id_run *last = &h->ids.items[h->ids.count - 1];
+        if (id == last->first_id + last->count && number == last->first_number + last->count) {
+            last->count++;
+            return;
+        }
+    }
+    if (!vector_push(&h->ids, (id_run){id, number, 1}))
         h->tracker.ledger.lost_track = true;
 }
 

@@ -117,13 +117,12 @@ void *pool_place_bytes(record_pool *p, size_t bytes) {
 static void publish_all(record_channel *c) {
     pthread_mutex_lock(&c->lock);
     c->is_flushed = true;
-    bool has_fenced = RECORD_ORDER == memory_order_release;
     for (uint32_t i = c->pool_count; i-- > 0;) {
         record_pool *p = c->pools[i].device;
         char *end = atomic_load_explicit(&p->next, memory_order_acquire); /* see RECORD_ORDER */
         if (!end || end == p->buffer)
             continue;
-        if (!has_fenced)
+        if (FLUSH_NEEDS_BARRIER)
             syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0);
         publish(p, end);
     }
@@ -217,7 +216,7 @@ bool channel_add_pool(record_channel *c, record_pool *p, chunk_kind kind, uint32
 void channel_divert(const record_pool *p, FILE *to) { p->channel->pools[p->index].own_file = to; }
 
 int channel_start(record_channel *c) {
-    if (RECORD_ORDER != memory_order_release)
+    if (FLUSH_NEEDS_BARRIER)
         syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0);
     int error = thread_start(&c->thread, "tilerun-profile", collector_main, c);
     c->has_thread = error == 0;

@@ -43,8 +43,10 @@ typedef struct record_pool {
  * release is a plain store. Elsewhere the flush pays for the barrier, so that no record does. */
 #if defined(__x86_64__) || defined(__SANITIZE_THREAD__)
 #define RECORD_ORDER memory_order_release
+#define FLUSH_NEEDS_BARRIER false
 #else
 #define RECORD_ORDER memory_order_relaxed
+#define FLUSH_NEEDS_BARRIER true
 #endif
 
 /* Takes over the file, even if it fails for lack of memory and returns NULL. */

@@ -79,15 +79,20 @@ void put_format(output *o, const char *format, ...) {
     o->at += MIN(MAX(length, 0), MOST - 1);
 }
 
-/* Perfetto misreads a string that ends in two backslashes, so a backslash goes by its number. */
+/* Perfetto shows such escapes as they are, so they are kept for what would end a script element,
+ * and for a last backslash, which it would take to escape the quote. */
+static bool needs_its_number(const unsigned char *c) {
+    return *c < ' ' || (*c == '<' && (c[1] == '/' || c[1] == '!')) || (*c == '\\' && !c[1]);
+}
+
 void put_json_string(output *o, const char *text) {
     put(o, "\"");
     for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
         char *to = output_room(o, 8);
-        if (*c < ' ' || *c == '<' || *c == '\\') {
+        if (needs_its_number(c)) {
             to += sprintf(to, "\\u%04x", *c);
         } else {
-            if (*c == '"')
+            if (*c == '"' || *c == '\\')
                 *to++ = '\\';
             *to++ = (char)*c;
         }

@@ -102,7 +102,7 @@ static void describe_run(output *o, const run *r) {
     put_format(o, "{\"platform\":\"%s\",\"modelled\":%d,\"level\":%u,\"span\":%" PRId64 ",",
                r->header.platform, r->header.flags & PROFILE_MODELLED, r->header.level,
                r->end - r->begin);
-    bool is_incomplete = false;
+    bool is_incomplete = r->has_unfinished;
     EACH(k, &r->ranks) {
         EACH(t, &k->p.totals) { is_incomplete |= t->collected != t->device_total; }
     }

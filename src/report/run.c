@@ -114,6 +114,8 @@ static bool analyse(run *r) {
             r->begin = r->block_count ? MIN(r->begin, k->offset + k->begin) : k->offset + k->begin;
             r->end = MAX(r->end, k->offset + k->end);
         }
+        for (size_t t = 0; t < k->p.tasks.count; t++)
+            r->has_unfinished |= is_unfinished(k, t);
         r->task_count += k->p.tasks.count;
         r->block_count += k->p.blocks.count;
     }

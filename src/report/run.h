@@ -69,6 +69,7 @@ typedef struct run {
     name_table kernel_names;
     kernel_totals *kernels; /* in the order of their names */
     size_t task_count, block_count;
+    bool has_unfinished;
     int64_t begin, end;
 
     const rank *path_rank;
@@ -101,6 +102,10 @@ block_walk first_stretch(const profile *p, const block_record *b);
 void next_stretch(block_walk *w);
 #define EACH_STRETCH(w, p, b)                                                                      \
     for (block_walk w = first_stretch(p, b); !(w).done; next_stretch(&(w)))
+
+static inline bool is_unfinished(const rank *k, size_t task) {
+    return origin_of(&k->p, task)->kernel_count && !k->tasks[task].first.track;
+}
 
 track *core_track(const rank *k, size_t core);
 

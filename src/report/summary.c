@@ -262,7 +262,7 @@ static void print_unfinished(remarks *list) {
     const profile *p = &list->k->p;
     size_t count = 0, first = 0;
     for (size_t t = p->tasks.count; t-- > 0;)
-        if (origin_of(p, t)->kernel_count && !list->k->tasks[t].first.track)
+        if (is_unfinished(list->k, t))
             count++, first = t;
     if (count == 0)
         return;
@@ -322,6 +322,8 @@ static void print_verdict(FILE *to, const run *r) {
                 : advice[r->verdict]);
     if (r->verdict == BY_SCHEDULER && !(r->header.flags & PROFILE_MODELLED))
         fputs("  A worker that another program keeps off its CPU counts here too.\n", to);
+    if (r->has_unfinished)
+        fputs("  This covers only the kernels that finished; see the notes.\n", to);
     if (doubts[r->header.level])
         fprintf(to, "  %s\n", doubts[r->header.level]);
 }

@@ -99,6 +99,7 @@ def test_a_run_that_is_killed_is_reported(tmp_path):
     assert "14 kernel calls" in done.stdout
     assert "a signal ended the program: Terminated" in done.stdout
     assert "task 14  spin  " in done.stdout
+    assert "only the kernels that finished" in done.stdout
 
 
 @pytest.mark.parametrize(
@@ -125,6 +126,7 @@ def test_arrows_join_the_slices_of_their_tasks(tmp_path):
     profile(tmp_path, "a2a3sim", "names", 50)
     text = (tmp_path / "trace.json").read_text()
     assert '\\\\"' not in text  # Perfetto would refuse the whole file
+    assert "<b>" in text  # and would show \u003c as it is
     events = json.loads(text)["traceEvents"]
     kernels = [e for e in events if e.get("cat") == "kernel"]
 
