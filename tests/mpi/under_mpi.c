@@ -112,6 +112,27 @@ static tr_status one_ends_a_collective_early(tr_runtime *r) {
     return tr_wait(r);
 }
 
+/* Rank 1 first differs, then has a task fail, and then does as the others do. */
+static tr_status collectives_fail_and_recover(tr_runtime *r) {
+    const bool is_odd = tr_rank(r) == 1;
+    for (int64_t count = 2; count <= 200000; count *= 100000) {
+        const tr_tensor x = tr_new(r, TR_I32, TR_SHAPE(count));
+        int32_t *data = x.data;
+        for (int64_t i = 0; i < count; i++)
+            data[i] = 1;
+        tr_allreduce(r, NULL, &x, &x, &(tr_collective_options){is_odd ? TR_MAX : TR_SUM, 0});
+        MUST_FAIL(tr_wait(r), TR_ERR_ARGUMENT, "the ranks disagree");
+        if (is_odd)
+            START(break_down, TR_ARGS(tr_inout(&x)));
+        tr_allreduce(r, NULL, &x, &x, NULL);
+        MUST_FAIL(tr_wait(r), is_odd ? TR_ERR_KERNEL : TR_ERR_PEER, is_odd ? "broke" : "rank 1");
+        tr_allreduce(r, NULL, &x, &x, NULL);
+        MUST(tr_wait(r));
+        NEED(data[0] == tr_rank_count(r) && data[count - 1] == data[0]);
+    }
+    return TR_OK;
+}
+
 /* tr_run_ranks starts MPI, and must end it, or mpirun fails the job. */
 static void library_starts_mpi(void) {
     unsetenv("TILERUN_THREADS");
@@ -123,6 +144,7 @@ static void library_starts_mpi(void) {
     CHECK_RUN(ask_for_terabytes, TR_ERR_MEMORY, "", .platform = "cpu",
               .memory_limit = SIZE_MAX / 2);
     CHECK_RUN(one_never_opens, TR_ERR_PEER, "rank 1 has ended without opening", .platform = "cpu");
+    CHECK_RUN(collectives_fail_and_recover, TR_OK, "", .platform = "cpu");
     CHECK_RUN(first_collectives_cross, TR_ERR_ARGUMENT, "in the same order", .platform = "cpu");
     CHECK_RUN(one_ends_a_collective_early, TR_ERR_HANG, "rank 1 has ended, or", .platform = "cpu");
     CHECK_RUN(note_rank, TR_ERR_ARGUMENT, "in one process", .platform = "a5sim");
