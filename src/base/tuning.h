@@ -92,6 +92,11 @@
 #define STAND_IN_NAP_NS 1000000
 #define STAND_IN_QUIET_NAPS 16
 
+/* How long a submitter that may not run kernels watches work lie untaken before it gives its core
+ * to the stand-in. Waking that thread and then itself costs more than shorter kernels would gain.
+ */
+#define STAND_IN_CALL_NS 25000
+
 /* Views remembered after their tasks finish. More spares repeated searches; fewer stays in L2. */
 #define REGIONS_KEPT 8192
 /* A finished view is forgotten once others have looked at it this often for nothing, which has

@@ -57,8 +57,11 @@ static void watch_briefly(pool *p, const task *t) {
         return;
     int64_t now = clock_ns();
     for (int64_t began = now; now - began < SPIN_NS && !task_is_finished(t) &&
-                              world_give_way(p->rt->world, now - began);)
+                              world_give_way(p->rt->world, now - began);) {
+        if (now - began > STAND_IN_CALL_NS && wants_stand_in(p) && pool_has_work(p))
+            return;
         now = spin_until(now + POLL_NS / 4);
+    }
 }
 
 /* The opt-in timeout, which any finished kernel starts again. */
