@@ -75,8 +75,10 @@ def read_rope(settings: dict[str, Any]) -> dict[str, float]:
     fields = {"rope_theta": positive(rope, "rope_theta", 10000)}
     fields["rope_factor"] = 1 if kind == "default" else positive(rope, "factor")
     if kind == "llama3":
-        context = rope["max_position_embeddings"]
-        fields["rope_context"] = positive(rope, "original_max_position_embeddings", context)
+        name = "original_max_position_embeddings"
+        fields["rope_context"] = context = positive(rope, name, rope["max_position_embeddings"])
+        if settings.get(name) not in (None, context):  # either might be meant
+            raise CheckpointError(f"{name} is both {settings[name]} and {context}; remove one")
         fields["rope_low"] = positive(rope, "low_freq_factor")
         fields["rope_high"] = positive(rope, "high_freq_factor")
     return fields
@@ -115,7 +117,7 @@ class Checkpoint:
     """A folder, or a model on the Hub. Weights are fetched only once its settings have passed."""
 
     def __init__(self, model: str | Path) -> None:
-        self.model = str(model)
+        self.model, self._why_missing = str(model), ""
         settings = self.read_json("config.json", needed=True)
         require("model_type", settings.get("model_type"), *DEFAULTS)
         self.settings = DEFAULTS[settings["model_type"]] | settings
@@ -135,7 +137,8 @@ class Checkpoint:
 
         try:
             return Path(hf_hub_download(self.model, name))
-        except errors.EntryNotFoundError:
+        except errors.EntryNotFoundError as error:  # also when the Hub cannot be reached
+            self._why_missing = f", which is no folder. The Hub's client says: {error}"
             return None
         except (OSError, ValueError) as error:
             raise CheckpointError(f"{self.model} is no folder, and the Hub says: {error}") from None
@@ -143,7 +146,7 @@ class Checkpoint:
     def need(self, name: str) -> Path:
         if path := self.find(name):
             return path
-        raise CheckpointError(f"found no {name} for {self.model}")
+        raise CheckpointError(f"found no {name} for {self.model}{self._why_missing}")
 
     def read_json(self, name: str, needed: bool = False) -> dict[str, Any]:
         path = self.need(name) if needed else self.find(name)

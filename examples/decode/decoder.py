@@ -1,5 +1,6 @@
 """decoder.h for Python. The C sources are compiled on first use, and cached."""
 
+import contextlib
 import ctypes
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -30,52 +31,62 @@ class Decoder:
 
     def __init__(self, rt: tr.Runtime, checkpoint: Checkpoint, keeps_logits: bool = False) -> None:
         self.rt, self.checkpoint, self.keeps_logits = rt, checkpoint, keeps_logits
-        self.logits: Logits = np.empty((0, 0), np.float32)
+        self._logits: Logits = np.empty((0, 0), np.float32)  # what C writes to
+        self.logits = self._logits
         self._handle = _address()
         _open(rt, checkpoint.config, self._handle)
         try:
             for name, tensor in checkpoint.tensors():
                 _load(rt, self._handle, name, tensor)
         except BaseException:
-            self.close()
+            with contextlib.suppress(tr.Error):
+                self.close()
             raise
 
     def close(self) -> None:
-        handle, self._handle = self._handle, _address()
-        _close(self.rt, handle)
+        """Frees the model, unless the wait for the tasks that use it fails or is interrupted."""
+        if self._handle:
+            self.rt.wait()
+            handle, self._handle = self._handle, _address()
+            _close(self.rt, handle)
 
     def __enter__(self) -> "Decoder":
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, kind: type | None, *_: object) -> None:
+        if kind is None:
+            self.close()
+            return
+        with contextlib.suppress(tr.Error):  # which would hide the cause
+            self.close()
 
     def _call(self, function: tr.Function, *args: Any) -> None:  # noqa: ANN401
         if not self._handle:
             raise ValueError("the decoder is closed")
-        logits = self.logits.ctypes.data if self.logits.size else None
+        logits = self._logits.ctypes.data if self._logits.size else None
         function(self.rt, self._handle, *args, logits)
+        self.logits = self._logits
 
     def prefill(self, prompts: Sequence[Sequence[int]], steps: int) -> Tokens:
         """Starts a batch with room for so many steps. Returns the next token of each prompt."""
         joined = np.array([token for prompt in prompts for token in prompt], np.int32)
         lengths = np.array([len(prompt) for prompt in prompts], np.int32)
         tokens = np.empty(len(prompts), np.int32)
-        before, width = self.logits, self.checkpoint.config.vocabulary if self.keeps_logits else 0
-        self.logits = np.zeros((len(prompts), width), np.float32)
+        before, width = self._logits, self.checkpoint.config.vocabulary if self.keeps_logits else 0
+        self._logits = np.zeros((len(prompts), width), np.float32)
         try:
             inputs = (joined.ctypes.data, lengths.ctypes.data, len(prompts), steps)
             self._call(_prefill, *inputs, tokens.ctypes.data)
         except tr.ArgumentError:  # the last batch goes on
-            self.logits = before
+            self._logits = before
             raise
         return tokens
 
     def step(self, tokens: Sequence[int] | Tokens) -> Tokens:
         """Appends a token to each sequence, and returns the next. One given -1 sits it out."""
         following = np.array(tokens, np.int32)
-        if following.shape != self.logits.shape[:1]:
-            raise ValueError(f"the batch has {len(self.logits)} sequences, so pass as many tokens")
+        if following.shape != self._logits.shape[:1]:
+            raise ValueError(f"the batch has {len(self._logits)} sequences, so pass as many tokens")
         self._call(_step, following.ctypes.data)
         return following
 

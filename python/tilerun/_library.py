@@ -177,7 +177,7 @@ def load(*paths: str | os.PathLike[str], flags: Sequence[str] = ()) -> Library:
     for file in files:
         file.open("rb").close()  # for the plainest error
     is_built = [".so" in file.suffixes and file.suffix != ".c" for file in files]
-    if files[0].suffix == ".pto" or is_built[0]:
+    if files[0].suffix.lower() == ".pto" or is_built[0]:
         if len(files) > 1 or flags:
             raise ArgumentError(f"{files[0].name} loads alone, and with no flags")
         return Library(files[0]) if is_built[0] else load_pto(paths[0])

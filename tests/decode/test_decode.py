@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -106,6 +107,10 @@ def test_every_platform_and_tensor_parallelism(tmp_path, name, ranks, platform):
         ({"rope_scaling": {"type": "dynamic", "factor": 2}}, 'rope_type is "dynamic"'),
         ({"rope_parameters": {"rope_type": "yarn"}}, 'rope_type is "yarn"'),
         ({"rope_scaling": {"rope_type": "llama3", "factor": 2}}, "low_freq_factor is null"),
+        (
+            {"rope_scaling": LLAMA3_ROPE, "original_max_position_embeddings": 256},
+            "original_max_position_embeddings is both 256 and 64",
+        ),
         ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
         ({"use_sliding_window": True}, "use_sliding_window"),
         ({"layer_types": ["full_attention", "sliding_attention"]}, "layer_types"),
@@ -169,6 +174,34 @@ def test_a_refused_call_loses_nothing(tmp_path):
         assert [*first, *decoder.step(first)] == expected
         with pytest.raises(tr.StateError, match="no step is left"):
             decoder.step(first)
+
+
+def test_logits_may_be_replaced_between_steps(tmp_path):
+    write_model(tmp_path, QWEN3)
+    with tr.Runtime("cpu") as rt, Decoder(rt, Checkpoint(tmp_path), keeps_logits=True) as decoder:
+        tokens = decoder.prefill([[1, 2], [3]], 1)
+        decoder.logits = decoder.logits.astype(np.float64)
+        assert decoder.step(tokens).tolist() == decoder.logits.argmax(1).tolist()
+
+
+@pytest.mark.parametrize("platform", ["cpu", "a5sim"])
+def test_ctrl_c_ends_every_rank(tmp_path, platform):
+    write_model(tmp_path, QWEN3)
+    program = f"""if True:
+        import signal, tilerun as tr
+        from checkpoint import Checkpoint
+        from decoder import Decoder
+        def rank(rt):
+            with Decoder(rt, Checkpoint({str(tmp_path)!r})) as decoder:
+                tokens = decoder.prefill([[1]], 2)
+                if rt.rank == 0:
+                    signal.default_int_handler(signal.SIGINT, None)
+                decoder.step(tokens)
+        tr.run_ranks(rank, 2, {platform!r})"""
+    done = subprocess.run(
+        [sys.executable, "-Bc", program], cwd=EXAMPLE, capture_output=True, timeout=300
+    )
+    assert done.returncode == -signal.SIGINT, done
 
 
 def test_each_sequence_ends_by_itself(tmp_path):

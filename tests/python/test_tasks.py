@@ -271,9 +271,9 @@ def test_a_pto_file_loads_as_a_kernel(each):
 
 
 def test_a_bad_pto_file_shows_its_line(tmp_path):
-    (tmp_path / "bad.pto").write_text("module {\n  nonsense\n}\n")
-    with pytest.raises(tr.CompileError, match=r"(?s)bad\.pto:2:3.*\^"):
-        tr.load(tmp_path / "bad.pto")
+    (tmp_path / "bad.PTO").write_text("module {\n  nonsense\n}\n")
+    with pytest.raises(tr.CompileError, match=r"(?s)bad\.PTO:2:3.*\^"):
+        tr.load(tmp_path / "bad.PTO")
 
 
 def test_a_profile_is_written_and_reported(lib, platform, tmp_path):
