@@ -43,6 +43,14 @@ static inline int count_of(const char *text, const char *part) {
     return count;
 }
 
+/* The parts must come in this order. */
+#define REQUIRE_ORDER(text, ...) require_order(text, (const char *const[]){__VA_ARGS__, NULL})
+
+static inline void require_order(const char *text, const char *const *parts) {
+    for (const char *at = text; *parts; at += strlen(*parts++))
+        REQUIRE(at = strstr(at, *parts), "%s is missing, or out of order, in\n%s", *parts, text);
+}
+
 /* Blanks the line that `at` is in. */
 static inline void blank_line(const char *text, char *at) {
     while (at > text && at[-1] != '\n')

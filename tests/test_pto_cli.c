@@ -64,6 +64,35 @@ TEST(check_takes_numbers_and_sizes) {
     expect("tilerun check --enable-insert-sync axpy.pto --arg rows=8 --blocks 2", 1, "race");
 }
 
+/* Edits of axpy.pto. */
+#define EDITED(script) "sed '" script "' axpy.pto > k.pto; tilerun check k.pto"
+#define ROWS_IN_MEMORY                                                                             \
+    "s/%rows: index) {/%n: !pto.ptr<i32>) { %z = arith.constant 0 : index %i = pto.load_scalar "   \
+    "%n[%z] : !pto.ptr<i32> -> i32 %rows = arith.index_cast %i : i32 to index/; s/.%rows, "        \
+    "/[%c64, /"
+#define RARELY(what) "s/" what "/%rare = arith.cmpi eq, %rows, %c64 : index scf.if %rare { & }/"
+
+TEST(check_does_not_vouch_for_what_never_ran) {
+    expect(EDITED(ROWS_IN_MEMORY), 1, "failed with 1 throughout its buffers of integers");
+    expect(EDITED(ROWS_IN_MEMORY) " --enable-insert-sync", 0, "no race");
+    expect(EDITED(RARELY("pto.tstore.*")) " --enable-insert-sync", 0,
+           "k.pto:23: warning: no run reached this");
+    expect(EDITED("s/= %c0 to %rows/= %c64 to %rows/"), 2, "no guessed input reaches k.pto:19");
+    expect("tilerun check axpy.pto --arg rows=0", 0, "(5 of 5 operations)");
+    expect("tilerun check axpy.pto --arg x=8", 1, "argument 0, which has 8");
+}
+
+TEST(a_guess_that_makes_a_store_overlap_itself_is_no_race) {
+    expect("echo '!t = !pto.tile_buf<vec, 8x8xf32> !v = !pto.tensor_view<?x?x?xf32> "
+           "func.func @k(%p: !pto.ptr<f32>, %n: index) { %c1 = arith.constant 1 : index "
+           "%c2 = arith.constant 2 : index %c8 = arith.constant 8 : index %t = pto.alloc_tile : !t "
+           "%v = pto.make_tensor_view %p, shape = [%n, %c2, %c8], strides = [%c8, %c8, %c1] : !v "
+           "pto.texpands ins(%c1 : index) outs(%t : !t) pto.tstore ins(%t : !t) outs(%v : !v) "
+           "return }' > k.pto; tilerun check --enable-insert-sync k.pto && "
+           "tilerun check --enable-insert-sync k.pto --arg n=2",
+           1, "overlaps itself");
+}
+
 TEST(check_runs_pairs_and_ranks) {
     expect("tilerun check --enable-insert-sync pair.pto -p a5sim", 0, "pair: no race on a5sim");
     expect("tilerun check --enable-insert-sync ring.pto", 0, "ring: no race");
@@ -95,4 +124,6 @@ TEST(mistakes_are_named) {
 
 RUN_TESTS(CASE(as_takes_the_flags_that_pypto_passes), CASE(as_loses_no_file),
           CASE(check_reports_a_race_by_its_lines), CASE(check_takes_numbers_and_sizes),
+          CASE(check_does_not_vouch_for_what_never_ran),
+          CASE(a_guess_that_makes_a_store_overlap_itself_is_no_race),
           CASE(check_runs_pairs_and_ranks), CASE(mistakes_are_named))

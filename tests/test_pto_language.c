@@ -379,19 +379,10 @@ TEST(cpp_has_the_instructions_and_their_sync) {
     read_sample("ring");
     tr_pto *program = ASSEMBLE(source, INSERTED);
     char *cpp = emitted(program, TR_PTO_EMIT_CPP);
-    static const char *const parts[] = {
-        "__global__ AICORE void ring(__gm__ float *",
-        "Tile<TileType::Vec, float, 2, 32, BLayout::RowMajor, 2, 32,",
-        "TLOAD(",
-        "set_flag(PIPE_MTE2, PIPE_MTE3, EVENT_ID1);",
-        "TSTORE(",
-        "comm::TPUT(",
-        "pipe_barrier(PIPE_ALL);",
-        "comm::TNOTIFY(",
-        "comm::WaitCmp::GE"};
-    const char *at = cpp;
-    for (int i = 0; i < LENGTH(parts); i++)
-        REQUIRE(at = strstr(at, parts[i]), "%s is missing, or out of order, in\n%s", parts[i], cpp);
+    REQUIRE_ORDER(cpp, "__global__ AICORE void ring(__gm__ float *",
+                  "Tile<TileType::Vec, float, 2, 32, BLayout::RowMajor, 2, 32,", "TLOAD(",
+                  "set_flag(PIPE_MTE2, PIPE_MTE3, EVENT_ID1);", "TSTORE(", "comm::TPUT(",
+                  "pipe_barrier(PIPE_ALL);", "comm::TNOTIFY(", "comm::WaitCmp::GE");
     free(cpp);
     tr_pto_close(program);
 }
@@ -482,6 +473,9 @@ TEST(each_mistake_is_named) {
             cases[i][0]);
         require_error(cases[i][1]);
     }
+    begin_source();
+    ADD("func.func @k(%%n: i32) -> i32 attributes {pto.entry} { return %%n : i32 }");
+    require_error("an entry gives no results");
     read_sample("axpy");
     assert_non_null(strstr(error_of(source, source_length, 3), "k.pto:14:11: error: at level 3"));
 }

@@ -255,6 +255,118 @@ TEST(a_fetch_and_an_asynchronous_put_move_the_same_data) {
     tr_pto_close(program);
 }
 
+/* It lasts until the next call. */
+static const char *inserted_for(const char *arch) {
+    static char *text;
+    tr_pto *program = ASSEMBLE(source, INSERTED, .arch = arch);
+    free(text);
+    text = emitted(program, TR_PTO_EMIT_PTO);
+    tr_pto_close(program);
+    return text;
+}
+
+#define SESSION                                                                                    \
+    TILE("%work")                                                                                  \
+    "%session = pto.build_async_session(%work, %in : !t, !pto.ptr<f32>) -> !pto.async_session\n"
+#define COPY(to, from)                                                                             \
+    "pto.tput_async(" to ", " from ", %session : !v, !v, !pto.async_session) -> "                  \
+    "!pto.async_event\n"
+
+TEST(an_asynchronous_copy_is_waited_for_before_anything_relies_on_it) {
+    read_sample("ring");
+    replace("pto.comm.tput(%there, %send, buf(%stage) : !view, !view, !staging) {atomicType = "
+            "#pto<atomic_type atomic_none>}",
+            "%session = pto.build_async_session(%stage, %context : !staging, !pto.ptr<i64>) -> "
+            "!pto.async_session\n"
+            "%event = pto.tput_async(%there, %send, %session : !view, !view, !pto.async_session) "
+            "-> !pto.async_event\n");
+    tr_pto *program = ASSEMBLE(inserted_for("a3"), MANUAL);
+    require_shuffle(program, NULL, "a2a3sim", 2);
+    require_shuffle(program, compiled(program, "ring_kernel"), "a5sim", 3);
+    char *cpp = emitted(program, TR_PTO_EMIT_CPP);
+    REQUIRE_ORDER(cpp, "Shape<1, 1, 1, 1, -1>", "TPUT_ASYNC", ".Wait(", "TNOTIFY");
+    free(cpp);
+    tr_pto_close(program);
+
+    kernel_of(SESSION TILE("%x") COPY("%o0", "%i0") LOAD("%o1", "%x") LOAD("%i0", "%x")
+                  DOUBLE("%x", "%x") STORE("%x", "%i0"));
+    REQUIRE_ORDER(inserted_for("a3"), "pto.tadd", "wait_async_event", "pto.tstore");
+    kernel_of(SESSION COPY("%o0", "%i0") FOR_TRIPS NOTIFY "}\n");
+    REQUIRE_ORDER(inserted_for("a3"), "wait_async_event", "scf.for");
+    kernel_of(SESSION COPY("%o0", "%i0") COPY("%o1", "%i1"));
+    REQUIRE_ORDER(inserted_for("a3"), "tput_async", "tput_async", "wait_async", "wait_async");
+    kernel_of(SESSION "%e = " COPY("%o0", "%i0") "pto.wait_async_event(%e, %session : "
+                                                 "!pto.async_event, !pto.async_session) -> i1\n");
+    assert_int_equal(count_of(inserted_for("a3"), "wait_async_event"), 1);
+}
+
+/* ---- What only a device shows ---- */
+
+#define GET(name, pointer) name " = pto.load_scalar " pointer "[%c1] : !pto.ptr<f32> -> f32\n"
+
+TEST(no_scalar_comes_from_a_stale_line) {
+    kernel_of(TILE("%x") GET("%a", "%in") LOAD("%i0", "%x") STORE("%x", "%o0") GET("%b", "%in"));
+    assert_null(strstr(inserted_for("a3"), "cacheinvalid"));
+    kernel_of(TILE("%x") GET("%a", "%out") LOAD("%i0", "%x") STORE("%x", "%o0") GET("%b", "%out"));
+    REQUIRE_ORDER(inserted_for("a3"), "wait_flag[<PIPE_MTE3>, <PIPE_S>", "cacheinvalid", "%b =");
+    kernel_of(GET("%a", "%in") "pto.comm.twait(%signal, %one : !s, i32) {cmp = #pto<wait_cmp "
+                               "ge>}\n" GET("%b", "%in"));
+    REQUIRE_ORDER(inserted_for("a3"), "twait", "cacheinvalid", "%b =");
+}
+
+TEST(a_flush_of_another_line_does_not_do_for_a_scalar_store) {
+    kernel_of(GET("%a", "%in") "pto.store_scalar %a, %out[%c64] : !pto.ptr<f32>, f32\n"
+                               "pto.cmo.cacheinvalid %o0 single_cache_line : !v\n");
+    mended("unflushed scalar store", NULL);
+}
+
+TEST(flags_avoid_the_id_that_vector_instructions_use_inside) {
+    kernel_of(TILE("%x") TILE("%y") TILE("%z") LOAD("%i0", "%x") DOUBLE("%x", "%y")
+                  DOUBLE("%x", "%z") "%a = pto.tgetval ins(%y, %c0 : !t, index) outs : f32\n");
+    REQUIRE_ORDER(inserted_for("a3"), "set_flag[<PIPE_V>, <PIPE_S>, <EVENT_ID1>]");
+}
+
+TEST(on_a5_a_slot_is_handed_over_on_the_pipe_that_usually_reads_it) {
+    read_sample("pair");
+    replace("pto.trelu ins(%product : !half) outs(%result : !half)", "");
+    replace("pto.tfree_from_aic {split = 1}", "");
+    replace("pto.tstore ins(%result : !half) outs(%part : !rows)",
+            "pto.tstore ins(%product : !half) outs(%part : !rows)\npto.tfree_from_aic {split = 1}");
+    REQUIRE_ORDER(inserted_for("a5"), "tpop_from_aic", "wait_flag[<PIPE_V>, <PIPE_MTE3>",
+                  "pto.tstore", "wait_flag[<PIPE_MTE3>, <PIPE_V>", "tfree_from_aic");
+    assert_null(strstr(inserted_for("a3"), "<PIPE_V>"));
+
+    replace("tfree_from_aic {split = 1}", "tfree_from_aic {split = 0}");
+    replace("tpop_from_aic {split = 1}", "tpop_from_aic {split = 0}");
+    tr_pto *program;
+    tr_pto_error error;
+    tr_pto_assemble("k.pto", source, source_length, &(tr_pto_options){.arch = "a5"}, &program,
+                    &error);
+    REQUIRE(!program && strstr(error.text, "mixes both"), "a5 takes a pipe that is half split");
+}
+
+TEST(the_checker_sees_work_in_a_scratch_tile) {
+    kernel_of(TILE("%x") TILE(
+        "%y") "%sums = pto.alloc_tile : !pto.tile_buf<vec, 8x8xf32, valid=8x1>\n" LOAD("%i0", "%x")
+                  LOAD("%i1", "%y")
+                      DRAIN STORE("%y", "%o0") "pto.trowsum ins(%x, %y : !t, !t) outs(%sums : "
+                                               "<vec, 8x8xf32, valid=8x1>)\n" DRAIN);
+    mended("work in its scratch tile", NULL);
+}
+
+TEST(cpp_copies_no_more_than_the_valid_region) {
+    kernel_of("%x = pto.alloc_tile valid_row = %n : !pto.tile_buf<vec, 8x64xf32, valid=?x32>\n"
+              "%all = pto.make_tensor_view %out, shape = [%c8, %c64], strides = [%c64, %c1] : "
+              "!pto.tensor_view<8x64xf32>\n"
+              "pto.tload ins(%all : !pto.tensor_view<8x64xf32>) outs(%x : <vec, 8x64xf32, "
+              "valid=?x32>)\n");
+    tr_pto *program = ASSEMBLE(source, INSERTED);
+    char *cpp = emitted(program, TR_PTO_EMIT_CPP);
+    REQUIRE_ORDER(cpp, "Shape<1, 1, 1, -1, 32>", "{pto_least(", "GetValidRow())}", "TLOAD(");
+    free(cpp);
+    tr_pto_close(program);
+}
+
 /* ---- Loops and branches ---- */
 
 TEST(the_only_use_may_sit_in_a_loop_of_no_trips) {
@@ -475,6 +587,13 @@ RUN_TESTS(CASE(everything_earlier_lands_before_a_notify), CASE(stores_are_draine
           CASE(the_ring_shuffle_is_right_with_each_staging_shape),
           CASE(a_flag_that_is_live_across_a_put_avoids_its_ids),
           CASE(a_fetch_and_an_asynchronous_put_move_the_same_data),
+          CASE(an_asynchronous_copy_is_waited_for_before_anything_relies_on_it),
+          CASE(no_scalar_comes_from_a_stale_line),
+          CASE(a_flush_of_another_line_does_not_do_for_a_scalar_store),
+          CASE(flags_avoid_the_id_that_vector_instructions_use_inside),
+          CASE(on_a5_a_slot_is_handed_over_on_the_pipe_that_usually_reads_it),
+          CASE(the_checker_sees_work_in_a_scratch_tile),
+          CASE(cpp_copies_no_more_than_the_valid_region),
           CASE(the_only_use_may_sit_in_a_loop_of_no_trips),
           CASE(a_loop_over_the_depth_reuses_its_operands),
           CASE(two_slots_rotate_and_overlap_however_they_are_written),

@@ -98,6 +98,16 @@ TR_API tr_status tr_pto_submit_at(tr_runtime *rt, const tr_pto_kernel *kernel, c
 TR_API tr_status tr_pto_sizes(const tr_pto_kernel *kernel, const int64_t *values, int blocks,
                               int64_t *elements);
 
+/* What the kernel's finished tasks have reached so far. It counts the operations that use a tile or
+ * write to memory, and takes one with an empty region as not reached. */
+typedef struct tr_pto_coverage {
+    int reached, unreached;
+    const char *first_unreached; /* "file:line", or NULL */
+    bool always_fails;           /* some operation has been tried, and has never finished */
+} tr_pto_coverage;
+
+TR_API tr_pto_coverage tr_pto_covered(const tr_pto_kernel *kernel);
+
 /* Fills in the !pto.ptr<i64> through which a kernel finds its rank and its peers' windows. */
 #define TR_PTO_CONTEXT_WORDS 68
 TR_API void tr_pto_context(int rank, int rank_count, int64_t context[TR_PTO_CONTEXT_WORDS]);

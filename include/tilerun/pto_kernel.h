@@ -61,6 +61,7 @@ typedef struct tr_pto_instruction {
     int64_t row, col;
     double scalar;
     int mode;
+    const tr_pto_tile *scratch; /* which the device overwrites; only the checker takes note */
 } tr_pto_instruction;
 
 TR_API double tr_pto_execute(tr_ctx *k, const tr_pto_instruction *instruction, const char *site);

@@ -33,6 +33,8 @@ typedef struct trial {
     const char *given[TR_MAX_ARGS]; /* the value of an --arg, or NULL */
     char next_ranks[4 * MAX_RANKS]; /* the same for a peer: "1,2,0" */
     int64_t guesses[TR_MAX_ARGS], sizes[TR_MAX_ARGS];
+    int64_t contents; /* of the buffers of integers */
+    int passed, skipped;
     void *memory[MAX_RANKS][TR_MAX_ARGS];
     int64_t modelled_ns;
     char warnings[TR_PTO_MESSAGE_BYTES];
@@ -152,13 +154,21 @@ static int find_sizes(trial *t) {
     return -1;
 }
 
-/* Floats from 0.5 to 1.5. Integers stay 0, since they may be indices or signals. */
-static void fill(const tr_tensor *t, uint64_t seed) {
-    for (int64_t i = 0; t->data && t->dtype <= TR_F64 && i < t->shape[0] && i < RANDOM_ELEMENTS;
+/* Signals start at 0. */
+static bool holds_integers(const trial *t, int i) {
+    const tr_pto_param *param = &t->kernel->params[i];
+    return is_pointer(param) && param->dtype > TR_F64 && param->kind != TR_ARG_NODEP &&
+           !is_context(t, i);
+}
+
+/* Floats from 0.5 to 1.5. Integers may be indices or counts, so they are small and all alike. */
+static void fill(const tr_tensor *t, uint64_t seed, int64_t integer) {
+    const bool is_real = t->dtype <= TR_F64;
+    for (int64_t i = 0; t->data && (is_real || integer) && i < t->shape[0] && i < RANDOM_ELEMENTS;
          i++) {
         seed = seed * 6364136223846793005U + 1442695040888963407U;
         tr_from_double(t->dtype, (char *)t->data + i * tr_dtype_size(t->dtype),
-                       0.5 + (double)(seed >> 40) * 0x1p-24);
+                       is_real ? 0.5 + (double)(seed >> 40) * 0x1p-24 : (double)integer);
     }
 }
 
@@ -203,7 +213,7 @@ static tr_status run_rank(tr_runtime *rt, void *user) {
         else if (!wrap_zeros(t, rank, i, &tensors[i]))
             return tr_refuse(rt, TR_ERR_MEMORY, "no memory for the %" PRId64 " elements of %%%s",
                              t->sizes[i], param->name);
-        fill(&tensors[i], (uint64_t)i);
+        fill(&tensors[i], (uint64_t)i, holds_integers(t, i) ? t->contents : 0);
         if (is_context(t, i))
             tr_pto_context(rank, t->ranks, tensors[i].data);
     }
@@ -266,44 +276,81 @@ static void report_failure(const trial *t) {
             continue;
         joint = "";
     }
+    if (t->contents)
+        fprintf(stderr, "%s %" PRId64 " throughout its buffers of integers",
+                *joint ? joint : " and", t->contents);
     fputc('\n', stderr);
 }
 
-/* A guess may make no sense to the kernel, so misuse fails the check only if every guess meets it.
- */
-static int check_kernel(trial *t, const char *platform) {
-    int passed = 0, skipped = 0;
-    for (int attempt = 0; guess(t, attempt); attempt++) {
-        const int unsized = find_sizes(t);
-        if (unsized >= 0)
-            return usage_error(
-                &check_command,
-                "nothing bounds the views of %%%s; give its size with --arg %s=ELEMENTS",
-                t->kernel->params[unsized].name, t->kernel->params[unsized].name);
-        const tr_status status = run(t, platform);
-        if (status != TR_OK && status != TR_ERR_KERNEL) {
-            report_failure(t);
-            return EXIT_FAILURE;
-        }
-        passed += status == TR_OK;
-        skipped += status != TR_OK;
-    }
-    if (passed == 0) {
-        guess(t, 0);
-        find_sizes(t);
-        run(t, platform);
+/* A guess may make no sense to the kernel, so misuse counts only if `is_strict`. */
+static int try_guess(trial *t, const char *platform, bool is_strict) {
+    const int unsized = find_sizes(t);
+    if (unsized >= 0)
+        return usage_error(&check_command,
+                           "nothing bounds the views of %%%s; give its size with --arg %s=ELEMENTS",
+                           t->kernel->params[unsized].name, t->kernel->params[unsized].name);
+    const tr_status status = run(t, platform);
+    const bool may_be_senseless = t->contents ? status != TR_ERR_CHECK : status == TR_ERR_KERNEL;
+    if (status != TR_OK && (is_strict || !may_be_senseless)) {
         report_failure(t);
         return EXIT_FAILURE;
     }
+    t->passed += status == TR_OK;
+    t->skipped += status != TR_OK;
+    return EXIT_SUCCESS;
+}
+
+static int try_guesses(trial *t, const char *platform, bool is_strict) {
+    int status = EXIT_SUCCESS;
+    for (int attempt = 0; status == EXIT_SUCCESS && guess(t, attempt); attempt++)
+        status = try_guess(t, platform, is_strict);
+    return status;
+}
+
+/* A loop's bound or a valid region may come from memory. The last suits a length in blocks. */
+static int try_contents(trial *t, const char *platform) {
+    static const int64_t contents[] = {1, 2, 5, 300};
+    bool has_integers = false;
+    for (int i = 0; i < t->kernel->param_count; i++)
+        has_integers |= holds_integers(t, i);
+    int status = EXIT_SUCCESS;
+    for (size_t i = 0; has_integers && !status && i < sizeof contents / sizeof *contents; i++) {
+        t->contents = contents[i];
+        status = try_guesses(t, platform, false);
+    }
+    return status;
+}
+
+static int report_success(const trial *t, const char *platform) {
+    const tr_pto_coverage covered = tr_pto_covered(t->kernel);
+    if (covered.reached == 0 && covered.unreached > 0 && t->request->setting_count == 0)
+        return usage_error(&check_command,
+                           "no guessed input reaches %s, or any other work of %s; steer it there "
+                           "with --arg or --blocks",
+                           covered.first_unreached, t->kernel->name);
     fputs(t->warnings, stderr);
-    printf("%s: no race on %s in %d run%s", t->kernel->name, platform, passed,
-           passed == 1 ? "" : "s");
-    if (skipped > 0)
-        printf("; %d more did not finish with the integers that were guessed", skipped);
-    else if (passed == 1)
+    if (covered.unreached > 0)
+        fprintf(stderr,
+                "%s: warning: no run reached this, so it is not checked (%d of %d operations)\n",
+                covered.first_unreached, covered.unreached, covered.reached + covered.unreached);
+    printf("%s: no race on %s in %d run%s", t->kernel->name, platform, t->passed,
+           t->passed == 1 ? "" : "s");
+    if (t->skipped > 0)
+        printf("; %d more did not finish with the integers that were guessed", t->skipped);
+    else if (t->passed == 1)
         printf("; %.1f us modelled", (double)t->modelled_ns * 1e-3);
     putchar('\n');
     return EXIT_SUCCESS;
+}
+
+static int check_kernel(trial *t, const char *platform) {
+    int status = try_guesses(t, platform, false);
+    /* A run of no trips must not vouch for an operation that fails whenever it is reached. */
+    if (!status && (t->passed == 0 || tr_pto_covered(t->kernel).always_fails))
+        status = try_guesses(t, platform, true);
+    if (!status && tr_pto_covered(t->kernel).unreached > 0)
+        status = try_contents(t, platform);
+    return status ? status : report_success(t, platform);
 }
 
 /* ---- The command ---- */

@@ -77,6 +77,7 @@ static void write_instruction(writer *w, const op *o) {
     write_more(w, in->tiles[0] ? "}" : "");
     write_more(w, in->view ? ", .view = &$v" : "", in->view);
     write_more(w, in->accumulator ? ", .accumulator = &$v" : "", in->accumulator);
+    write_more(w, in->scratch ? ", .scratch = &$v" : "", in->scratch);
     write_more(w, in->row ? ", .row = $v" : "", in->row);
     write_more(w, in->col ? ", .col = $v" : "", in->col);
     write_more(w, in->first ? ", .col = $i" : "", in->first);

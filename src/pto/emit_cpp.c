@@ -96,26 +96,39 @@ static void write_view(writer *w, const op *o) {
     write_more(w, rank ? "}};\n" : "};\n");
 }
 
+/* The library copies all of a view, whatever the tile's valid region. Returns the side of the tile
+ * that must cut dimension d of five short, or -1. */
+static int side_that_limits(const value *v, const value *tile, int d) {
+    const int limit = d - (TR_MAX_RANK - 2), rank = v->type->rank;
+    return !tile || limit < 0 || (rank == 1 && tile->type->shape[1] == 1) ? -1 : limit;
+}
+
 /* What is known of size or stride d of five; the view has only the last few. */
-static int64_t static_dimension(const writer *w, const value *v, bool is_stride, int d) {
-    const int own = d - (TR_MAX_RANK - v->type->rank);
-    if (!is_stride)
-        return own < 0 ? 1 : v->type->shape[own];
+static int64_t static_dimension(const writer *w, const value *v, const value *tile, bool is_stride,
+                                int d) {
+    const int own = d - (TR_MAX_RANK - v->type->rank), limit = side_that_limits(v, tile, d);
+    if (!is_stride && own < 0)
+        return 1;
+    if (!is_stride) /* DYNAMIC is less than any size */
+        return limit < 0 ? v->type->shape[own] : MIN(v->type->shape[own], tile->type->valid[limit]);
     const range stride = facts_of(w->function, v)->stride[MAX(own, 0)];
     return own >= 0 && stride.low == stride.high && stride.low >= 0 && stride.low <= INT32_MAX
                ? stride.low
                : DYNAMIC;
 }
 
-static void write_dynamic_dimensions(writer *w, const value *v, bool is_stride) {
+static void write_dynamic_dimensions(writer *w, const value *v, const value *tile, bool is_stride) {
     const char *separator = "";
     write_more(w, ", {");
     for (int d = 0; d < TR_MAX_RANK; d++) {
         const int own = d - (TR_MAX_RANK - v->type->rank);
-        if (static_dimension(w, v, is_stride, d) != DYNAMIC)
+        if (static_dimension(w, v, tile, is_stride, d) != DYNAMIC)
             continue;
         if (own < 0)
             write_more(w, "$s$v.shape[0] * $v.stride[0]", separator, v, v);
+        else if (!is_stride && side_that_limits(v, tile, d) >= 0)
+            write_more(w, "$spto_least($v.shape[$d], $v.GetValid$s())", separator, v, own, tile,
+                       side_that_limits(v, tile, d) ? "Col" : "Row");
         else
             write_more(w, "$s$v.$s[$d]", separator, v, is_stride ? "stride" : "shape", own);
         separator = ", ";
@@ -125,20 +138,33 @@ static void write_dynamic_dimensions(writer *w, const value *v, bool is_stride) 
 
 /* Declares the GlobalTensor gN for the operation's operand N. */
 static void write_global(writer *w, const value *v, int n, const value *tile) {
-    const int64_t last = static_dimension(w, v, true, TR_MAX_RANK - 1);
-    const bool is_transposed = (tile && lies_by_columns(tile->type)) ||
-                               (last != 1 && static_dimension(w, v, true, TR_MAX_RANK - 2) == 1);
+    const int64_t last = static_dimension(w, v, tile, true, TR_MAX_RANK - 1);
+    const bool is_transposed =
+        (tile && lies_by_columns(tile->type)) ||
+        (last != 1 && static_dimension(w, v, tile, true, TR_MAX_RANK - 2) == 1);
     begin_line(w, "    GlobalTensor<$s", element_of(v));
     for (int i = 0; i < 2 * TR_MAX_RANK; i++)
         write_more(w, "$s$i",
                    i == 0             ? ", pto::Shape<"
                    : i == TR_MAX_RANK ? ">, pto::Stride<"
                                       : ", ",
-                   static_dimension(w, v, i >= TR_MAX_RANK, i % TR_MAX_RANK));
+                   static_dimension(w, v, tile, i >= TR_MAX_RANK, i % TR_MAX_RANK));
     write_more(w, ">, pto::Layout::$s> g$d($v.data", is_transposed ? "DN" : "ND", n, v);
-    write_dynamic_dimensions(w, v, false);
-    write_dynamic_dimensions(w, v, true);
+    write_dynamic_dimensions(w, v, tile, false);
+    write_dynamic_dimensions(w, v, tile, true);
     write_more(w, ");\n");
+}
+
+/* An asynchronous copy takes only one packed row. */
+static void write_flat_global(writer *w, const value *v, int n) {
+    begin_line(w, "    const int64_t n$d = 1", n);
+    for (int d = 0; d < v->type->rank; d++)
+        write_more(w, " * $v.shape[$d]", v, d);
+    write_more(w, ";\n");
+    write_line(w,
+               "    GlobalTensor<$s, pto::Shape<1, 1, 1, 1, -1>, pto::Stride<-1, -1, -1, -1, 1>> "
+               "g$d($v.data, {n$d}, {n$d, n$d, n$d, n$d});",
+               element_of(v), n, v, n, n, n, n, n);
 }
 
 /* ---- Tiles and instructions ---- */
@@ -312,8 +338,12 @@ static void write_communication(writer *w, const op *o) {
     if (o->result_count)
         write_line(w, "$t $v;", o->results[0], o->results[0]);
     write_line(w, "{");
-    for (int i = 0; i < 2 && o->operands[i]->type->kind == TYPE_VIEW; i++)
-        write_global(w, o->operands[i], i, NULL);
+    for (int i = 0; i < 2 && o->operands[i]->type->kind == TYPE_VIEW; i++) {
+        if (o->kind == OP_COPY_ASYNC)
+            write_flat_global(w, o->operands[i], i);
+        else
+            write_global(w, o->operands[i], i, NULL);
+    }
     begin_line(w, o->result_count ? "    $v = " : "    ", o->result_count ? o->results[0] : NULL);
     if (o->kind == OP_TRANSFER) {
         write_more(w, "comm::$s$s(g0, g1, $v", name,
@@ -478,15 +508,17 @@ void emit_cpp(const tr_pto *p, FILE *to) {
     bool communicates = false;
     for (const function *f = p->functions; f; f = f->next)
         communicates |= f->communicates;
-    write_more(&w,
-               "// Written by `tilerun as` for $s.\n#include <stdint.h>\n\n#include "
-               "<pto/pto-inst.hpp>\n$s\n"
-               "using namespace pto;\n\n"
-               "template <typename T> struct View {\n"
-               "    __gm__ T *data;\n    int64_t shape[5], stride[5];\n};\n"
-               "struct Ids {\n    int32_t at[16];\n};\n\n"
-               "static AICORE inline unsigned pto_valid(int64_t n) { return n > 0 ? n : 0; }\n",
-               p->chip->name, communicates ? "#include <pto/comm/pto_comm_inst.hpp>\n" : "");
+    write_more(
+        &w,
+        "// Written by `tilerun as` for $s.\n#include <stdint.h>\n\n#include "
+        "<pto/pto-inst.hpp>\n$s\n"
+        "using namespace pto;\n\n"
+        "template <typename T> struct View {\n"
+        "    __gm__ T *data;\n    int64_t shape[5], stride[5];\n};\n"
+        "struct Ids {\n    int32_t at[16];\n};\n\n"
+        "static AICORE inline unsigned pto_valid(int64_t n) { return n > 0 ? n : 0; }\n"
+        "static AICORE inline int64_t pto_least(int64_t a, int64_t b) { return a < b ? a : b; }\n",
+        p->chip->name, communicates ? "#include <pto/comm/pto_comm_inst.hpp>\n" : "");
     write_arith_helpers(&w);
     for (int callers = false; callers <= true; callers++)
         for (const function *f = p->functions; f; f = f->next)

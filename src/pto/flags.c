@@ -8,7 +8,7 @@ enum { ALL_IDS = (1 << TR_FLAG_IDS) - 1 };
 
 /* The ids between two pipes, a bit for each. */
 typedef struct id_pool {
-    unsigned reserved; /* by the text's own flags, and inside its puts */
+    unsigned reserved; /* by the text's own flags, and inside its puts and instructions */
     unsigned open;     /* between a flag's two ends */
     /* Within the present outermost loop, an id is either clear or set when it is not open. */
     unsigned forward, carried;
@@ -23,11 +23,25 @@ typedef struct placer {
 
 /* ---- Ids ---- */
 
+static void reserve_both_ways(placer *s, tr_pipe a, tr_pipe b, unsigned ids) {
+    s->pools[a][b].reserved |= ids;
+    s->pools[b][a].reserved |= ids;
+}
+
+/* The device's library does some shapes and dtypes of many vector instructions partly on S, and
+ * hands over with id 0. A flag of ours with that id, set across one, would end its wait early. */
 static void reserve_ids(placer *s, const op *o) {
-    if (o->kind == OP_TRANSFER) {
-        const unsigned ids = BIT(o->operand_count - 2) - 1; /* one for each staging tile */
-        s->pools[TR_PIPE_MTE2][TR_PIPE_MTE3].reserved |= ids;
-        s->pools[TR_PIPE_MTE3][TR_PIPE_MTE2].reserved |= ids;
+    if (o->kind == OP_TRANSFER) { /* one for each staging tile */
+        reserve_both_ways(s, TR_PIPE_MTE2, TR_PIPE_MTE3, BIT(o->operand_count - 2) - 1);
+    } else if (o->kind == OP_COPY_ASYNC) {
+        reserve_both_ways(s, TR_PIPE_MTE2, TR_PIPE_MTE3, BIT(0));
+    } else if (o->kind == OP_INSTRUCTION && o->instruction->pipe == TR_PIPE_V) {
+        reserve_both_ways(s, TR_PIPE_V, TR_PIPE_S, BIT(0));
+        reserve_both_ways(s, TR_PIPE_MTE2, TR_PIPE_S, BIT(0));
+        if (o->code == TR_TTRANS) {
+            reserve_both_ways(s, TR_PIPE_MTE3, TR_PIPE_S, BIT(0));
+            reserve_both_ways(s, TR_PIPE_MTE3, TR_PIPE_V, BIT(0));
+        }
     } else if (o->kind == OP_SET_FLAG || o->kind == OP_WAIT_FLAG) {
         const range ids = o->operand_count ? facts_of(s->function, o->operands[0])->at.range
                                            : (range){o->code, o->code};
@@ -125,6 +139,21 @@ static void insert_barriers(placer *s, op *next, unsigned barriers) {
     }
 }
 
+static void insert_await(placer *s, op *next, const op *copy) {
+    op *o = op_insert(
+        s->program, next->block, next, OP_AWAIT_EVENT,
+        text_of("pto.wait_async_event(%, % : !pto.async_event, !pto.async_session) -> i1"));
+    o->code = true;
+    op_add_operand(s->program, o, copy->results[0]);
+    op_add_operand(s->program, o, copy->operands[2]);
+    op_add_result(s->program, s->function, o, &i1_type);
+}
+
+void insert_flush(tr_pto *p, op *next) {
+    op_insert(p, next->block, next, OP_FLUSH,
+              text_of("pto.cmo.cacheinvalid all #pto.address_space<gm>"));
+}
+
 /* A carried flag opens at its wait, and any other at its set. */
 static void place_end(placer *s, flag *f, op *next, op_kind kind) {
     if (f->is_carried == (kind == OP_WAIT_FLAG))
@@ -153,6 +182,8 @@ static void balance_loop(placer *s, op *loop) {
 static void place_waits(placer *s, op *o, int *drained_at) {
     const marks *m = &s->marks[o->first];
     unsigned barriers = m->barriers;
+    for (int i = 0; i < m->copy_count; i++)
+        insert_await(s, o, m->copies[i]);
     for (flag *f = m->waits; f; f = f->next_wait) {
         place_end(s, f, o, OP_WAIT_FLAG);
         if (f->ids || *drained_at > (f->is_carried ? o->first - 1 : f->set_place))
@@ -166,6 +197,8 @@ static void place_waits(placer *s, op *o, int *drained_at) {
         *drained_at = o->first;
     }
     insert_barriers(s, o, barriers);
+    if (m->flushes)
+        insert_flush(s->program, o);
 }
 
 static void place_block(placer *s, const block *b) {

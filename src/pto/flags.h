@@ -26,12 +26,18 @@ typedef struct flag {
 typedef struct marks {
     flag *waits, *sets;
     unsigned barriers; /* a bit for each tr_pipe, and come after the waits */
+    bool flushes;      /* the scalar cache, after those */
+    const op **copies; /* asynchronous ones to wait for, before all else */
+    int copy_count;
 } marks;
 
 static inline int id_count(const function *f, const value *slot) {
     const range numbers = slot ? facts_of(f, slot)->at.range : (range){0, 0};
     return (int)(numbers.high - numbers.low + 1);
 }
+
+/* Writes back the scalar cache, and empties it. */
+void insert_flush(tr_pto *p, op *next);
 
 void add_flags(tr_pto *p, function *f, const marks *all);
 

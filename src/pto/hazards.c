@@ -43,9 +43,12 @@ int uses_of(const op *o, use uses[MAX_USES]) {
             uses[count++] = (use){o->operands[i], TR_PIPE_MTE3, .writes = false};
         }
         break;
+    case OP_COPY_ASYNC:
+        uses[count++] = (use){o->operands[0], TR_PIPE_S, .writes = true};
+        uses[count++] = (use){o->operands[1], TR_PIPE_S, .writes = false};
+        break;
     case OP_NOTIFY:
     case OP_AWAIT:
-    case OP_COPY_ASYNC:
     case OP_SESSION:
         uses[count++] = (use){o->operands[0], TR_PIPE_S, .writes = o->kind != OP_AWAIT};
         break;

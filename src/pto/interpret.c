@@ -80,6 +80,8 @@ static void run_instruction(const machine *m, const op *o) {
         in.tiles[i] = &cell_of(m, roles->tiles[i])->tile;
     if (roles->accumulator)
         in.accumulator = &cell_of(m, roles->accumulator)->tile;
+    if (roles->scratch)
+        in.scratch = &cell_of(m, roles->scratch)->tile;
     if (roles->scalar) {
         const number n = cell_of(m, roles->scalar)->number;
         in.scalar = roles->scalar->type->kind == TYPE_REAL ? n.real : (double)n.integer;
@@ -262,9 +264,31 @@ static void run_op(machine *m, const op *o) {
     }
 }
 
+static bool has_empty_operand(const machine *m, const op *o) {
+    bool is_empty = false;
+    for (int i = 0; i < o->operand_count && o->code != TR_TFILLPAD; i++) {
+        const type *t = o->operands[i]->type;
+        const cell *c = operand(m, o, i);
+        is_empty |= t->kind == TYPE_TILE && MIN(c->tile.valid_rows, c->tile.valid_cols) < 1;
+        for (int d = 0; t->kind == TYPE_VIEW && d < t->rank; d++)
+            is_empty |= c->view.shape.dim[d] < 1;
+    }
+    return is_empty;
+}
+
 static void run_block(machine *m, const block *b) {
-    for (const op *o = b->first; o; o = o->next)
+    for (op *o = b->first; o; o = o->next) {
+        const bool is_new =
+            !(atomic_load_explicit(&o->progress, memory_order_relaxed) & HAS_WORKED);
+        if (is_new)
+            atomic_fetch_or_explicit(&o->progress, HAS_STARTED, memory_order_relaxed);
         run_op(m, o);
+        if (is_new)
+            atomic_fetch_or_explicit(
+                &o->progress,
+                HAS_FINISHED | (o->instruction && has_empty_operand(m, o) ? 0 : HAS_WORKED),
+                memory_order_relaxed);
+    }
 }
 
 /* ---- Functions ---- */

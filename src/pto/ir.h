@@ -9,6 +9,7 @@
 #include "tile/instruction.h"
 
 #include <setjmp.h>
+#include <stdatomic.h>
 #include <tilerun/pto.h>
 #include <tilerun/pto_kernel.h>
 
@@ -137,6 +138,9 @@ typedef struct instruction_operands {
     tr_pipe pipe;
 } instruction_operands;
 
+/* What runs have done with an operation. With an empty region, one finishes but does no work. */
+enum { HAS_STARTED = 1, HAS_FINISHED = 2, HAS_WORKED = 4 };
+
 struct op {
     op_kind kind;
     op *previous, *next;
@@ -168,6 +172,7 @@ struct op {
     int fifo;
 
     int first, last; /* its place in the function's text, and that of the last one inside it */
+    atomic_uchar progress; /* relaxed: whoever reads it has waited for the tasks */
 };
 
 struct block {

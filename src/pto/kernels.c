@@ -202,6 +202,9 @@ static void add_entry(tr_pto *p, const function *f, const function *partner) {
     function whole = *f;
     if (partner)
         share_params(p, &whole, partner);
+    if (p->chip != &chips[0] && whole.splits & BIT(TR_UNSPLIT) && whole.splits > BIT(TR_UNSPLIT))
+        fail_at(p, f->name.start,
+                "on a5 a pipe is split or not throughout, but this one mixes both");
     tr_pto_param *params = NEW(p, tr_pto_param, whole.param_count);
     for (int i = 0; i < whole.param_count; i++)
         params[i] = describe_param(p, &whole, i);

@@ -393,6 +393,8 @@ static function *parse_function(parser *p) {
         (s = symbol_add(p, h.name, FUNCTION_SCOPE))->heading = start;
     if (s->heading.token.start != start.token.start)
         fail_at(p->program, h.name.start, "@" TEXT_FORMAT " is defined twice", TEXT_VALUES(h.name));
+    if (h.is_entry && h.results.count > 0)
+        fail_at(p->program, h.name.start, "an entry gives no results; store them instead");
     function *f = p->function = function_of(p, s);
     *f = (function){.name = h.name,
                     .heading = h.spelling,

@@ -1,5 +1,5 @@
 /* The calls of <tilerun/pto.h>. */
-#include "pto/facts.h"
+#include "pto/hazards.h"
 #include "pto/parser.h"
 #include "pto/passes.h"
 
@@ -186,4 +186,30 @@ tr_status tr_pto_sizes(const tr_pto_kernel *kernel, const int64_t *values, int b
         elements[i] =
             bytes[i] == INT64_MAX ? -1 : bytes[i] / MAX(tr_dtype_size(kernel->params[i].dtype), 1);
     return TR_OK;
+}
+
+static void add_coverage(const function *f, tr_pto_coverage *sum) {
+    EACH_OP(o, f) {
+        const int progress = atomic_load_explicit(&o->progress, memory_order_relaxed);
+        use uses[MAX_USES];
+        if (o->kind == OP_CALL)
+            add_coverage(o->callee, sum);
+        sum->always_fails |= progress == HAS_STARTED && !o->regions[0] && o->kind != OP_CALL;
+        if (uses_of(o, uses) == 0 || (uses[0].of->type->kind != TYPE_TILE && !uses[0].writes))
+            continue;
+        if (progress & HAS_WORKED)
+            sum->reached++;
+        else if (sum->unreached++ == 0)
+            sum->first_unreached = o->site;
+    }
+}
+
+tr_pto_coverage tr_pto_covered(const tr_pto_kernel *kernel) {
+    const function *const *parts = ((const entry *)kernel)->parts;
+    tr_pto_coverage sum = {0};
+    if (parts[TR_VECTOR])
+        add_coverage(parts[TR_VECTOR], &sum);
+    if (parts[TR_CUBE] && parts[TR_CUBE] != parts[TR_VECTOR])
+        add_coverage(parts[TR_CUBE], &sum);
+    return sum;
 }

@@ -2,6 +2,7 @@
 #include "pto/regions.h"
 
 #include "base/vector.h"
+#include "tile/check/issued.h"
 
 #include <inttypes.h>
 #include <tilerun/pto.h>
@@ -118,6 +119,41 @@ static void release_tiles(tr_ctx *k, int kept) {
 
 /* ---- Instructions ---- */
 
+static int64_t end_of(const tr_pto_tile *t) {
+    return t->address + t->rows * t->cols * tr_dtype_size(t->dtype);
+}
+
+/* It goes to the checker as an instruction of its own that takes no time. One that shares bytes
+ * with an operand is left out, since it would seem to race with that. */
+static void touch_scratch(tr_ctx *k, const tr_pto_instruction *in, const char *site) {
+    tr_pto_tile whole = *in->scratch;
+    whole.valid_rows = whole.rows;
+    whole.valid_cols = whole.cols;
+    const tr_tile *tile = place(k, &whole, site);
+    if (!local_memory_of(k)->pipes)
+        return;
+    for (int i = 0; i < TR_MAX_OPERANDS && in->tiles[i]; i++)
+        if (in->tiles[i]->address < end_of(&whole) && whole.address < end_of(in->tiles[i]))
+            return;
+    const int64_t count = whole.rows * whole.cols;
+    const touch all = {TR_UB, .writes = true, .address = whole.address,
+                       .elements = {tile->storage, 1, count, count, 1, whole.dtype}};
+    check_instruction(k, &(issued){"work in its scratch tile", site, TR_PIPE_V, .touch_count = 1,
+                                   .touches = {all}});
+}
+
+static bool overlaps_itself(const tr_pto_view *v) {
+    for (int a = 0; a < v->shape.rank; a++) {
+        for (int b = 0; b < v->shape.rank; b++) {
+            const int64_t near = v->stride.dim[a], far = v->stride.dim[b];
+            if (a != b && v->shape.dim[b] > 1 && near > 0 && far > 0 && far % near == 0 &&
+                far / near < v->shape.dim[a])
+                return true;
+        }
+    }
+    return false;
+}
+
 /* Copies as much as both reach. The view is a row, a matrix, or several one under the other. */
 static void copy(tr_ctx *k, tr_opcode opcode, tr_pto_tile tile, const tr_pto_view *given,
                  const char *site) {
@@ -148,6 +184,8 @@ static void copy(tr_ctx *k, tr_opcode opcode, tr_pto_tile tile, const tr_pto_vie
         release_tiles(k, kept);
         if ((rows_left -= tile.valid_rows) == 0 || last < 2)
             return;
+        if (opcode != TR_TLOAD && overlaps_itself(&v))
+            tr_fail(k, "%s: the view that it stores to overlaps itself", site);
         if (tile.layout == TR_COLUMN_MAJOR)
             tr_fail(k, "%s: a column-major tile takes a view of evenly spaced rows", site);
         tile.address += height * tile.cols * tr_dtype_size(tile.dtype);
@@ -195,6 +233,8 @@ double tr_pto_execute(tr_ctx *k, const tr_pto_instruction *in, const char *site)
     for (int i = 0; i < TR_MAX_OPERANDS && tiles[i].rows; i++)
         made.tiles[i] = place(k, &tiles[i], site);
     const double result = tr_execute(k, &made);
+    if (in->scratch)
+        touch_scratch(k, in, site);
     release_tiles(k, kept);
     return result;
 }

@@ -12,9 +12,10 @@
 #include <string.h>
 
 enum {
-    REMEMBERED = 64, /* footprints for each pipe of a block; older ones are merged */
-    VIEWS = 5,       /* of earlier passes: all of them, and those that shared a slot number */
-    THRIFTY_IDS = 4, /* once a block's carried flags between two pipes have so many, they merge */
+    REMEMBERED = 64,  /* footprints for each pipe of a block; older ones are merged */
+    VIEWS = 5,        /* of earlier passes: all of them, and those that shared a slot number */
+    THRIFTY_IDS = 4,  /* once a block's carried flags between two pipes have so many, they merge */
+    MOST_COPIES = 64, /* asynchronous ones that the device lets be outstanding */
     THEN = 1,
     ELSE = 2,
 };
@@ -58,6 +59,10 @@ typedef struct line {
     int view_count;
     bool is_drained;
 
+    const op *copies[MOST_COPIES]; /* asynchronous, and not yet waited for; the oldest first */
+    int copy_count;
+    bool releases; /* it notifies or calls */
+
     flag *carried; /* linked by next_set */
 } line;
 
@@ -65,6 +70,7 @@ typedef struct planner {
     tr_pto *program;
     function *function;
     marks *marks;
+    uint64_t uncached_writes; /* the places that the function changes behind the scalar cache */
     line *lines[MAX_NESTING];
 } planner;
 
@@ -107,15 +113,34 @@ static unsigned own_barriers(const op *o) {
 }
 
 /* Others may rely on all that came before these. */
+static bool releases(const op *o) { return o->kind == OP_NOTIFY || o->kind == OP_CALL; }
+
 static bool needs_drain(const op *o) {
-    return o->kind == OP_NOTIFY || o->kind == OP_COPY_ASYNC || o->kind == OP_CALL ||
-           (o->kind == OP_YIELD && !o->block->owner);
+    return releases(o) || o->kind == OP_COPY_ASYNC || (o->kind == OP_YIELD && !o->block->owner);
+}
+
+static bool is_scalar_access(const op *o) {
+    return o->kind == OP_INSTRUCTION && (o->code == TR_TLOAD_SCALAR || o->code == TR_TSTORE_SCALAR);
 }
 
 static void add_contact(planner *s, line *l, contact t) {
     if (l->contact_count == l->most_contacts)
         APPEND(s->program, l->contacts, l->most_contacts, t);
     l->contacts[l->contact_count++] = t;
+}
+
+/* On a5 the other core writes straight into the local slots. A pop then holds back only the pipe
+ * that usually reads them, and a free follows only that pipe. */
+static void add_slot_contact(planner *s, line *l, const op *o) {
+    const pipe_setup *setup = &s->function->pipes[o->receiver];
+    if (s->program->chip == &chips[0] || !setup->local_bytes)
+        return;
+    const op *slots = slots_of(s->function, o->receiver);
+    const footprint all = {
+        BIT(slots->buffer), {slots->integer, slots->integer + slots->code}, .writes = true};
+    add_contact(
+        s, l,
+        (contact){all, o->receiver == TR_CUBE ? TR_PIPE_MTE1 : TR_PIPE_V, .branches = THEN | ELSE});
 }
 
 /* Merges the older half into one read and one write, which count as the newest of them. */
@@ -304,11 +329,50 @@ static void order_step(planner *s, line *l, int position, bool same_pass) {
     }
 }
 
+/* ---- Asynchronous copies ---- */
+
+static bool meets_copy(const planner *s, const line *l, const step *now, const op *copy) {
+    for (int end = 0; end < 2; end++) {
+        const footprint moved =
+            footprint_of_use(s->function, (use){copy->operands[end], .writes = end == 0});
+        for (int i = now->first_contact; i < now->first_contact + now->contact_count; i++) {
+            const footprint *touched = &l->contacts[i].where;
+            if (may_conflict(&moved, touched) &&
+                hazard_between(s->function, l->block, &moved, touched, true) != NO_HAZARD)
+                return true;
+        }
+    }
+    return false;
+}
+
+/* No barrier completes a copy. Its event is waited for in its own block, at the end at the latest.
+ * The copies of one session keep their order. */
+static void order_copies(planner *s, line *l, const step *now, bool is_release) {
+    const op *o = now->op;
+    marks *m = &s->marks[o->first];
+    const bool starts = o->kind == OP_COPY_ASYNC;
+    int kept = 0;
+    for (int i = 0; i < l->copy_count; i++) {
+        const op *copy = l->copies[i];
+        if (o->kind == OP_AWAIT_EVENT && o->code && o->operands[0] == copy->results[0])
+            continue;
+        if (is_release || !o->next || (starts && i == 0 && l->copy_count == MOST_COPIES) ||
+            (!(starts && o->operands[2] == copy->operands[2]) && meets_copy(s, l, now, copy)))
+            APPEND(s->program, m->copies, m->copy_count, copy);
+        else
+            l->copies[kept++] = copy;
+    }
+    l->copy_count = kept;
+    if (starts)
+        l->copies[l->copy_count++] = o;
+}
+
 /* ---- Blocks ---- */
 
 static line *order_block(planner *s, const block *b);
 
-static void add_region(planner *s, line *l, const op *o, int region) {
+/* Returns whether it releases. */
+static bool add_region(planner *s, line *l, const op *o, int region) {
     const line *inner = order_block(s, o->regions[region]);
     for (int pipe = 0; pipe < PIPE_COUNT; pipe++) {
         for (int i = 0; i < inner->recent_count[pipe]; i++) {
@@ -321,6 +385,7 @@ static void add_region(planner *s, line *l, const op *o, int region) {
             add_contact(s, l, t);
         }
     }
+    return inner->releases;
 }
 
 static void take_step(planner *s, line *l, op *o) {
@@ -331,13 +396,20 @@ static void take_step(planner *s, line *l, op *o) {
         add_contact(s, l,
                     (contact){footprint_of_use(s->function, uses[i]), uses[i].pipe,
                               .branches = THEN | ELSE});
+    if (o->kind == OP_POP || o->kind == OP_FREE)
+        add_slot_contact(s, l, o);
+    bool is_release = releases(o);
     for (int region = 0; region < 2 && o->regions[region]; region++)
-        add_region(s, l, o, region);
+        is_release |= add_region(s, l, o, region);
+    l->releases |= is_release;
     while (position >= l->most_steps)
         APPEND(s->program, l->steps, l->most_steps, (step){0});
     l->steps[position] = (step){o, first, l->contact_count - first};
 
+    order_copies(s, l, &l->steps[position], is_release);
     marks *m = marks_at(s, l, position);
+    /* A stale line would be read, or with a store written back whole. */
+    m->flushes = is_scalar_access(o) && l->contacts[first].where.places & s->uncached_writes;
     if (needs_drain(o) && !l->is_drained)
         m->barriers = BIT(TR_PIPE_ALL);
     const unsigned barriers = m->barriers | own_barriers(o);
@@ -375,6 +447,7 @@ static line *order_block(planner *s, const block *b) {
     memset(l->knows, 0, sizeof l->knows);
     l->view_count = 1;
     l->is_drained = !b->owner;
+    l->releases = false;
 
     for (op *o = b->first; o; o = o->next)
         take_step(s, l, o);
@@ -404,21 +477,36 @@ static void add_phase(tr_pto *p, function *f, op *loop) {
         insert_arith(p, f, first, ARITH_remui, trips, insert_constant(p, f, first, &index_type, 2));
 }
 
+/* A scalar store stays in the cache, and what others wrote before a signal passes the cache by. */
 static void prepare(tr_pto *p, function *f) {
+    bool uses_cache = false;
+    EACH_OP(o, f) { uses_cache |= is_scalar_access(o); }
     EACH_OP(o, f) {
         if (o->kind == OP_FOR)
             add_phase(p, f, o);
-        if (o->kind == OP_INSTRUCTION && o->code == TR_TSTORE_SCALAR && o->next->kind != OP_FLUSH)
-            op_insert(p, o->block, o->next, OP_FLUSH,
-                      text_of("pto.cmo.cacheinvalid all #pto.address_space<gm>"));
+        const bool needs_flush = (is_scalar_access(o) && o->code == TR_TSTORE_SCALAR) ||
+                                 (uses_cache && o->kind == OP_AWAIT);
+        if (needs_flush && (o->next->kind != OP_FLUSH || o->next->operand_count > 0))
+            insert_flush(p, o->next);
     }
     update_facts(p, f);
+}
+
+static uint64_t find_uncached_writes(const function *f) {
+    uint64_t places = 0;
+    EACH_OP(o, f) {
+        use uses[MAX_USES];
+        for (int i = is_scalar_access(o) ? 0 : uses_of(o, uses); i-- > 0;)
+            places |= uses[i].writes ? footprint_of_use(f, uses[i]).places : 0;
+    }
+    return places;
 }
 
 void insert_sync(tr_pto *p) {
     planner s = {.program = p};
     for (s.function = p->functions; s.function; s.function = s.function->next) {
         prepare(p, s.function);
+        s.uncached_writes = find_uncached_writes(s.function);
         s.marks = NEW(p, marks, number_ops(s.function) + 1);
         order_block(&s, s.function->body);
         add_flags(p, s.function, s.marks);
