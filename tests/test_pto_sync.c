@@ -265,6 +265,14 @@ static const char *inserted_for(const char *arch) {
     return text;
 }
 
+static void require_refusal(const char *arch, const char *why) {
+    tr_pto *program;
+    tr_pto_error error;
+    tr_pto_assemble("k.pto", source, source_length, &(tr_pto_options){.arch = arch}, &program,
+                    &error);
+    REQUIRE(!program && strstr(error.text, why), "it is not refused with \"%s\"", why);
+}
+
 #define SESSION                                                                                    \
     TILE("%work")                                                                                  \
     "%session = pto.build_async_session(%work, %in : !t, !pto.ptr<f32>) -> !pto.async_session\n"
@@ -338,11 +346,7 @@ TEST(on_a5_a_slot_is_handed_over_on_the_pipe_that_usually_reads_it) {
 
     replace("tfree_from_aic {split = 1}", "tfree_from_aic {split = 0}");
     replace("tpop_from_aic {split = 1}", "tpop_from_aic {split = 0}");
-    tr_pto *program;
-    tr_pto_error error;
-    tr_pto_assemble("k.pto", source, source_length, &(tr_pto_options){.arch = "a5"}, &program,
-                    &error);
-    REQUIRE(!program && strstr(error.text, "mixes both"), "a5 takes a pipe that is half split");
+    require_refusal("a5", "mixes both");
 }
 
 TEST(the_checker_sees_work_in_a_scratch_tile) {
@@ -354,15 +358,16 @@ TEST(the_checker_sees_work_in_a_scratch_tile) {
     mended("work in its scratch tile", NULL);
 }
 
-TEST(cpp_copies_no_more_than_the_valid_region) {
+TEST(cpp_copies_only_what_both_tile_and_view_reach) {
     kernel_of("%x = pto.alloc_tile valid_row = %n : !pto.tile_buf<vec, 8x64xf32, valid=?x32>\n"
               "%all = pto.make_tensor_view %out, shape = [%c8, %c64], strides = [%c64, %c1] : "
               "!pto.tensor_view<8x64xf32>\n"
               "pto.tload ins(%all : !pto.tensor_view<8x64xf32>) outs(%x : <vec, 8x64xf32, "
-              "valid=?x32>)\n");
+              "valid=?x32>)\n" TILE("%y") LOAD("%i0", "%y"));
     tr_pto *program = ASSEMBLE(source, INSERTED);
     char *cpp = emitted(program, TR_PTO_EMIT_CPP);
-    REQUIRE_ORDER(cpp, "Shape<1, 1, 1, -1, 32>", "{pto_least(", "GetValidRow())}", "TLOAD(");
+    REQUIRE_ORDER(cpp, "Shape<1, 1, 1, -1, 32>", "{pto_least(", "GetValidRow())}", "TLOAD(",
+                  "> part(g0.GetShape(", "TLOAD(part");
     free(cpp);
     tr_pto_close(program);
 }
@@ -380,6 +385,24 @@ TEST(a_loop_over_the_depth_reuses_its_operands) {
         CUBE_TILES PRODUCT FIRST_PRODUCT FOR_TRIPS PRODUCT
         "pto.tmatmul.acc ins(%c, %a, %b : !acc, !left, !right) outs(%c : !acc)\n}\n" STORE_PRODUCT);
     assert_int_equal(count_of(mended("race", NULL), "<PIPE_ALL>"), 1);
+}
+
+#define AT_ACC(name, address)                                                                      \
+    name "_at = arith.constant " address " : i64\n" name " = pto.alloc_tile addr = " name          \
+         "_at : !acc\n"
+#define ADD_PRODUCT(to, from)                                                                      \
+    "pto.tmatmul.acc ins(" from ", %a, %b : !acc, !left, !right) outs(" to " : !acc)\n"
+
+TEST(a_sum_stays_in_place_whatever_it_is_called) {
+    kernel_of(CUBE_TILES PRODUCT FIRST_PRODUCT
+              "%r = scf.for %i = %c0 to %n step %c1 iter_args(%sum = %c) -> (!acc) {\n"
+              "%next = pto.alloc_tile : !acc\n" ADD_PRODUCT(
+                  "%next", "%sum") "scf.yield %next : !acc\n}\n%last = pto.alloc_tile : "
+                                   "!acc\n" ADD_PRODUCT("%last", "%r"));
+    mended("race", NULL);
+
+    kernel_of(CUBE_TILES AT_ACC("%p", "0") AT_ACC("%q", "1024") ADD_PRODUCT("%q", "%p"));
+    require_refusal("a3", "the result is at another address");
 }
 
 #define SLOT_OF(number, slot, tile)                                                                \
@@ -535,6 +558,16 @@ TEST(bytes_are_compared_and_not_names) {
     assert_null(strstr(mended("undrained store", NULL), "_flag"));
 }
 
+TEST(a_race_through_two_parameters_with_the_same_memory_is_reported) {
+    kernel_of(TILE("%x") TILE("%y") LOAD("%i1", "%x") STORE("%x", "%o0") LOAD("%i0", "%y"));
+    tr_pto *program = ASSEMBLE(source, INSERTED);
+    OPEN(.platform = "a2a3sim");
+    assert_error(RUN(program, tr_inout(FLOATS(out)), tr_in(FLOATS(out)),
+                     tr_nodep(CELL(&(int32_t){0})), tr_i64(0)),
+                 TR_ERR_CHECK, "race");
+    tr_pto_close(program);
+}
+
 TEST(blocks_that_store_scalars_into_one_line_are_reported) {
     kernel_of("%b = pto.get_block_idx\n%at = arith.index_cast %b : i64 to index\n%x = arith.sitofp "
               "%b : i64 to f32\n"
@@ -593,9 +626,10 @@ RUN_TESTS(CASE(everything_earlier_lands_before_a_notify), CASE(stores_are_draine
           CASE(flags_avoid_the_id_that_vector_instructions_use_inside),
           CASE(on_a5_a_slot_is_handed_over_on_the_pipe_that_usually_reads_it),
           CASE(the_checker_sees_work_in_a_scratch_tile),
-          CASE(cpp_copies_no_more_than_the_valid_region),
+          CASE(cpp_copies_only_what_both_tile_and_view_reach),
           CASE(the_only_use_may_sit_in_a_loop_of_no_trips),
           CASE(a_loop_over_the_depth_reuses_its_operands),
+          CASE(a_sum_stays_in_place_whatever_it_is_called),
           CASE(two_slots_rotate_and_overlap_however_they_are_written),
           CASE(work_under_a_condition_balances_on_every_path),
           CASE(out_of_ids_it_falls_back_to_a_barrier_and_says_so),
@@ -605,5 +639,6 @@ RUN_TESTS(CASE(everything_earlier_lands_before_a_notify), CASE(stores_are_draine
           CASE(inserted_flags_keep_clear_of_the_texts_own),
           CASE(a_ramp_and_loaded_indices_order_the_right_pipes),
           CASE(bytes_are_compared_and_not_names),
+          CASE(a_race_through_two_parameters_with_the_same_memory_is_reported),
           CASE(blocks_that_store_scalars_into_one_line_are_reported),
           CASE(every_spelling_of_explicit_sync_counts))

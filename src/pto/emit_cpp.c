@@ -60,7 +60,7 @@ static void write_function_name(writer *w, const function *f) {
         " get_subblockid pipe_barrier set_flag wait_flag set_ffts_base_addr set_mask_norm"
         " set_vector_mask AtomicType BLayout CmpMode Direction GlobalTensor Ids MaskPattern"
         " MrgSortExecutedNumList PadValue RoundMode SaturationMode SLayout Tile TileSplitAxis"
-        " TileType TPipe View ";
+        " TileType TPipe View GlobalTensorDim ";
     const text name = f->name;
     char word[128];
     const int length = snprintf(word, sizeof word, " " TEXT_FORMAT " ", TEXT_VALUES(name));
@@ -96,8 +96,8 @@ static void write_view(writer *w, const op *o) {
     write_more(w, rank ? "}};\n" : "};\n");
 }
 
-/* The library copies all of a view, whatever the tile's valid region. Returns the side of the tile
- * that must cut dimension d of five short, or -1. */
+/* The library needs a view and a tile's valid region to agree, and overruns the smaller. Returns
+ * the side of the tile that dimension d of five must agree with, or -1. */
 static int side_that_limits(const value *v, const value *tile, int d) {
     const int limit = d - (TR_MAX_RANK - 2), rank = v->type->rank;
     return !tile || limit < 0 || (rank == 1 && tile->type->shape[1] == 1) ? -1 : limit;
@@ -192,15 +192,53 @@ static void write_tile(writer *w, const op *o) {
         write_line(w, "TRESHAPE($v, $v);", v, o->alias);
 }
 
+/* Whether the view may fall short of that side of the tile's valid region. */
+static bool may_fall_short(const value *view, const value *tile, int which) {
+    const int d = TR_MAX_RANK - 2 + which, own = d - (TR_MAX_RANK - view->type->rank);
+    for (int outer = 0; which == 0 && outer < own; outer++)
+        if (view->type->shape[outer] != 1) /* its rows add up, and it is taken at its word */
+            return false;
+    const int64_t valid = tile->type->valid[which];
+    return side_that_limits(view, tile, d) >= 0 &&
+           (own < 0 ? 1 : view->type->shape[own]) <
+               (valid == DYNAMIC ? tile->type->shape[which] : valid);
+}
+
+/* Declares `part`: the tile, with no more of it valid than g0 has. */
+static void write_part(writer *w, const value *view, const value *tile) {
+    type part = *tile->type;
+    for (int i = 0; i < 2; i++)
+        if (may_fall_short(view, tile, i))
+            part.valid[i] = static_dimension(w, view, tile, false, TR_MAX_RANK - 2 + i);
+    begin_line(w, "    ");
+    write_type(w, &part);
+    write_more(w, " part");
+    const char *separator = "(";
+    for (int i = 0; i < 2; i++) {
+        if (part.valid[i] != DYNAMIC)
+            continue;
+        if (may_fall_short(view, tile, i))
+            write_more(w, "$sg0.GetShape(GlobalTensorDim::DIM_$d)", separator, TR_MAX_RANK - 2 + i);
+        else
+            write_more(w, "$s$v.GetValid$s()", separator, tile, i ? "Col" : "Row");
+        separator = ", ";
+    }
+    write_more(w, "$s; TRESHAPE(part, $v);\n", *separator == ',' ? ")" : "", tile);
+}
+
 static void write_copy(writer *w, const op *o) {
-    const value *tile = o->instruction->tiles[0];
+    const value *tile = o->instruction->tiles[0], *view = o->instruction->view;
     write_line(w, "{");
-    write_global(w, o->instruction->view, 0, tile);
-    if (o->code == TR_TSTORE_ADD)
-        write_line(w, "    TSTORE<decltype($v), decltype(g0), AtomicType::AtomicAdd>(g0, $v);",
-                   tile, tile);
+    write_global(w, view, 0, tile);
+    if (may_fall_short(view, tile, 0) || may_fall_short(view, tile, 1))
+        write_part(w, view, tile);
     else
-        write_line(w, o->code == TR_TLOAD ? "    TLOAD($v, g0);" : "    TSTORE(g0, $v);", tile);
+        write_line(w, "    decltype($v) &part = $v;", tile, tile);
+    if (o->code == TR_TSTORE_ADD)
+        write_line(w, "    TSTORE<std::remove_reference_t<decltype(part)>, decltype(g0), "
+                      "AtomicType::AtomicAdd>(g0, part);");
+    else
+        write_line(w, o->code == TR_TLOAD ? "    TLOAD(part, g0);" : "    TSTORE(g0, part);");
     write_line(w, "}");
 }
 

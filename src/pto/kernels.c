@@ -122,6 +122,15 @@ static void note_loop(function *f, const op *loop) {
         f->per_trip[end->id] = MAX(f->per_trip[end->id], per_trip);
 }
 
+/* The device would add to whatever the result's bytes hold. */
+static void check_in_place(tr_pto *p, const function *f, const op *o) {
+    const range from = facts_of(f, o->instruction->accumulator)->at.range;
+    const range to = facts_of(f, o->instruction->tiles[0])->at.range;
+    if (from.high < to.low || to.high < from.low)
+        fail_at(p, o->at,
+                "the chip adds to a product in place, but the result is at another address");
+}
+
 static void note_uses(tr_pto *p, function *f) {
     if (!f->facts)
         update_facts(p, f);
@@ -136,6 +145,8 @@ static void note_uses(tr_pto *p, function *f) {
         }
         if (o->kind == OP_FOR)
             note_loop(f, o);
+        if (o->instruction && o->instruction->accumulator)
+            check_in_place(p, f, o);
         if (o->kind == OP_IMPORT)
             resolve_import(p, f, o);
     }

@@ -45,8 +45,19 @@ static bool is_unplaced(const value *v) { return v->source && v->source->lacks_a
 
 /* ---- Lives ---- */
 
+/* What a value that loops hand on is before their first trip. */
+static const value *first_value(const value *v) {
+    for (int patience = MAX_NESTING; v && v->source && v->source->kind == OP_FOR && patience--;) {
+        const op *loop = v->source;
+        const value *first = v->block == loop->block ? loop->results[0] : carried(loop, 0);
+        v = carried_start(loop, v->id - first->id);
+    }
+    return v;
+}
+
 static void unite_results(tile_sets *s, const op *o) {
-    const value *added_to = o->kind == OP_INSTRUCTION ? o->instruction->accumulator : NULL;
+    const value *added_to =
+        o->kind == OP_INSTRUCTION ? first_value(o->instruction->accumulator) : NULL;
     if (added_to && is_unplaced(added_to) && is_unplaced(o->instruction->tiles[0])) {
         unite(s->same_life, added_to, o->instruction->tiles[0]);
         unite(s->same_address, added_to, o->instruction->tiles[0]);
@@ -248,6 +259,7 @@ static void plan_function(tr_pto *p, function *f, packing *k) {
         for (const allocation *a = k->tiles; a && a < k->tiles + k->count; a++)
             addresses[a->op->results[0]->id] = (int64_t)a->start * TILE_ALIGNMENT;
     }
+    f->facts = NULL; /* they knew nothing of these addresses */
     EACH_OP(o, f) {
         if (!o->lacks_address)
             continue;
