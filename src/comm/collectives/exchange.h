@@ -85,9 +85,9 @@ typedef struct exchange {
     bool lays_out;        /* for that, members first copy the others' shares of `in` to `out` */
     int64_t longest;      /* of all stretches between any members */
 
-    channel *channels;           /* by member */
-    elements *sources;           /* by member: where what is taken from it lies */
-    elements *targets;           /* by member_after(): where this member's share goes */
+    channel *channels; /* by member */
+    elements *sources; /* by member: where what is taken from it lies */
+    elements *targets; /* where its share goes; by member_after(), except in a reduction */
     tr_tensor in_view, out_view; /* behind `in` and `out`, unless those are dense */
 } exchange;
 
