@@ -49,6 +49,8 @@
 /* A spinning rank's yield that takes this long went to other work, and none follows for a while. */
 #define SLOW_YIELD_NS 1000000
 #define YIELD_REST_NS 50000000
+/* Two that yield to each other are parted, at most this often, since the other CPUs may be busy. */
+#define MOVE_REST_NS 2000000
 
 /* A kernel looks for another rank's signal for this long before it blocks; or, if other work is
  * ready, for about as long as blocking and resuming would take. */

@@ -65,6 +65,11 @@ struct world {
      * cleared under the lock before it can take that error. */
     _Atomic(tr_runtime *) stuck;
     signal_table signals;
+
+    /* Relaxed: hints, for world_give_way(). */
+    alignas(TR_CACHE_LINE) _Atomic uintptr_t last_yielder; /* an address on its stack */
+    _Atomic int last_yielders_cpu;
+    _Atomic int64_t moves_from;
 };
 
 /* Returns NULL if there is no memory. */
