@@ -36,8 +36,7 @@ void move_prepare(exchange *x) {
         }
     }
     /* Results are made in the first target. Another core's line is best written as it arrives. */
-    if (x->route == DIRECT && x->reduces_a_share && (x->lays_out || x->any_in_place) &&
-        x->size > 1) {
+    if (x->lays_out && x->size > 1) {
         const elements mine = x->targets[0];
         x->targets[0] = x->targets[1];
         x->targets[1] = mine;

@@ -129,7 +129,7 @@ static void conclude(tr_ctx *k, exchange *x) {
         task_fail(k->task);
 }
 
-HOT_PATH void exchange_run(tr_ctx *k) {
+void exchange_run(tr_ctx *k) {
     exchange *x = tr_arg_tensor(k, ARG_EXCHANGE)->data;
     const request *r = tr_arg_struct(k, ARG_REQUEST, request);
     if (k->local.chip)
