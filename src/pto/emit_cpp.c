@@ -110,7 +110,8 @@ static int64_t static_dimension(const writer *w, const value *v, const value *ti
     if (!is_stride && own < 0)
         return 1;
     if (!is_stride) /* DYNAMIC is less than any size */
-        return limit < 0 ? v->type->shape[own] : MIN(v->type->shape[own], tile->type->valid[limit]);
+        return !tile || limit < 0 ? v->type->shape[own]
+                                  : MIN(v->type->shape[own], tile->type->valid[limit]);
     const range stride = facts_of(w->function, v)->stride[MAX(own, 0)];
     return own >= 0 && stride.low == stride.high && stride.low >= 0 && stride.low <= INT32_MAX
                ? stride.low
