@@ -425,7 +425,9 @@ TEST(in_collectives) {
         do {
             long before = held;
             memset(sums, 0, sizeof sums);
-            attempts = wrong_sums = right_sums = 0;
+            attempts = 0;
+            wrong_sums = 0;
+            right_sums = 0;
             last_refused = ++first_refused + (pass & 1 ? 2 : 0);
             tr_status status = tr_run_ranks(&options, sum_regardless, &count);
             last_refused = 0;
