@@ -3,11 +3,15 @@
 import json
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 from checkpoint import Checkpoint, CheckpointError
 from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream
+
+# pip picks tokenizers 1, except beside a transformers that needs 0.
+_IS_VERSION_0 = not hasattr(Tokenizer, "compile")
 
 
 def _refuse(message: str) -> NoReturn:
@@ -46,16 +50,24 @@ def _render_chat(checkpoint: Checkpoint, messages: list[dict[str, str]]) -> str:
     return text
 
 
+def _load_tokenizer(path: Path) -> Any:  # noqa: ANN401
+    tokenizer = Tokenizer.from_file(str(path))
+    if _IS_VERSION_0:
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
+        return tokenizer
+    tokenizer.truncation = tokenizer.padding = None
+    return tokenizer.compile()
+
+
 class Text:
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._checkpoint = checkpoint
         path = checkpoint.need("tokenizer.json")
         try:
-            self._tokenizer = Tokenizer.from_file(str(path))
+            self._tokenizer = _load_tokenizer(path)
         except Exception as error:  # the library raises nothing narrower
             raise CheckpointError(f"{path} is damaged: {error}") from None
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
 
     def encode(self, text: str, chat: bool = False) -> list[int]:
         """With `chat`, the text is a user's message, and the model is to reply."""
@@ -66,5 +78,8 @@ class Text:
 
     def stream(self, prompt: Sequence[int]) -> Callable[[int], str]:
         """A function from each token after the prompt to the whole characters that it completes."""
-        stream = DecodeStream(list(prompt), skip_special_tokens=True)
-        return lambda token: stream.step(self._tokenizer, token) or ""
+        if _IS_VERSION_0:
+            stream = DecodeStream(list(prompt), skip_special_tokens=True)
+            return lambda token: stream.step(self._tokenizer, token) or ""
+        stream = self._tokenizer.decode_stream(list(prompt), skip_special_tokens=True)
+        return lambda token: stream.step(token) or ""

@@ -18,7 +18,6 @@ from decoder import Decoder
 from random_model import write_model
 from safetensors.numpy import save_file
 from text import Text
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 import tilerun as tr
 
@@ -217,11 +216,18 @@ def test_each_sequence_ends_by_itself(tmp_path):
 
 def write_byte_model(folder):
     write_model(folder, QWEN3 | {"vocab_size": 256})
-    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
-    tokenizer = Tokenizer(models.BPE({byte: i for i, byte in enumerate(alphabet)}, []))
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = decoders.ByteLevel()
-    tokenizer.save(str(folder / "tokenizer.json"))
+    # A byte-level vocabulary spells each byte as a character that prints.
+    alphabet = map(chr, [*range(33, 127), *range(161, 173), *range(174, 324)])
+    flags = {"add_prefix_space": False, "trim_offsets": True, "use_regex": True}
+    tokenizer = {
+        "version": "1.0",
+        "added_tokens": [],
+        "model": {"type": "BPE", "vocab": {c: i for i, c in enumerate(alphabet)}, "merges": []},
+        "pre_tokenizer": {"type": "ByteLevel", **flags},
+        "decoder": {"type": "ByteLevel", **flags},
+        "truncation": {"max_length": 2, "strategy": "LongestFirst", "stride": 0},
+    }
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     return Text(Checkpoint(folder))
 
 
