@@ -19,8 +19,7 @@ static void unreserve(runtime *self, bool exclusive) {
     turn_give(&self->scoping);
 }
 
-static PyObject *scope_begin(runtime *self, PyObject *manual) {
-    bool is_manual = manual == Py_True;
+static PyObject *scope_begin(runtime *self, bool is_manual) {
     call c;
     call_init(&c, self);
     if (!reserve(self, is_manual))
@@ -32,12 +31,12 @@ static PyObject *scope_begin(runtime *self, PyObject *manual) {
     return NULL;
 }
 
-static PyObject *scope_end(runtime *self, PyObject *manual) {
+static PyObject *scope_end(runtime *self, bool is_manual) {
     call c;
     call_init(&c, self);
     bool is_sound = !runtime_is_open(self) ||
                     (call_enter(&c, CALL_BRIEF) && call_leave(&c, tr_scope_end(c.rt)));
-    unreserve(self, manual == Py_True);
+    unreserve(self, is_manual);
     return is_sound ? Py_NewRef(Py_None) : NULL;
 }
 
@@ -115,7 +114,7 @@ static PyObject *record_begin(runtime *self, PyObject *const *objects, Py_ssize_
     return PyBytes_FromStringAndSize(kinds, count);
 }
 
-static PyObject *record_end(runtime *self, PyObject *Py_UNUSED(args)) {
+static PyObject *record_end(runtime *self) {
     handle *graph = NULL;
     call c;
     call_init(&c, self);
@@ -150,10 +149,74 @@ static PyObject *replay(runtime *self, PyObject *args) {
     return call_return(&c, tr_replay_at(c.rt, graph, params, (int)count, c.site));
 }
 
-PyMethodDef graph_methods[] = {{"_scope_begin", METHOD(scope_begin), METH_O, NULL},
-                               {"_scope_end", METHOD(scope_end), METH_O, NULL},
-                               {"_record_begin", METHOD(record_begin), METH_FASTCALL, NULL},
-                               {"_record_end", METHOD(record_end), METH_NOARGS, NULL},
-                               {"_replay", METHOD(replay), METH_VARARGS, NULL},
+/* ---- `with` blocks: in C, since Ctrl-C can land between any two lines of Python ---- */
+
+typedef struct block {
+    PyObject ob_base;
+    runtime *runtime;
+    PyObject *graph, *params; /* a Graph to fill in and a tuple; NULL for a scope */
+    int is_manual;
+} block;
+
+static PyObject *block_construct(PyTypeObject *type, PyObject *args,
+                                 PyObject *Py_UNUSED(keywords)) {
+    PyObject *owner, *graph = NULL, *params = NULL;
+    int is_manual;
+    if (!PyArg_ParseTuple(args, "O!p|OO!", &runtime_type, &owner, &is_manual, &graph, &PyTuple_Type,
+                          &params))
+        return NULL;
+    block *self = PyObject_New(block, type);
+    if (self)
+        *self = (block){self->ob_base, (runtime *)Py_NewRef(owner), Py_XNewRef(graph),
+                        Py_XNewRef(params), is_manual};
+    return (PyObject *)self;
+}
+
+static void block_destroy(block *self) {
+    Py_XDECREF(self->params);
+    Py_XDECREF(self->graph);
+    Py_DECREF(self->runtime);
+    PyObject_Free(self);
+}
+
+static bool give_to_graph(const block *self, const char *attribute, PyObject *value) {
+    bool is_set = value && PyObject_SetAttrString(self->graph, attribute, value) == 0;
+    Py_XDECREF(value);
+    return is_set;
+}
+
+static PyObject *block_enter(block *self, PyObject *Py_UNUSED(args)) {
+    if (!self->params)
+        return scope_begin(self->runtime, self->is_manual);
+    PyObject *signature = record_begin(self->runtime, PySequence_Fast_ITEMS(self->params),
+                                       PyTuple_GET_SIZE(self->params));
+    return give_to_graph(self, "_signature", signature) ? Py_NewRef(self->graph) : NULL;
+}
+
+static PyObject *block_exit(block *self, PyObject *const *args, Py_ssize_t count) {
+    if (!self->params)
+        return scope_end(self->runtime, self->is_manual);
+    PyObject *recorded = record_end(self->runtime);
+    if (count == 0 || args[0] == Py_None)
+        return give_to_graph(self, "_handle", recorded) ? Py_NewRef(Py_None) : NULL;
+    Py_XDECREF(recorded);
+    /* A refusal is the exception at hand over again. An earlier task's failure is news. */
+    const tr_status refusals[] = {TR_ERR_ARGUMENT, TR_ERR_SCOPE, TR_ERR_STATE, TR_ERR_MEMORY};
+    for (int i = 0; i < COUNT_OF(refusals); i++)
+        clear_status(refusals[i]);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
+static PyMethodDef block_methods[] = {{"__enter__", METHOD(block_enter), METH_NOARGS, NULL},
+                                      {"__exit__", METHOD(block_exit), METH_FASTCALL, NULL},
+                                      {0}};
+
+PyTypeObject block_type = {
+    TYPE_NAMED("Block"),         .tp_basicsize = sizeof(block),
+    .tp_new = block_construct,   .tp_dealloc = (destructor)block_destroy,
+    .tp_methods = block_methods,
+};
+
+PyMethodDef graph_methods[] = {{"_replay", METHOD(replay), METH_VARARGS, NULL},
                                {"_graph_free", METHOD(graph_free), METH_VARARGS, NULL},
                                {0}};

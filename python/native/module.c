@@ -36,6 +36,12 @@ PyObject *raise_status(tr_status status, const char *format, ...) {
     return NULL;
 }
 
+void clear_status(tr_status status) {
+    PyTypeObject *type = (PyTypeObject *)PyErr_Occurred();
+    if (type && strcmp(type->tp_name, exception_name(status)) == 0)
+        PyErr_Clear();
+}
+
 int choice_of(PyObject *name, const char *const *choices, const char *what) {
     for (int i = 0; choices[i] && PyUnicode_Check(name); i++)
         if (PyUnicode_CompareWithASCIIString(name, choices[i]) == 0)
@@ -95,8 +101,8 @@ PyMODINIT_FUNC PyInit__native(void) {
                                      .m_name = "tilerun._native",
                                      .m_size = -1,
                                      .m_methods = functions};
-    PyTypeObject *types[] = {&runtime_type, &handle_type, &tensor_type,
-                             &kernel_type,  &tag_type,    NULL};
+    PyTypeObject *types[] = {&runtime_type, &handle_type, &tensor_type, &kernel_type,
+                             &tag_type,     &block_type,  NULL};
     if (_import_array() < 0 || !arrays_init())
         return NULL;
     if (pthread_atfork(NULL, NULL, count_fork) != 0)

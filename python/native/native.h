@@ -26,6 +26,9 @@
 /* Raises the exception for a status, with a format as for PyErr_Format. Returns NULL. */
 PyObject *raise_status(tr_status status, const char *format, ...);
 
+/* Clears the exception, if it is the one for this status. */
+void clear_status(tr_status status);
+
 /* The position of a string in a list that ends with NULL, or -1. */
 int choice_of(PyObject *name, const char *const *choices, const char *what);
 
@@ -227,6 +230,7 @@ PyObject *runtime_submit(runtime *self, PyObject *const *args, Py_ssize_t count,
 
 /* ---- Methods of runtimes in graphs.c, ops.c and ranks.c ---- */
 
+extern PyTypeObject block_type;
 extern PyMethodDef graph_methods[], op_methods[], rank_methods[];
 
 /* Frees the graphs that nothing refers to any more. */

@@ -18,14 +18,13 @@ const char *lasting_text(PyObject *text) {
     return lasting ? PyBytes_AS_STRING(lasting) : NULL;
 }
 
-/* NULL for a frame of this package or its context managers, or if there is no memory. */
+/* NULL for a frame of this package, or if there is no memory. */
 static const char *describe(PyFrameObject *frame, const PyCodeObject *code) {
     PyObject *globals = PyObject_GetAttrString((PyObject *)frame, "f_globals");
     PyObject *module = globals ? PyDict_GetItemString(globals, "__name__") : NULL;
     const char *name = module && PyUnicode_Check(module) ? PyUnicode_AsUTF8(module) : NULL;
     const char *site = NULL;
-    if (!name ||
-        (strncmp(name, "tilerun._", strlen("tilerun._")) != 0 && strcmp(name, "contextlib") != 0)) {
+    if (!name || strncmp(name, "tilerun._", strlen("tilerun._")) != 0) {
         PyObject *text =
             PyUnicode_FromFormat("%U:%d", code->co_filename, PyFrame_GetLineNumber(frame));
         site = text ? lasting_text(text) : NULL;

@@ -1,6 +1,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import EllipsisType
-from typing import Any, Literal, TypeAlias, final
+from typing import Any, Generic, Literal, TypeAlias, TypeVar, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -80,6 +80,20 @@ class Pointer(Tag):
 @final
 class Param(Tag):
     def __new__(cls, position: int, /) -> Param: ...
+
+_Entered = TypeVar("_Entered")
+
+class Block(Generic[_Entered]):
+    def __new__(
+        cls,
+        rt: RuntimeBase,
+        is_manual: bool,
+        graph: _Entered = ...,
+        params: tuple[object, ...] = ...,
+        /,
+    ) -> Block[_Entered]: ...
+    def __enter__(self) -> _Entered: ...
+    def __exit__(self, *args: object) -> None: ...
 
 class RuntimeBase:
     @property
@@ -189,10 +203,6 @@ class RuntimeBase:
         keeps: bool,
         /,
     ) -> object: ...
-    def _scope_begin(self, is_manual: bool, /) -> None: ...
-    def _scope_end(self, is_manual: bool, /) -> None: ...
-    def _record_begin(self, *params: object) -> bytes: ...
-    def _record_end(self) -> Handle: ...
     def _replay(self, graph: Handle, signature: bytes, params: tuple[object, ...], /) -> None: ...
     def _graph_free(self, graph: Handle, /) -> None: ...
     def _domain_open(

@@ -10,20 +10,12 @@ import signal
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, TypeVar
 
 from . import _native
-from .errors import (
-    ArgumentError,
-    CancelledError,
-    Error,
-    OutOfMemoryError,
-    PeerError,
-    ScopeError,
-    StateError,
-)
+from .errors import ArgumentError, CancelledError, Error, PeerError, StateError
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -87,25 +79,16 @@ class Runtime(_native.RuntimeBase):
     def stats(self) -> Stats:
         return Stats(*self._stats)
 
-    def scope(self, *, manual: bool = False) -> Scope:
+    def scope(self, *, manual: bool = False) -> _native.Block[None]:
         """A `with` block whose new() tensors are reused once its tasks have finished.
 
         In a manual scope, tasks are ordered among themselves by `after` alone.
         """
-        return Scope(self, bool(manual))
+        return _native.Block(self, manual)
 
-    @contextlib.contextmanager
-    def record(self, *params: object) -> Iterator[Graph]:
+    def record(self, *params: object) -> _native.Block[Graph]:
         """A `with` block whose tasks are recorded and do not run. A replay may change `params`."""
-        graph = Graph(self, self._record_begin(*params))
-        try:
-            yield graph
-        except BaseException:
-            # A refusal is the exception at hand again. An earlier task's failure is news.
-            with contextlib.suppress(ArgumentError, ScopeError, StateError, OutOfMemoryError):
-                self._record_end()
-            raise
-        graph._handle = self._record_end()
+        return _native.Block(self, False, Graph(self), params)
 
     def domain(
         self,
@@ -178,24 +161,12 @@ def _close_all() -> None:
                 print(f"tilerun: a runtime that was never closed failed: {error}", file=sys.stderr)
 
 
-class Scope:
-    __slots__ = ("_is_manual", "_rt")
-
-    def __init__(self, rt: Runtime, is_manual: bool) -> None:
-        self._rt, self._is_manual = rt, is_manual
-
-    def __enter__(self) -> None:
-        self._rt._scope_begin(self._is_manual)
-
-    def __exit__(self, *_: object) -> None:
-        self._rt._scope_end(self._is_manual)
-
-
 class Graph:
     """Recorded tasks. It keeps their arrays alive, and is freed when nothing refers to it."""
 
-    def __init__(self, rt: Runtime, signature: bytes) -> None:
-        self._rt, self._signature = rt, signature
+    def __init__(self, rt: Runtime) -> None:
+        self._rt = rt
+        self._signature = b""  # the recording's block sets these two
         self._handle: _native.Handle | None = None
 
     def replay(self, *params: object) -> None:

@@ -246,6 +246,33 @@ def test_ctrl_c_ends_a_simulation_between_kernels(lib, ctrl_c):
         rt.wait()
 
 
+def test_ctrl_c_at_any_moment_leaves_no_block_open(python):
+    done = python(
+        """
+        import random, signal, threading
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        random.seed(1)
+        with tr.Runtime("cpu") as rt:
+            for _ in range(500):
+                try:
+                    signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 1e-4))
+                    while True:
+                        with rt.record(), rt.scope():
+                            pass
+                except KeyboardInterrupt:
+                    rt.wait()
+            def open_one():
+                with rt.scope():
+                    print("free")
+            other = threading.Thread(target=open_one)
+            other.start()
+            other.join()
+    """,
+        PYTHONWARNINGS="error",
+    )
+    assert (done.stdout, done.stderr) == ("free\n", "")
+
+
 def test_a_timeout_keeps_the_arrays(lib):
     gate, references = np.zeros(2, np.int32), []
     with tr.Runtime("cpu", timeout_ms=5) as rt:
