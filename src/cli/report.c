@@ -9,8 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-extern const command report_command;
-
 static const char help[] =
     "usage: tilerun report [--summary] [DIR]\n\n"
     "Says where the time of a profiled run went, and writes report.html, trace.json and\n"
