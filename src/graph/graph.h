@@ -73,10 +73,10 @@ struct tr_runtime {
     message returned_message;
 
     alignas(TR_CACHE_LINE) first_error error;
-    first_error task_error; /* which an earlier refusal may hide in `error` */
+    first_error task_error;  /* which an earlier refusal may hide in `error` */
     _Atomic bool has_failed; /* for good. Stored with release, after the world's `failure` */
-    _Atomic bool
-        was_cancelled; /* since the last tr_wait. Relaxed: the signal table's locks order it */
+    /* Since the last tr_wait. Relaxed: the signal table's locks order it. */
+    _Atomic bool was_cancelled;
     /* For want of memory, a task that runs after a failure has not run, so the ranks' collectives
      * no longer pair up. Relaxed: set before that task ends, or by the submitter. */
     _Atomic bool has_lost_a_turn;

@@ -155,7 +155,8 @@ void worker_run(worker *w) {
             if (!woken && !w->to_resume)
                 break;
         }
-    } while (!worker_must_stop(w));
+        /* With no spare, the kernel that could not block must go on here, and so give one back. */
+    } while (!worker_must_stop(w) || !w->spare);
     executor_phase(&w->executor, PHASE_IDLE);
 }
 
