@@ -6,6 +6,9 @@
 #include <poll.h>
 #include <stdatomic.h>
 
+/* Python finds these by name. */
+#pragma GCC diagnostic ignored "-Wmissing-prototypes"
+
 /* The address of an element, by its position in row-major order. */
 static void *element(const tr_tensor *t, int64_t position) {
     int64_t offset = 0;
