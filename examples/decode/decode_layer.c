@@ -4,6 +4,7 @@
  *     tilerun run -p a2a3sim -d 0-1 -- decode_layer
  *
  * With --small it takes a layer of a hundredth of the size. */
+#include "../example.h"
 #include "weights.h"
 
 #include <math.h>
@@ -104,8 +105,8 @@ int main(int argc, char **argv) {
     double error = 0, size = 0;
     for (int i = 0; i < (1 + STEPS) * BATCH * VOCABULARY; i++) {
         const double exact = ((const float *)expected)[i];
-        error = fmax(error, fabs(((const float *)found)[i] - exact));
-        size = fmax(size, fabs(exact));
+        error = worse(error, fabs(((const float *)found)[i] - exact));
+        size = worse(size, fabs(exact));
     }
     printf("the logits reach %.2f, and differ from those on cpu by at most %.2g\n", size, error);
     return size > 1 && error <= size * 0x1p-7 ? EXIT_SUCCESS : EXIT_FAILURE;
