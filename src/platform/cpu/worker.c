@@ -101,7 +101,8 @@ static void abandon_kernel(worker *w, tr_ctx *k) {
     keep_spare(w, k);
 }
 
-static void park_kernel(worker *w, tr_ctx *k) {
+/* Returns false if the kernel must go on here and now, since the worker has no other context. */
+static bool park_kernel(worker *w, tr_ctx *k) {
     tr_runtime *rt = w->executor.rt;
     if (!w->spare) {
         tr_ctx *spare = context_create(rt->options.stack_bytes);
@@ -110,13 +111,13 @@ static void park_kernel(worker *w, tr_ctx *k) {
                            "it cannot block, because the system gives no more stacks; let fewer "
                            "kernels block at once, or lower stack_bytes");
             k->waiter.cancelled = true; /* so that it can take leave of other ranks */
-            w->to_resume = &k->waiter;
-            return;
+            return false;
         }
         keep_spare(w, spare);
     }
     if (!signal_table_park(&rt->world->signals, &k->waiter))
         w->to_resume = &k->waiter;
+    return true;
 }
 
 /* Settles a condition. Returns a context if the rest of its task's chain must now run. */
@@ -144,19 +145,18 @@ void worker_run(worker *w) {
         if (!k)
             continue;
         leave_reason left = executor_enter(&w->executor, k, start);
-        if (left == LEFT_BLOCKED) {
-            park_kernel(w, k);
-        } else if (left == LEFT_FAILED) {
+        while (left == LEFT_BLOCKED && !park_kernel(w, k))
+            left = executor_enter(&w->executor, k, NULL);
+        if (left == LEFT_FAILED) {
             abandon_kernel(w, k);
-        } else {
+        } else if (left != LEFT_BLOCKED) {
             if (k->has_no_loop)
                 leave_task(w, k->task);
             keep_spare(w, k);
             if (!woken && !w->to_resume)
                 break;
         }
-        /* With no spare, the kernel that could not block must go on here, and so give one back. */
-    } while (!worker_must_stop(w) || !w->spare);
+    } while (!worker_must_stop(w));
     executor_phase(&w->executor, PHASE_IDLE);
 }
 
