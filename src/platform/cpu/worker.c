@@ -120,6 +120,14 @@ static bool park_kernel(worker *w, tr_ctx *k) {
     return true;
 }
 
+/* After LEFT_BLOCKED, the kernel has been parked. */
+static inline leave_reason enter(worker *w, tr_ctx *k, void (*start)(tr_ctx *)) {
+    leave_reason left = executor_enter(&w->executor, k, start);
+    while (left == LEFT_BLOCKED && !park_kernel(w, k))
+        left = executor_enter(&w->executor, k, NULL);
+    return left;
+}
+
 /* Settles a condition. Returns a context if the rest of its task's chain must now run. */
 static tr_ctx *settle(worker *w, waiter *met) {
     const call *rest;
@@ -144,9 +152,7 @@ void worker_run(worker *w) {
         tr_ctx *k = !woken ? take_spare(w) : woken->kernel ? woken->kernel : settle(w, woken);
         if (!k)
             continue;
-        leave_reason left = executor_enter(&w->executor, k, start);
-        while (left == LEFT_BLOCKED && !park_kernel(w, k))
-            left = executor_enter(&w->executor, k, NULL);
+        leave_reason left = enter(w, k, start);
         if (left == LEFT_FAILED) {
             abandon_kernel(w, k);
         } else if (left != LEFT_BLOCKED) {
