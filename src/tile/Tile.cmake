@@ -22,7 +22,7 @@ function(add_tile_math isa)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_compile_definitions(${target} PRIVATE MATH_ISA=${isa})
   # Strict C11 would forbid fused multiply-adds. GCC 12 cannot compile the wide vectors at -O0.
-  target_compile_options(${target} PRIVATE -O2 -ffp-contract=fast -fno-plt ${ARGN})
+  target_compile_options(${target} PRIVATE $<$<C_COMPILER_ID:GNU>:-O2> -ffp-contract=fast -fno-plt ${ARGN})
   if(TILERUN_SANITIZE)
     target_compile_definitions(${target} PRIVATE TILERUN_SANITIZED)
   endif()
