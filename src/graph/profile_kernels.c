@@ -27,7 +27,7 @@ OFF_PATH void profiling_dump(tr_runtime *rt, const task *t, dump_stage stage) {
         bool is_wanted = stage == BEFORE_DISPATCH ? kind != TR_ARG_OUT && kind != TR_ARG_PTR
                                                   : kind_writes(kind) || kind == TR_ARG_NODEP;
         tr_tensor view = view_of(t->call, &t->call->args[i]);
-        if (is_wanted && !(view.rank == 1 && view.shape[0] == VIEW_MAX_BYTES))
+        if (is_wanted && !view_is_all_memory(&view))
             dump_argument(p, note->number, stage, i, kind, &view);
     }
 }
