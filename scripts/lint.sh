@@ -3,8 +3,8 @@
 # usage: lint.sh CONFIGURED_BUILD JOBS | lint.sh --format      ($VENV has ruff and mypy)
 set -uo pipefail
 
-find_files() { find include src python tests examples bench -type f -regextype egrep -regex ".*\.($1)"; }
-mapfile -t c_and_cpp < <(find_files 'c|h|cpp|hpp')
+find_files() { find include src python interop tests examples bench scripts -type f -regextype egrep -regex ".*\.($1)"; }
+mapfile -t c_and_cpp < <(find_files 'c|h|cpp|hpp|cu|cuh')
 
 if [[ $1 == --format ]]; then
     clang-format -i "${c_and_cpp[@]}" && "$VENV/bin/ruff" format
@@ -19,6 +19,7 @@ tidy() {
         sed '/ generated\.$/d'
 }
 
+"$VENV/bin/python" scripts/layers.py || failed+=(layers)
 clang-format --dry-run --Werror "${c_and_cpp[@]}" || failed+=(clang-format)
 "$VENV/bin/ruff" format --check --quiet || failed+=("ruff format")
 "$VENV/bin/ruff" check --quiet || failed+=("ruff check")
