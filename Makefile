@@ -10,7 +10,7 @@ export LLAMA_PREFIX := $(abspath $(or $(LLAMA_PREFIX),.cache/llama))
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all deps demo test test-minimal sanitize lint format bench clean
+.PHONY: all deps demo test test-minimal sanitize lint format fuzz bench clean
 
 # $(call configure,FOLDER,FLAGS), and likewise build and check.
 configure = cmake -S . -B $(1) --log-level=WARNING -DTILERUN_TESTS=OFF -DTILERUN_BENCH=OFF $(2) \
@@ -51,6 +51,17 @@ lint:
 format:
 	@scripts/deps.sh lint
 	scripts/lint.sh --format
+
+fuzz:
+	@scripts/deps.sh build fuzz
+	CC=clang $(call build,$(BUILD)/fuzz,$(for_fuzzing)) --target tilerun
+	clang -fsanitize=fuzzer,address,undefined -Iinclude tests/pto/fuzz.c -L$(BUILD)/fuzz/lib \
+		-ltilerun -Wl,-rpath,'$$ORIGIN/lib' -o $(BUILD)/fuzz/pto
+	mkdir -p $(BUILD)/fuzz/corpus
+	$(BUILD)/fuzz/pto -max_total_time=60 $(BUILD)/fuzz/corpus tests/pto bench/pto
+for_fuzzing = -DCMAKE_BUILD_TYPE=Debug -DTILERUN_MINIMAL=ON \
+	-DTILERUN_SANITIZE=fuzzer-no-link,address,undefined \
+	-DCMAKE_C_FLAGS=-DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
 
 bench:
 	@scripts/deps.sh build test peers torch

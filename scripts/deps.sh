@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what the named groups need and this machine lacks. With nothing missing it does nothing.
-# usage: deps.sh {build|test|lint|peers|torch}...
+# usage: deps.sh {build|test|lint|fuzz|peers|torch}...
 #
 # Python packages go to $VENV, Taskflow to $TASKFLOW_PREFIX and llama.cpp to $LLAMA_PREFIX; the
 # Makefile sets them. A peer of the benchmark that cannot be had is reported, and is no error.
@@ -14,6 +14,7 @@ has_llvm_openmp() { clang -fopenmp -E -x c - <<<"#include <omp.h>"; }
 has_python_headers() {
     python3 -c 'import os, sysconfig as s; os.stat(s.get_path("include") + "/Python.h")'
 }
+has_libfuzzer() { clang -E -x c++ - <<<"#include <fuzzer/FuzzedDataProvider.h>"; }
 has_starpu() { pkg-config starpu-1.4 || pkg-config starpu-1.3; }
 
 # need PACKAGE PROBE...: probes look for the thing itself, however it was installed.
@@ -46,6 +47,10 @@ find_missing_packages() {
         need clang-format has_command clang-format
         need clang-tidy has_command clang-tidy
         need python3-venv python3 -c 'import ensurepip'
+        ;;
+    fuzz)
+        need clang has_command clang
+        need libclang-rt-dev has_libfuzzer
         ;;
     peers)
         need g++ has_command c++

@@ -9,6 +9,9 @@ find_package(MPI REQUIRED QUIET COMPONENTS C)
 add_executable(under_mpi mpi/under_mpi.c)
 target_link_libraries(under_mpi PRIVATE tilerun MPI::MPI_C)
 
+add_executable(mpi_manual mpi/manual.c)
+target_link_libraries(mpi_manual PRIVATE tilerun MPI::MPI_C)
+
 # add_mpi_test(NAME LAYOUT RANKS OUTCOME ARGUMENT...); mpi/expect.sh lists the outcomes.
 function(add_mpi_test name layout ranks outcome)
   add_test(NAME mpi_${name}_${layout}
@@ -21,6 +24,7 @@ set(under_mpi $<TARGET_FILE:under_mpi>)
 add_mpi_test(scenarios node 4 all_end ${under_mpi} library_starts_mpi)
 add_mpi_test(scenarios namespaces 4 all_end ${under_mpi} library_starts_mpi)
 add_mpi_test(own_communicator node 3 all_end ${under_mpi} single_threaded)
+add_mpi_test(manual node 4 succeeds $<TARGET_FILE:mpi_manual>)
 add_mpi_test(thread_level hosts 3 all_end ${under_mpi} single_threaded_across_nodes)
 # Puts and gets between the hosts go as requests in the first, and as RMA in the second.
 add_mpi_test(requests hosts 3 all_end --mca osc sm ${under_mpi} serialized)

@@ -8,6 +8,6 @@ add_dependencies(test_pto_cli tilerun_command)
 
 add_test(NAME pto_against_hand_sync COMMAND bench_pto --modelled)
 
-# Built here so that it keeps compiling. docs/assembler.md says how to fuzz with it.
+# Built here so that it keeps compiling. `make fuzz` runs it.
 add_library(pto_fuzz_target OBJECT pto/fuzz.c)
 target_link_libraries(pto_fuzz_target PRIVATE tilerun)

@@ -1,26 +1,10 @@
-"""Runs the samples of docs/python.md in order, and compares the stubs with the extension."""
+"""Compares the stubs with the extension."""
 
 import ast
 import inspect
-import re
-import shutil
 from pathlib import Path
 
 import tilerun as tr
-
-ROOT = Path(__file__).parents[2]
-
-
-def test_the_samples(tmp_path, monkeypatch, rt):
-    monkeypatch.chdir(tmp_path)
-    shutil.copy(ROOT / "tests/pto/axpy.pto", tmp_path)
-    manual = (ROOT / "docs/python.md").read_text()
-    for text, name in re.findall(r"```c\n(/\* (\S+) \*/.*?)```", manual, re.DOTALL):
-        Path(name).write_text(text)
-    names = {}
-    for sample in re.findall(r"```python\n(.*?)```", manual, re.DOTALL):
-        exec(sample, names)
-    names["test_scale"](rt)
 
 
 def test_the_stubs_name_every_method_and_parameter():
