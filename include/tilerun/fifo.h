@@ -16,8 +16,9 @@ extern "C" {
 #define TR_MAX_FIFO_DEPTH 8
 
 /* How a slot is shared between the two vector kernels. Unsplit, it is all for lane 0, and a tile
- * keeps its valid region. Split, each lane has half, and tiles are whole. */
-typedef enum tr_split { TR_UNSPLIT, TR_SPLIT_ROWS, TR_SPLIT_COLS } tr_split;
+ * keeps its valid region. Split, each lane has half, and tiles are whole. Shared, every vector
+ * kernel of the task pushes or pops each slot, and reaches all of it. */
+typedef enum tr_split { TR_UNSPLIT, TR_SPLIT_ROWS, TR_SPLIT_COLS, TR_SHARED } tr_split;
 
 typedef struct tr_fifo {
     int id;         /* from 0 to TR_MAX_FIFOS - 1 */

@@ -22,12 +22,19 @@ typedef struct tr_pto_tile {
     int64_t rows, cols, address, valid_rows, valid_cols;
 } tr_pto_tile;
 
+#define TR_PTO_NO_ADDRESS INT64_MIN /* of a tile that is yet to be given one */
+
 /* Elements of a tensor argument, from `offset` on. A pointer is a view with no dimensions. Views
- * are checked against their argument when they are used. */
+ * are checked against their argument when they are used.
+ *
+ * A kernel that holds plain pointers gives `base` and `dtype` in place of `argument`. Only the
+ * checker then knows whether the task may touch the view. */
 typedef struct tr_pto_view {
     int argument;
     int64_t offset;
     tr_shape shape, stride;
+    void *base;
+    tr_dtype dtype;
 } tr_pto_view;
 
 /* The start of an argument, which must be contiguous and of that dtype. */
@@ -108,6 +115,14 @@ TR_API void tr_pto_print(tr_ctx *k, const tr_pto_tile *tile, const char *site);
 
 TR_API void tr_pto_push(tr_ctx *k, const tr_fifo *fifo, const tr_pto_tile *tile, const char *site);
 TR_API void tr_pto_pop(tr_ctx *k, const tr_fifo *fifo, const tr_pto_tile *tile, const char *site);
+
+/* A push or a pop, whichever this kernel's side does, of a FIFO whose slots are plain bytes. The
+ * valid region lies `offset` bytes into the slot, with its rows `pitch` elements apart. A pop
+ * fills the tile on `arrival`: MTE2 loads it, and any other pipe finds it put there by the sender,
+ * as on a5. tr_pto_free gives the slot back once that pipe's earlier work is done. */
+TR_API void tr_pto_pass(tr_ctx *k, const tr_fifo *fifo, const tr_pto_tile *tile, int64_t offset,
+                        int64_t pitch, tr_pipe arrival, const char *site);
+TR_API void tr_pto_free(tr_ctx *k, const tr_fifo *fifo, tr_pipe arrival, const char *site);
 
 /* In these, a view may have been advanced to a peer's window by way of tr_pto_context. */
 TR_API void tr_pto_transfer(tr_ctx *k, tr_transfer_kind kind, const tr_pto_view *to,

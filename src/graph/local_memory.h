@@ -17,8 +17,8 @@ typedef struct local_memory {
     const struct chip_spec *chip;
     struct pipes *pipes;
     struct shadow *shadow;
-    bool in_fifo;    /* inside a push, pop or free, whose slots and signals are the runtime's own */
-    bool frees_slot; /* ... and that is a free */
+    bool in_fifo;  /* inside a push, pop or free, whose slots and signals are the runtime's own */
+    int fifo_pipe; /* ... whose signal queues behind the work on this tr_pipe */
 } local_memory;
 
 static inline local_memory *local_memory_of(tr_ctx *k) { return (local_memory *)k; }

@@ -3,6 +3,7 @@
 
 #include "base/vector.h"
 #include "tile/check/issued.h"
+#include "tile/fifo.h"
 
 #include <inttypes.h>
 #include <tilerun/pto.h>
@@ -44,8 +45,16 @@ static bool is_empty(const tr_pto_view *v) {
     return false;
 }
 
-/* The elements of a view that is not empty, in this rank's argument or a peer's. */
-static tr_tensor tensor_of(tr_ctx *k, const tr_pto_view *v, const char *site) {
+static void give_shape(tr_tensor *t, const tr_pto_view *v) {
+    t->rank = (int16_t)MAX(v->shape.rank, 1);
+    for (int d = 0; d < TR_MAX_RANK; d++) {
+        t->shape[d] = d < v->shape.rank ? v->shape.dim[d] : d == 0;
+        t->stride[d] = t->shape[d] > 1 ? v->stride.dim[d] : d < t->rank;
+    }
+}
+
+/* In this rank's argument or a peer's. */
+static tr_tensor part_of_argument(tr_ctx *k, const tr_pto_view *v, const char *site) {
     const tr_tensor *whole = tr_arg_tensor(k, v->argument);
     const int64_t element = MAX(tr_dtype_size(whole->dtype), 1);
     const int64_t window = (INT64_C(1) << WINDOW_BITS) / element;
@@ -68,17 +77,25 @@ static tr_tensor tensor_of(tr_ctx *k, const tr_pto_view *v, const char *site) {
 
     tr_tensor t = *whole;
     t.data = (char *)t.data + first * element;
-    t.rank = (int16_t)MAX(v->shape.rank, 1);
-    for (int d = 0; d < TR_MAX_RANK; d++) {
-        t.shape[d] = d < v->shape.rank ? v->shape.dim[d] : d == 0;
-        t.stride[d] = t.shape[d] > 1 ? v->stride.dim[d] : d < t.rank;
-    }
+    give_shape(&t, v);
     return ranks_on ? tr_peer_at(k, &t, tr_my_rank(k) + (int)ranks_on, site) : t;
+}
+
+/* The elements of a view that is not empty. */
+static tr_tensor tensor_of(tr_ctx *k, const tr_pto_view *v, const char *site) {
+    if (!v->dtype)
+        return part_of_argument(k, v, site);
+    if (!v->base)
+        tr_fail(k, "%s: the view's pointer is NULL", site);
+    tr_tensor t = {.data = (char *)v->base + v->offset * tr_dtype_size(v->dtype),
+                   .dtype = v->dtype};
+    give_shape(&t, v);
+    return t;
 }
 
 /* The same elements, with no dimension before the last that is 1 or merges with the next. */
 static tr_pto_view simplified(const tr_pto_view *v) {
-    tr_pto_view s = {v->argument, v->offset, {0}, {0}};
+    tr_pto_view s = tr_pto_make_view(*v, (tr_shape){0}, (tr_shape){0});
     for (int d = 0; d < v->shape.rank; d++) {
         const int64_t size = v->shape.dim[d], stride = v->stride.dim[d];
         const bool is_last = d == v->shape.rank - 1;
@@ -104,6 +121,9 @@ static bool has_region(const tr_pto_tile *t) { return t->valid_rows > 0 && t->va
 
 /* It lasts until release_tiles, so no kernel comes near the limit on tiles. */
 static tr_tile *place(tr_ctx *k, const tr_pto_tile *t, const char *site) {
+    if (t->address == TR_PTO_NO_ADDRESS)
+        tr_fail(k, "%s: a %" PRId64 "x%" PRId64 " tile has no address yet: TASSIGN it first", site,
+                t->rows, t->cols);
     tr_tile *tile =
         tr_tile_place_at(k, t->buffer, t->dtype, t->rows, t->cols, t->layout, t->address, site);
     tr_set_valid_at(k, tile, t->valid_rows, t->valid_cols, site);
@@ -161,7 +181,7 @@ static void copy(tr_ctx *k, tr_opcode opcode, tr_pto_tile tile, const tr_pto_vie
         return;
     const tr_pto_view v = simplified(given);
     const int last = v.shape.rank - 1;
-    tr_pto_view part = {v.argument, 0, TR_SHAPE(1, 1), TR_SHAPE(0, 0)};
+    tr_pto_view part = tr_pto_make_view(v, TR_SHAPE(1, 1), TR_SHAPE(0, 0));
     for (int d = MAX(last - 1, 0); d <= last; d++) {
         const int into = last == 0 ? tile.cols > 1 : d == last;
         part.shape.dim[into] = v.shape.dim[d];
@@ -246,7 +266,8 @@ void tr_pto_flush(tr_ctx *k, const tr_pto_view *view, const char *site) {
         tr_flush_at(k, NULL, SIZE_MAX, site);
         return;
     }
-    const tr_tensor t = tensor_of(k, &(tr_pto_view){view->argument, view->offset, {0}, {0}}, site);
+    const tr_pto_view first = tr_pto_make_view(*view, (tr_shape){0}, (tr_shape){0});
+    const tr_tensor t = tensor_of(k, &first, site);
     const uint64_t into_line = (uint64_t)view->offset * tr_dtype_size(t.dtype) % CACHE_LINE;
     tr_flush_at(k, (char *)t.data - into_line, CACHE_LINE, site);
 }
@@ -286,6 +307,25 @@ void tr_pto_push(tr_ctx *k, const tr_fifo *fifo, const tr_pto_tile *tile, const 
 
 void tr_pto_pop(tr_ctx *k, const tr_fifo *fifo, const tr_pto_tile *tile, const char *site) {
     pass_tile(k, fifo, *tile, true, site);
+}
+
+static void check_arrival(tr_ctx *k, tr_pipe arrival, const char *site) {
+    if ((unsigned)arrival >= TR_PIPE_ALL)
+        tr_fail(k, "%s: %d is no pipe", site, (int)arrival);
+}
+
+void tr_pto_pass(tr_ctx *k, const tr_fifo *fifo, const tr_pto_tile *tile, int64_t offset,
+                 int64_t pitch, tr_pipe arrival, const char *site) {
+    check_arrival(k, arrival, site);
+    const int kept = tiles_made(k);
+    fifo_pass(k, fifo, has_region(tile) ? place(k, tile, site) : NULL,
+              (slot_place){offset, pitch, arrival}, site);
+    release_tiles(k, kept);
+}
+
+void tr_pto_free(tr_ctx *k, const tr_fifo *fifo, tr_pipe arrival, const char *site) {
+    check_arrival(k, arrival, site);
+    fifo_free(k, fifo, arrival, site);
 }
 
 /* ---- Communication ---- */

@@ -1,11 +1,12 @@
 /* A FIFO is a ring of slots in global memory, as on a2a3, with counts that are signals. A push is
  * then a wait, a store and a notify, and every platform and the checker know those already. */
+#include "tile/fifo.h"
+
 #include "graph/context.h"
 #include "tile/buffers.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <tilerun/fifo.h>
 
 #define MAX_SLOT_BYTES (512 * 1024) /* the largest buffer that a tile could come from */
 
@@ -108,12 +109,14 @@ static const char *fault_in(tr_ctx *k, const tr_fifo *f, bool receives) {
     if (f->rows < 1 || f->cols < 1 || f->rows > MAX_SLOT_BYTES || f->cols > MAX_SLOT_BYTES ||
         slot_bytes(f) == 0 || slot_bytes(f) > MAX_SLOT_BYTES)
         return "a slot needs a dtype, rows and cols, and holds at most 512 KiB";
-    if ((unsigned)f->to > TR_CUBE || (unsigned)f->split > TR_SPLIT_COLS)
+    if ((unsigned)f->to > TR_CUBE || (unsigned)f->split > TR_SHARED)
         return "`to` must be a tr_core, and `split` a tr_split";
     if ((k->local.core == f->to) != receives)
         return receives ? "this kernel is the FIFO's sender" : "this kernel is the FIFO's receiver";
     if (f->split == TR_UNSPLIT)
         return tr_lane(k) == 0 ? NULL : "an unsplit FIFO is for lane 0 alone";
+    if (f->split == TR_SHARED)
+        return NULL;
     if (mix_vector_count(m) != 2 || (f->split == TR_SPLIT_ROWS ? f->rows : f->cols) % 2 != 0)
         return "a split FIFO needs two vector kernels, and an even side to split";
     return NULL;
@@ -133,7 +136,7 @@ static fifo_end open_end(tr_ctx *k, const tr_fifo *given, bool receives, const c
         r->fifo.cols != f.cols || r->fifo.depth != f.depth || r->fifo.split != f.split)
         tr_fail(k, "%s at %s: FIFO %d was described otherwise at %s", name, site, f.id, r->site);
     if (k->local.core == TR_CUBE)
-        return (fifo_end){r, 0, f.split == TR_UNSPLIT ? 1 : 2};
+        return (fifo_end){r, 0, f.split == TR_UNSPLIT ? 1 : mix_vector_count(call_mix(k->call))};
     return (fifo_end){r, tr_lane(k), tr_lane(k) + 1};
 }
 
@@ -142,7 +145,7 @@ static tr_tensor slot_part(fifo_end e, int32_t count) {
     const tr_fifo *f = &e.ring->fifo;
     tr_tensor slot = tr_wrap(e.ring->slots + count % f->depth * slot_bytes(f), f->dtype,
                              TR_SHAPE(f->rows, f->cols));
-    if (f->split == TR_UNSPLIT)
+    if (f->split == TR_UNSPLIT || f->split == TR_SHARED)
         return slot;
     int dim = f->split == TR_SPLIT_COLS;
     return tr_slice(slot, dim, slot.shape[dim] / 2 * e.first, slot.shape[dim] / 2 * e.end);
@@ -159,38 +162,63 @@ static void check_holds(tr_ctx *k, const tr_tile *tile, const tr_tensor *part, b
                 name, site, rows, cols, part->shape[0], part->shape[1]);
 }
 
-/* A count is written by one kernel only, which may therefore read it plainly. */
+/* ---- The steps of a push and a pop ----
+ * A count is written by one kernel only, which may therefore read it plainly. */
+
+static void enter(tr_ctx *k, tr_pipe pipe) {
+    k->local.in_fifo = true;
+    k->local.fifo_pipe = (int)pipe;
+}
+
+static tr_pipe storing_pipe(tr_buffer from) { return from == TR_L0C ? TR_PIPE_FIX : TR_PIPE_MTE3; }
+
+/* These two return how many tiles went before. */
+static int32_t await_free_slot(tr_ctx *k, fifo_end e, const char *site) {
+    const int32_t count = e.ring->lanes[e.first].pushed, depth = e.ring->fifo.depth;
+    for (int lane = e.first; lane < e.end && count >= depth; lane++)
+        tr_await_at(k, &e.ring->lanes[lane].freed, TR_GT, count - depth, site);
+    return count;
+}
+
+static int32_t await_full_slot(tr_ctx *k, fifo_end e, const char *site) {
+    const int32_t count = e.ring->lanes[e.first].popped;
+    for (int lane = e.first; lane < e.end; lane++) {
+        tr_await_at(k, &e.ring->lanes[lane].pushed, TR_GT, count, site);
+        e.ring->lanes[lane].popped++;
+    }
+    return count;
+}
+
+static void publish(tr_ctx *k, fifo_end e, const char *site) {
+    for (int lane = e.first; lane < e.end; lane++)
+        tr_notify_at(k, &e.ring->lanes[lane].pushed, TR_ADD, 1, site);
+}
+
+/* ---- Whole tiles ---- */
+
 void tr_push_at(tr_ctx *k, const tr_fifo *fifo, tr_tile *tile, const char *site) {
     fifo_end e = open_end(k, fifo, false, "tr_push", site);
     const tr_fifo *f = &e.ring->fifo;
-    int32_t count = e.ring->lanes[e.first].pushed;
-    tr_tensor part = slot_part(e, count);
+    tr_tensor part = slot_part(e, e.ring->lanes[e.first].pushed);
     if (!owns_tile(core_state_of(k), tile))
         tr_fail(k, "tr_push at %s: this kernel call did not make the tile", site);
     check_holds(k, tile, &part, f->split != TR_UNSPLIT, "tr_push", site);
-    k->local.in_fifo = true;
-    k->local.frees_slot = false;
-    for (int lane = e.first; lane < e.end && count >= f->depth; lane++)
-        tr_await_at(k, &e.ring->lanes[lane].freed, TR_GT, count - f->depth, site);
+    enter(k, storing_pipe(tile->buffer));
+    const int32_t count = await_free_slot(k, e, site);
     tr_execute_transfer(k, TR_TSTORE, tile, &part, 0, 0, site);
     if (f->split == TR_UNSPLIT) {
         e.ring->valid[count % f->depth][0] = tr_tile_rows(tile);
         e.ring->valid[count % f->depth][1] = tr_tile_cols(tile);
     }
-    for (int lane = e.first; lane < e.end; lane++)
-        tr_notify_at(k, &e.ring->lanes[lane].pushed, TR_ADD, 1, site);
+    publish(k, e, site);
     k->local.in_fifo = false;
 }
 
 void tr_pop_at(tr_ctx *k, const tr_fifo *fifo, tr_tile *tile, const char *site) {
     fifo_end e = open_end(k, fifo, true, "tr_pop", site);
     const tr_fifo *f = &e.ring->fifo;
-    int32_t count = e.ring->lanes[e.first].popped;
-    k->local.in_fifo = true;
-    for (int lane = e.first; lane < e.end; lane++) {
-        tr_await_at(k, &e.ring->lanes[lane].pushed, TR_GT, count, site);
-        e.ring->lanes[lane].popped++;
-    }
+    enter(k, TR_PIPE_MTE2);
+    const int32_t count = await_full_slot(k, e, site);
     tr_tensor part = slot_part(e, count);
     for (int dim = 0; dim < 2 && f->split == TR_UNSPLIT; dim++)
         part.shape[dim] = e.ring->valid[count % f->depth][dim];
@@ -200,10 +228,45 @@ void tr_pop_at(tr_ctx *k, const tr_fifo *fifo, tr_tile *tile, const char *site) 
 }
 
 void tr_free_at(tr_ctx *k, const tr_fifo *fifo, const char *site) {
+    fifo_free(k, fifo, TR_PIPE_MTE2, site);
+}
+
+/* ---- Slots as bytes ---- */
+
+void fifo_pass(tr_ctx *k, const tr_fifo *fifo, tr_tile *tile, slot_place where, const char *site) {
+    const bool pops = fifo && fifo->to == k->local.core;
+    const char *name = pops ? "tr_pop" : "tr_push";
+    const fifo_end e = open_end(k, fifo, pops, name, site);
+    const tr_fifo *f = &e.ring->fifo;
+    tr_tensor part = {0};
+    if (tile) {
+        const int64_t size = tr_dtype_size(tile->contents.dtype);
+        const int64_t rows = tr_tile_rows(tile), cols = tr_tile_cols(tile);
+        if (where.offset < 0 || where.pitch < cols || where.pitch > MAX_SLOT_BYTES ||
+            where.offset > slot_bytes(f) - ((rows - 1) * where.pitch + cols) * size)
+            tr_fail(k,
+                    "%s at %s: %" PRId64 "x%" PRId64 " elements at byte %" PRId64
+                    " overrun the slot's %" PRId64 " bytes",
+                    name, site, rows, cols, where.offset, slot_bytes(f));
+        part = tr_wrap_strided(e.ring->slots + where.offset, tile->contents.dtype,
+                               TR_SHAPE(rows, cols), TR_SHAPE(where.pitch, 1));
+    }
+    enter(k, pops ? where.arrival : storing_pipe(k->local.core == TR_CUBE ? TR_L0C : TR_UB));
+    const int32_t count = (pops ? await_full_slot : await_free_slot)(k, e, site);
+    if (tile) {
+        part.data = (char *)part.data + count % f->depth * slot_bytes(f);
+        tr_execute_transfer(k, pops ? TR_TLOAD : TR_TSTORE, tile, &part, 0, 0, site);
+    }
+    if (!pops)
+        publish(k, e, site);
+    k->local.in_fifo = false;
+}
+
+void fifo_free(tr_ctx *k, const tr_fifo *fifo, tr_pipe after, const char *site) {
     fifo_end e = open_end(k, fifo, true, "tr_free", site);
     if (e.ring->lanes[e.first].freed == e.ring->lanes[e.first].popped)
         tr_fail(k, "tr_free at %s: FIFO %d has no popped slot to free", site, fifo->id);
-    k->local.in_fifo = k->local.frees_slot = true;
+    enter(k, after);
     for (int lane = e.first; lane < e.end; lane++)
         tr_notify_at(k, &e.ring->lanes[lane].freed, TR_ADD, 1, site);
     k->local.in_fifo = false;

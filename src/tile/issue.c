@@ -110,7 +110,8 @@ void issue(tr_ctx *k, const tr_instruction *in, const decoded *d) {
     out.chunk = part->count ? part : NULL;
     out.name = out.chunk ? part->name : rule->name;
     out.site = in->site ? in->site : "?";
-    out.pipe = pipe_of(rule, d);
+    const local_memory *local = local_memory_of(k);
+    out.pipe = local->in_fifo ? (tr_pipe)local->fifo_pipe : pipe_of(rule, d);
     out.touch_count = 0;
     if (in->opcode == TR_TFILLPAD && pads_in_place(d))
         touch_padding(k, d, &out);

@@ -26,7 +26,6 @@ struct pipes {
     raised_flags flags;
     drains drains;
     moment mte3_barrier, fix_barrier; /* the last on each pipe, for a fence to wait for */
-    tr_pipe push_pipe;                /* that the last tr_push stored on */
     moment landed;
 };
 
@@ -123,8 +122,6 @@ void pipes_issue(pipes *p, tr_ctx *k, const issued *instruction) {
         meter_instruction(p->meter, instruction, starts, ends);
     if (k->local.in_fifo)
         p->fifo_transfer_ends = ends;
-    if (k->local.in_fifo && instruction->pipe != TR_PIPE_MTE2)
-        p->push_pipe = instruction->pipe;
     for (int i = 0; i < count; i++) {
         accesses[i].number = timeline_number_access(&p->time, instruction->pipe);
         accesses[i].ends = ends;
@@ -201,10 +198,8 @@ const moment *pipes_landed(const pipes *p) { return &p->landed; }
 const span_set *pipes_unflushed(const pipes *p) { return &p->drains.cached; }
 
 /* A FIFO's signal queues behind its slot's transfer: a push's store, or a pop's load. */
-static tr_pipe sending_pipe(const pipes *p, const tr_ctx *k) {
-    if (!k->local.in_fifo)
-        return TR_PIPE_S;
-    return k->local.frees_slot ? TR_PIPE_MTE2 : p->push_pipe;
+static tr_pipe sending_pipe(const tr_ctx *k) {
+    return k->local.in_fifo ? (tr_pipe)k->local.fifo_pipe : TR_PIPE_S;
 }
 
 double pipes_signal(pipes *p, tr_ctx *k, const int32_t *signal, signal_use use, const char *site,
@@ -217,7 +212,7 @@ double pipes_signal(pipes *p, tr_ctx *k, const int32_t *signal, signal_use use, 
     if (use == SIGNAL_SENDING && !k->local.in_fifo && checks_sync(p))
         drains_check_signal(&p->drains, &p->time, p->findings, k, signal, site);
     if (checks_sync(p)) /* a wait may be part of tr_take, which also sends */
-        p->landed = timeline_drained(&p->time, sending_pipe(p, k));
+        p->landed = timeline_drained(&p->time, sending_pipe(k));
     if (use != SIGNAL_SENDING)
         return nanoseconds(p, timeline_now(&p->time));
     if (k->local.in_fifo)

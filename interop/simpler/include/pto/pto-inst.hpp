@@ -1,0 +1,9 @@
+/* The PTO instruction set, as simpler's kernels include it. Every instruction forwards to
+ * <tilerun/pto_kernel.h> with its caller's file and line. */
+#pragma once
+
+#include <pto/common/constants.hpp>
+#include <pto/common/fifo.hpp>
+#include <pto/common/lacking.hpp>
+#include <pto/common/pto_instr.hpp>
+#include <pto/npu/builtins.hpp>
