@@ -65,6 +65,8 @@ struct tr_ctx {
     bool is_timed, has_counts; /* by profiling_run_kernel() */
     counter_record counts;
 
+    void *slot; /* for tr_kernel_slot() */
+
     fiber fiber;
     struct {
         alignas(TR_CACHE_LINE) tr_tensor tensor;

@@ -1,6 +1,8 @@
 /* How a kernel reads its arguments, and learns its place in its task. */
 #include "graph/graph.h"
 
+#include <tilerun/binding.h>
+
 __attribute__((noreturn, cold)) static void wrong_argument(tr_ctx *k, int index,
                                                            const char *wanted) {
     if (index < 0 || index >= k->call->arg_count)
@@ -50,6 +52,8 @@ int tr_lane(tr_ctx *k) {
     const mix *m = call_mix(k->call);
     return m && mix_vector_count(m) == 2 && k->block % m->count == m->count - 1;
 }
+
+void **tr_kernel_slot(void) { return current_executor ? &current_executor->running->slot : NULL; }
 
 tr_task_id tr_this_task(tr_ctx *k) {
     tr_runtime *rt = k->executor->rt;
