@@ -10,7 +10,7 @@ export LLAMA_PREFIX := $(abspath $(or $(LLAMA_PREFIX),.cache/llama))
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all deps demo test test-minimal sanitize lint format fuzz bench clean
+.PHONY: all deps demo test test-minimal sanitize stress models lint format fuzz bench clean
 
 # $(call configure,FOLDER,FLAGS), and likewise build and check.
 configure = cmake -S . -B $(1) --log-level=WARNING -DTILERUN_TESTS=OFF -DTILERUN_BENCH=OFF $(2) \
@@ -41,6 +41,15 @@ sanitize: deps
 	$(call check,$(BUILD)/asan,-DTILERUN_SANITIZE=address$(comma)undefined)
 	$(call check,$(BUILD)/tsan,-DTILERUN_SANITIZE=thread)
 comma = ,
+
+MINUTES ?= 20
+stress: test sanitize
+	tests/stress.sh $(MINUTES) $(BUILD) $(BUILD)/asan $(BUILD)/tsan
+
+models:
+	@scripts/deps.sh build models
+	for model in tests/models/*.pml; do echo $$model; tests/models/check.sh $$model || exit; done
+	tests/models/check.sh tests/models/sleep.pml -DTHREADS=1
 
 # clang-tidy reads the benchmark's runners too, and so needs the peers' headers.
 lint:

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what the named groups need and this machine lacks. With nothing missing it does nothing.
-# usage: deps.sh {build|test|lint|fuzz|peers|torch}...
+# usage: deps.sh {build|test|lint|models|fuzz|peers|torch}...
 #
 # Python packages go to $VENV, Taskflow to $TASKFLOW_PREFIX and llama.cpp to $LLAMA_PREFIX; the
 # Makefile sets them. A peer of the benchmark that cannot be had is reported, and is no error.
@@ -48,6 +48,7 @@ find_missing_packages() {
         need clang-tidy has_command clang-tidy
         need python3-venv python3 -c 'import ensurepip'
         ;;
+    models) need spin has_command spin ;;
     fuzz)
         need clang has_command clang
         need libclang-rt-dev has_libfuzzer

@@ -3,8 +3,9 @@
 
 /* Opens a runtime of random size, and returns a recipe with tasks and waits only. */
 static recipe plain_recipe(void) {
-    OPEN(.threads = PICK(1, 1, 2, 2, 3, 4, 8), .task_window = PICK(4, 4, 5, 7, 16, 64, 0),
-         .heap_bytes = PICK(1, 1, 4096, 0), .stack_bytes = 256 << 10, .seed = round_seed);
+    OPEN(.threads = (int)setting("TILERUN_THREADS", PICK(1, 1, 2, 2, 3, 4, 8)),
+         .task_window = PICK(4, 4, 5, 7, 16, 64, 0), .heap_bytes = PICK(1, 1, 4096, 0),
+         .stack_bytes = 256 << 10, .seed = round_seed);
     return (recipe){.steps = PICK(20, 100, 400),
                     .rows = PICK(12, 16, 32),
                     .pitch = PICK(16, 48, 64),
