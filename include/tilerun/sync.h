@@ -50,6 +50,30 @@ TR_API void tr_flush_at(tr_ctx *k, const void *address, size_t bytes, const char
 #define tr_flush(...) tr_flush_at(__VA_ARGS__, TR_HERE)
 #define tr_flush_all(k) tr_flush_at(k, NULL, SIZE_MAX, TR_HERE)
 
+/* ---- Memory that no tile instruction touches. These work in every kernel, everywhere. ---- */
+
+/* tr_yield(k, word), in each trip of a loop that polls `word`, lets other kernels run. A loop that
+ * finds nothing new for 4,194,304 trips, while nothing else can run, fails with TR_ERR_HANG. */
+TR_API void tr_yield_at(tr_ctx *k, const int32_t *word, const char *site);
+#define tr_yield(...) tr_yield_at(__VA_ARGS__, TR_HERE)
+
+/* The device's ld_dev: yields, and then reads the word. As after tr_await, the kernel then sees all
+ * that had landed before the word got that value. */
+TR_API int32_t tr_peek_at(tr_ctx *k, const int32_t *word, const char *site);
+#define tr_peek(...) tr_peek_at(__VA_ARGS__, TR_HERE)
+
+/* st_dev and st_atomic: tr_notify for a word that may be mere data. So a store that it overtakes
+ * is reported only if some kernel then relies on it. */
+TR_API void tr_poke_at(tr_ctx *k, int32_t *word, tr_update update, int32_t value, const char *site);
+#define tr_poke(...) tr_poke_at(__VA_ARGS__, TR_HERE)
+
+/* tr_note_access(k, address, bytes, writes) shows the checker a plain load or store that is about
+ * to happen, as a scalar access. It ignores the kernel's stack, and loads from memory that is in no
+ * argument or window. */
+TR_API void tr_note_access_at(tr_ctx *k, const void *address, size_t bytes, bool writes,
+                              const char *site);
+#define tr_note_access(...) tr_note_access_at(__VA_ARGS__, TR_HERE)
+
 #ifdef __cplusplus
 }
 #endif

@@ -7,6 +7,7 @@
 #include "graph/deferral.h"
 #include "graph/local_memory.h"
 #include "graph/mix.h"
+#include "graph/poll.h"
 #include "graph/waiter.h"
 #include "profile/format.h"
 
@@ -72,6 +73,7 @@ struct tr_ctx {
         alignas(TR_CACHE_LINE) tr_tensor tensor;
         uint64_t layout_serial; /* all but the address is usually right from the last kernel */
     } views[TR_MAX_ARGS];
+    poll_watch poll;
 };
 
 /* Returns NULL if there is no memory. */

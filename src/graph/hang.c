@@ -120,6 +120,11 @@ bool hang_find_cause(world *w, message *cause) {
 }
 
 void hang_end(world *w) {
+    waiter *napping = signal_table_cancel(&w->signals, CANCEL_NAPS);
+    if (napping) {
+        waiters_resume(NULL, napping);
+        return;
+    }
     waiter *list = signal_table_cancel(&w->signals, CANCEL_ALL);
     if (!list) /* another thread's tr_raise took them just now */
         return;

@@ -75,8 +75,8 @@ typedef struct selection {
 
 /* A kernel that runs after a failure may also wait after one, until tr_cancel. */
 static bool is_cancelled(const waiter *w, cancellation which) {
-    if (w->is_certain)
-        return false;
+    if (w->is_certain || which == CANCEL_NAPS)
+        return w->naps;
     return which == CANCEL_ALL || task_is_called_off(w->task, w->call) ||
            (task_has_failed(w->task) &&
             atomic_load_explicit(&w->rt->was_cancelled, memory_order_relaxed));

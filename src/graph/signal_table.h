@@ -32,8 +32,8 @@ void signal_table_init(signal_table *table);
 /* Returns false if it need not wait after all. */
 bool signal_table_park(signal_table *table, waiter *w);
 
-/* None, those of tasks that have failed, or all. */
-typedef enum cancellation { CANCEL_NONE, CANCEL_FAILED, CANCEL_ALL } cancellation;
+/* None, those of tasks that have failed, those that nap, or all. */
+typedef enum cancellation { CANCEL_NONE, CANCEL_FAILED, CANCEL_NAPS, CANCEL_ALL } cancellation;
 
 /* Each of these removes waiters and returns them, linked by `next`, for waiters_resume(): those
  * whose wait is over after a write to one signal, or to any; and those that it cancels. */

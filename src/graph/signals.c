@@ -29,10 +29,6 @@ void signal_update(tr_runtime *rt, executor *from, int32_t *signal, tr_update up
     waiters_resume(from, signal_table_wake(&rt->world->signals, signal));
 }
 
-static bool signal_is_usable(const int32_t *signal) {
-    return signal && (uintptr_t)signal % alignof(int32_t) == 0;
-}
-
 static bool is_routed(tr_runtime *rt, tr_ctx *k, const int32_t *signal, bool writes,
                       tr_update update, int32_t value) {
     signal_route *route = atomic_load_explicit(&rt->route_signal, memory_order_acquire);
@@ -73,12 +69,15 @@ void tr_notify_at(tr_ctx *k, int32_t *signal, tr_update update, int32_t value, c
 
 /* ---- Waiting ---- */
 
+typedef enum wait_manner { WAITS, TAKES, NAPS } wait_manner;
+
 /* Returns false if the wait was cancelled. */
-static bool block_until(tr_ctx *k, signal_wait wait, bool takes) {
+static bool block_until(tr_ctx *k, signal_wait wait, wait_manner manner) {
     k->wait = wait;
     k->waiter = waiter_for(k, wait);
     k->waiter.kernel = k;
-    k->waiter.takes = takes;
+    k->waiter.takes = manner == TAKES;
+    k->waiter.naps = manner == NAPS;
     if (k->is_timed)
         profiling_block(k);
     else
@@ -89,7 +88,7 @@ static bool block_until(tr_ctx *k, signal_wait wait, bool takes) {
 void signal_leave_submitter(tr_ctx *k, const char *site) {
     static const int32_t anything;
     if (k->executor == &k->executor->rt->direct.executor &&
-        !block_until(k, (signal_wait){&anything, TR_EQ, 0, site}, false))
+        !block_until(k, (signal_wait){&anything, TR_EQ, 0, site}, WAITS))
         context_abandon(k);
 }
 
@@ -117,11 +116,11 @@ static bool spin_for(tr_ctx *k, signal_wait wait) {
     return false;
 }
 
-static bool wait_until(tr_ctx *k, signal_wait wait, bool takes) {
-    return wait_is_over(wait) || spin_for(k, wait) || block_until(k, wait, takes);
+static bool wait_until(tr_ctx *k, signal_wait wait, wait_manner manner) {
+    return wait_is_over(wait) || spin_for(k, wait) || block_until(k, wait, manner);
 }
 
-static void note_seen(tr_ctx *k, signal_wait wait) {
+void signal_note_seen(tr_ctx *k, signal_wait wait) {
     k->wait = wait;
     signal_announce(k, wait.signal, SIGNAL_SEEN, wait.site);
 }
@@ -135,9 +134,9 @@ void signal_check_wait(tr_ctx *k, signal_wait wait, const char *function) {
 
 bool signal_await(tr_ctx *k, signal_wait wait) {
     signal_announce(k, wait.signal, SIGNAL_LOOKING, wait.site);
-    if (!wait_until(k, wait, false))
+    if (!wait_until(k, wait, WAITS))
         return false;
-    note_seen(k, wait);
+    signal_note_seen(k, wait);
     return true;
 }
 
@@ -171,13 +170,18 @@ static void stop_futile_polling(tr_ctx *k, const char *site) {
         context_abandon(k);
 }
 
+void signal_nap(tr_ctx *k, signal_wait wait) {
+    if (!wait_until(k, wait, NAPS))
+        stop_futile_polling(k, wait.site);
+}
+
 bool tr_test_at(tr_ctx *k, const int32_t *signal, tr_compare compare, int32_t value,
                 const char *site) {
     signal_wait wait = {signal, compare, value, site};
     signal_check_wait(k, wait, "tr_test");
     signal_announce(k, signal, SIGNAL_LOOKING, site);
     if (wait_is_over(wait)) {
-        note_seen(k, wait);
+        signal_note_seen(k, wait);
         return true;
     }
     signal_leave_submitter(k, site); /* it may be polling for a later task */
@@ -195,11 +199,11 @@ void tr_take_at(tr_ctx *k, int32_t *signal, int32_t count, const char *site) {
         int32_t now = signal_value(signal);
         if (now < count) {
             /* A chip's takers all wake, so that the seed picks the winner. */
-            if (!wait_until(k, wait, !k->executor->rt->ring.observer))
+            if (!wait_until(k, wait, k->executor->rt->ring.observer ? WAITS : TAKES))
                 context_abandon(k);
         } else if (!is_seen) {
             /* Only a simulator minds when this comes, and there nobody can take the count first. */
-            note_seen(k, wait);
+            signal_note_seen(k, wait);
             is_seen = true;
         } else if (__atomic_compare_exchange_n(signal, &now, now - count, false, __ATOMIC_SEQ_CST,
                                                __ATOMIC_SEQ_CST)) {
@@ -221,8 +225,8 @@ OFF_PATH void tr_barrier_at(tr_ctx *k, const char *site) {
     if (atomic_fetch_add_explicit(&g->arrived, 1, memory_order_acq_rel) + 1 == k->call->blocks) {
         atomic_store_explicit(&g->arrived, 0, memory_order_relaxed); /* the update publishes it */
         signal_update(k->executor->rt, k->executor, &g->barriers_passed, TR_ADD, 1);
-    } else if (!block_until(k, next_pass, false)) {
+    } else if (!block_until(k, next_pass, WAITS)) {
         context_abandon(k);
     }
-    note_seen(k, next_pass);
+    signal_note_seen(k, next_pass);
 }

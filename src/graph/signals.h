@@ -5,6 +5,10 @@
 #include "graph/context.h"
 #include "graph/observer.h"
 
+static inline bool signal_is_usable(const int32_t *signal) {
+    return signal && (uintptr_t)signal % alignof(int32_t) == 0;
+}
+
 /* Hands waiters to the platforms of their ranks. `from` is where the caller runs, or NULL. */
 void waiters_resume(executor *from, waiter *list);
 
@@ -27,6 +31,12 @@ void signal_announce(tr_ctx *k, const int32_t *signal, signal_use use, const cha
 
 /* tr_await, but it returns false where that would abandon the kernel. The error already sticks. */
 bool signal_await(tr_ctx *k, signal_wait wait);
+
+/* Blocks until the wait is over, or nothing else can run. */
+void signal_nap(tr_ctx *k, signal_wait wait);
+
+/* Announces that a wait is over. */
+void signal_note_seen(tr_ctx *k, signal_wait wait);
 
 /* Fails a kernel whose tr_test has found nothing, for another rank's failure. */
 __attribute__((noreturn)) void signal_end_poll(tr_ctx *k, const char *site, const message *cause);

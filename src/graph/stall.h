@@ -51,7 +51,8 @@ bool stall_describe_stuck(struct world *w, message *m);
 /* While no submitter runs: says which rank's error may be why others cannot go on, if any. */
 bool hang_find_cause(struct world *w, message *cause);
 
-/* Fails every waiter of every rank, and so every task behind them, and says why. */
+/* Fails every waiter of every rank, and so every task behind them, and says why. If kernels nap
+ * in a poll, it only wakes those. */
 void hang_end(struct world *w);
 
 #endif

@@ -25,6 +25,7 @@ typedef struct waiter {
 
     bool is_certain; /* its signal will come whatever happens, so it is never cancelled */
     bool takes;      /* it will subtract its value, so only as many wake as the signal can serve */
+    bool naps;       /* its kernel polls, and may yet go on with no signal */
     bool cancelled;
     struct waiter *next;     /* in whichever list holds it */
     struct waiter *below[2]; /* see signal_table.h */

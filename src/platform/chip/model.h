@@ -32,10 +32,8 @@
 /* Successors of marked tasks that a scheduler considers for early dispatch. */
 #define EARLY_LOOKAHEAD 64
 
-/* When kernels only poll, the run counts as stalled after this many looks, and hung after the more.
- */
+/* When kernels only poll, the run counts as stalled after this many looks. */
 #define LOOKS_UNTIL_STALLED 4096
-#define LOOKS_UNTIL_HUNG (1024 * LOOKS_UNTIL_STALLED)
 
 typedef struct chip chip;
 

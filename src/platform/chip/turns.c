@@ -1,4 +1,5 @@
 /* Whose turn it is among the ranks' submitters. Virtual time alone decides, never the host. */
+#include "graph/signals.h"
 #include "platform/chip/model.h"
 
 #include <stdlib.h>
@@ -43,7 +44,9 @@ static bool wait_has_ended(const orchestrator *o) {
 /* Nothing moves but kernels that poll, if that. Those may yet give up, so they can only make the
  * rings grow. */
 static void handle_stall(simulation *s) {
-    bool has_moved = false;
+    waiter *woken = signal_table_poll(&s->chips[0]->rt->world->signals); /* by plain stores */
+    waiters_resume(NULL, woken);
+    bool has_moved = woken != NULL;
     for (int i = 0; i < s->count; i++)
         has_moved |= dispatch_unblock(s->chips[i]) || wait_has_ended(&s->chips[i]->orchestrator);
     orchestrator *first = NULL;

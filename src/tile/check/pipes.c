@@ -67,7 +67,8 @@ void pipes_begin(pipes *p, tr_ctx *k, meter *m) {
     history_clear(&p->accesses);
     for (int buffer = 0; buffer < PLACE_GLOBAL; buffer++)
         p->written[buffer].count = 0;
-    p->polls.loads = 0;
+    polls_clear(&p->polls);
+    k->local.pokes = false;
     p->flags.count = 0;
     drains_clear(&p->drains);
     p->mte3_barrier = p->fix_barrier = (moment){0};
@@ -110,8 +111,11 @@ static void after_access(pipes *p, tr_ctx *k, const pipe_access *a) {
     }
 }
 
-void pipes_issue(pipes *p, tr_ctx *k, const issued *instruction) {
+void pipes_notice_poll(pipes *p, tr_ctx *k, const issued *instruction) {
     polls_check(&p->polls, k, instruction);
+}
+
+void pipes_issue(pipes *p, tr_ctx *k, const issued *instruction) {
     pipe_access accesses[MAX_TOUCHES];
     const int count = accesses_of(instruction, !k->local.in_fifo, accesses);
     for (int i = 0; i < count; i++)
@@ -186,6 +190,7 @@ void pipes_store_fence(pipes *p, tr_ctx *k, const char *site) {
 }
 
 void pipes_flush(pipes *p, tr_ctx *k, const void *address, size_t bytes) {
+    p->polls.streak = 0;
     const int64_t start = (int64_t)(uintptr_t)address;
     const int64_t end = start + (int64_t)MIN(bytes, (size_t)(INT64_MAX - start));
     require_memory(k, drains_flush(&p->drains, (address_range){start, end}));
@@ -204,12 +209,14 @@ static tr_pipe sending_pipe(const tr_ctx *k) {
 
 double pipes_signal(pipes *p, tr_ctx *k, const int32_t *signal, signal_use use, const char *site,
                     double now) {
-    p->polls.loads = 0;
+    p->polls.streak = 0;
+    if (use != SIGNAL_LOOKING)
+        polls_clear(&p->polls);
     if (k->local.shadow)
         shadow_kernel_pause(k->local.shadow, k);
     if (use == SIGNAL_SEEN)
         timeline_delay(&p->time, TR_PIPE_S, now * p->chip->clock_ghz);
-    if (use == SIGNAL_SENDING && !k->local.in_fifo && checks_sync(p))
+    if (use == SIGNAL_SENDING && !k->local.in_fifo && !k->local.pokes && checks_sync(p))
         drains_check_signal(&p->drains, &p->time, p->findings, k, signal, site);
     if (checks_sync(p)) /* a wait may be part of tr_take, which also sends */
         p->landed = timeline_drained(&p->time, sending_pipe(k));

@@ -19,7 +19,8 @@ void pipes_destroy(pipes *p);
 
 /* All of these run on the kernel's fiber, and may fail its task. A kernel that fails gets no
  * pipes_end(). Times are virtual nanoseconds since the kernel began. */
-void pipes_begin(pipes *p, tr_ctx *k, struct meter *m); /* the meter may be NULL */
+void pipes_begin(pipes *p, tr_ctx *k, struct meter *m);                 /* the meter may be NULL */
+void pipes_notice_poll(pipes *p, tr_ctx *k, const issued *instruction); /* others may run */
 void pipes_issue(pipes *p, tr_ctx *k, const issued *instruction);
 
 /* The calls of sync.h, with valid arguments. */
