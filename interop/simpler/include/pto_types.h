@@ -26,18 +26,24 @@ struct MixedKernels {
     int32_t aiv1_kernel_id = INVALID_KERNEL_ID;
 };
 
-/* a2a3 says block_num where a5 says core_num. */
+/* a2a3 says block_num where a5 says core_num. Code for both chips probes for the one that exists,
+ * so a named chip has only its own. */
 class PTO2LaunchSpec {
   public:
-    int16_t block_num() const { return int16_t(blocks_); }
-    int16_t core_num() const { return block_num(); }
+#if !defined(__NPU_ARCH__) || __NPU_ARCH__ == 2201
+    int16_t block_num() const { return blocks_; }
     void set_block_num(int16_t count) { blocks_ = count; }
+#endif
+#if !defined(__NPU_ARCH__) || __NPU_ARCH__ != 2201
+    int16_t core_num() const { return blocks_; }
     void set_core_num(int16_t count) { blocks_ = count; }
+#endif
+    int blocks() const { return blocks_; }
     bool require_sync_start() const { return sync_start_; }
     void set_require_sync_start(bool required) { sync_start_ = required; }
 
   private:
-    int blocks_ = 1;
+    int16_t blocks_ = 1;
     bool sync_start_ = false;
 };
 
@@ -218,7 +224,7 @@ class Arguments {
             int(after_count_),
             has_error && !error_msg ? "its arguments have an error" : error_msg,
             {element.tensor, element.indices, element.ndims, int(predicate_.op), predicate_.target},
-            launch_spec.block_num(),
+            launch_spec.blocks(),
             launch_spec.require_sync_start(),
             early_dispatch_};
     }

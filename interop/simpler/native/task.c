@@ -109,7 +109,9 @@ static tr_arg tensor_argument(scene_run *run, tr_scene_tag tag, const tr_scene_d
         follow(run, t->owner_task_id.raw, site);
         return tr_nodep(view);
     }
-    return tag == TR_SCENE_INPUT ? tr_in(view) : tr_inout(view);
+    return tag == TR_SCENE_INPUT   ? tr_in(view)
+           : tag == TR_SCENE_INOUT ? tr_inout(view)
+                                   : tr_out(view);
 }
 
 /* Submits the task behind the edges gathered so far. */
@@ -189,6 +191,8 @@ static int add_arguments(scene_run *run, const tr_scene_task *task,
         const tr_scene_descriptor *t =
             operand->tag == TR_SCENE_NEW_OUTPUT ? outputs++ : operand->tensor;
         parts->args[count] = tensor_argument(run, operand->tag, t, &parts->views[count], site);
+        if (operand->tag == TR_SCENE_NEW_OUTPUT && operand->request->has_initial_value)
+            parts->args[count].kind = TR_ARG_INOUT;
         parts->parcel.buffers[count] =
             (struct parcel_buffer){t->buffer.size, t->start_offset, t->dtype};
     }
