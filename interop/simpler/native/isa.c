@@ -1,9 +1,22 @@
 #include <tilerun_scene/call.h>
 #include <tilerun_scene/isa.h>
 
+/* A kernel that flushes again and again may be polling through a plain pointer. */
+static void yield_if_polling(tr_scene_call *call, const char *address, const char *site) {
+    enum { FLUSHES_UNTIL_POLL = 256 };
+    static const int32_t unknown;
+    if (++call->flushes < FLUSHES_UNTIL_POLL)
+        return;
+    const int32_t *word = &unknown;
+    if (address && tr_scene_argument_at(call, address) >= 0)
+        word = (const int32_t *)(address - (uintptr_t)address % sizeof *word);
+    tr_yield_at(call->k, word, site);
+}
+
 /* Lines count from the start of an argument, as the checker's do. */
 void tr_scene_flush(const void *address, const char *site) {
-    const tr_scene_call *call = tr_scene_running();
+    tr_scene_call *call = tr_scene_running();
+    yield_if_polling(call, address, site);
     if (!address) {
         tr_pto_flush(call->k, NULL, site);
         return;

@@ -2,8 +2,10 @@
  * <tilerun/pto_kernel.h> with its caller's file and line. */
 #pragma once
 
+#include <pto/comm/pto_comm_inst.hpp>
 #include <pto/common/constants.hpp>
 #include <pto/common/fifo.hpp>
 #include <pto/common/lacking.hpp>
 #include <pto/common/pto_instr.hpp>
 #include <pto/npu/builtins.hpp>
+#include <pto/npu/uncached.hpp>

@@ -24,6 +24,7 @@ typedef struct tr_scene_call {
     int64_t *args;                             /* as kernel_entry got them */
     const struct tr_scene_descriptor *tensors; /* what the first of them point at */
     int tensor_count;                          /* tensors[i] describes tr_arg_tensor(k, i) */
+    uint32_t flushes;                          /* calls of dcci so far */
 } tr_scene_call;
 
 /* The call that the caller is part of, or NULL outside a kernel. It stays right when a
