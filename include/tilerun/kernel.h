@@ -29,6 +29,9 @@ typedef struct tr_kernel {
     bool runs_after_failure;
 } tr_kernel;
 
+/* The `fn` of a kernel that has only a device form (device.h). Anywhere else it fails its task. */
+TR_API void tr_device_only(tr_ctx *k);
+
 /* Arguments, by their position in the task. Pointers stay valid until the kernel returns. */
 TR_API int tr_arg_count(tr_ctx *k);
 TR_API const tr_tensor *tr_arg_tensor(tr_ctx *k, int index);

@@ -135,7 +135,9 @@ TR_INLINE tr_tensor tr_wrap(const void *data, tr_dtype dtype, tr_shape shape) {
     tr_tensor t = {(void *)data, {0}, {0}, dtype, (int16_t)shape.rank, 0, 0};
     bool is_plain = data && tr_dtype_size(dtype) && shape.rank >= 0 && shape.rank <= TR_MAX_RANK;
     int64_t count = 1;
+#ifndef __CUDACC__
 #pragma GCC unroll 5
+#endif
     for (int d = TR_MAX_RANK - 1; d >= 0; d--) {
         if (d >= shape.rank)
             continue;

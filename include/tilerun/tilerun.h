@@ -30,7 +30,7 @@ typedef enum tr_status {
     TR_ERR_KERNEL,   /* a kernel called tr_fail or misused its tr_ctx */
     TR_ERR_HANG,     /* kernels wait for something that nothing can bring about */
     TR_ERR_TIMEOUT,  /* no task finished within timeout_ms */
-    TR_ERR_PLATFORM, /* no such platform in this build */
+    TR_ERR_PLATFORM, /* no such platform or device, or it cannot do what was asked */
     TR_ERR_CHECK,    /* a simulator found a race, or something else that a device would get wrong */
     TR_ERR_PEER,     /* another rank failed or died */
     TR_ERR_FILE,     /* a profile could not be written */
@@ -38,6 +38,7 @@ typedef enum tr_status {
 } tr_status;
 
 typedef struct tr_runtime tr_runtime;
+typedef struct tr_dev_table tr_dev_table; /* from TR_DEV_TABLE, in device.h */
 
 /* What to record. All is off by default. docs/profiling.md is the manual. */
 typedef struct tr_profile_options {
@@ -51,7 +52,7 @@ typedef struct tr_profile_options {
 
 /* Zero means the default, or the environment variable where one is named and set. */
 typedef struct tr_options {
-    const char *platform; /* TILERUN_PLATFORM; "cpu", "a2a3sim" or "a5sim" */
+    const char *platform; /* TILERUN_PLATFORM; "cpu", "a2a3sim", "a5sim" or "cuda" */
     int threads;          /* TILERUN_THREADS; the CPUs that affinity and cgroup quota allow */
     int task_window;      /* unfinished tasks before submission waits; 4 or more; grows at need */
     size_t heap_bytes;    /* bytes of closed scopes before tr_new waits; grows at need */
@@ -75,6 +76,10 @@ typedef struct tr_options {
     const void *communicator; /* points at the MPI_Comm to run on; MPI_COMM_WORLD */
 
     tr_profile_options profile;
+
+    /* For `cuda`, where `threads` counts thread blocks. docs/cuda.md is the manual. */
+    const tr_dev_table *device_table; /* the kernels' device forms; those of the ops alone */
+    int device_limit_ms; /* TILERUN_DEVICE_LIMIT_MS; with no task finishing, it is killed; 30 s */
 } tr_options;
 
 /* Options may be NULL. On failure *rt is NULL and tr_error(NULL) gives the cause. */
