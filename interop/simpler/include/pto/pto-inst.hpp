@@ -7,5 +7,6 @@
 #include <pto/common/fifo.hpp>
 #include <pto/common/lacking.hpp>
 #include <pto/common/pto_instr.hpp>
+#include <pto/common/scatter.hpp>
 #include <pto/npu/builtins.hpp>
 #include <pto/npu/uncached.hpp>
