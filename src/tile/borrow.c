@@ -19,6 +19,7 @@ void borrow_end(core_state *core, tr_tile *tile) {
 static void end_loans(tr_ctx *k) {
     core_state *core = core_state_of(k);
     prefetch_reset(&core->workspace.prefetch);
+    owed_settle_all(core);
     for (tr_tile *tile = core->tiles; tile < core->tiles + core->tile_count; tile++)
         borrow_end(core, tile);
 }

@@ -6,7 +6,7 @@
  * - Loans end, by copying, before the kernel signals or blocks, since that is how it would tell a
  *   task outside the graph's order to go ahead and write.
  * - An instruction writes to a tile's own storage, never through a loan.
- * - A kernel that places tiles by address has no loans, since an alias would miss their data. */
+ * - In a kernel that places tiles, an alias would miss a tile's loan, so owed.h takes over. */
 #ifndef TILERUN_TILE_BORROW_H
 #define TILERUN_TILE_BORROW_H
 

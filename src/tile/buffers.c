@@ -43,6 +43,7 @@ core_state *core_state_begin(tr_ctx *k) {
     memset(core->used, 0, sizeof core->used);
     core->tile_count = 0;
     core->has_aliases = false;
+    core->owed.count = 0;
     prefetch_reset(&core->workspace.prefetch);
     core->has_windows = remote.has_windows(runtime_of(k));
     core->chunk.count = 0;

@@ -6,6 +6,7 @@
 #include "tile/borrow.h"
 #include "tile/check/issued.h"
 #include "tile/math/math.h"
+#include "tile/owed.h"
 
 enum {
     BUFFER_COUNT = TR_BIAS + 1,
@@ -35,6 +36,7 @@ typedef struct core_state {
     bool has_windows; /* its rank has a domain open */
     chunk chunk;      /* that is being issued */
     lenders lenders;
+    owed_copies owed; /* only with aliases */
     math_workspace workspace;
     tr_tile tiles[MAX_TILES];
 } core_state;

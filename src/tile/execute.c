@@ -19,7 +19,7 @@ INLINE bool try_borrowing(core_state *core, decoded *d) {
     const bool in_cube = is_in_cube(tile), by_columns = is_by_columns(&d->operands[0]);
 
     if (core->has_aliases)
-        return false;
+        return owed_add(core, d);
     /* A loan must have just the orientation that a copy would, or products would round apart. */
     if (!by_columns && (source->col_stride != 1 || (in_cube && source->row_stride == 1)))
         return false;
@@ -94,6 +94,8 @@ INLINE double perform(tr_ctx *k, const tr_instruction *in, tr_opcode opcode, dec
     }
     if (local_memory_of(k)->pipes)
         simulate(k, in, d);
+    if (core->owed.count > 0)
+        owed_prepare(core, &rules[opcode], d);
     if (opcode == TR_TGATHER)
         check_indices(k, in, d);
     if (result->places == BIT(GLOBAL_MEMORY)) {

@@ -41,6 +41,7 @@ bool remote_reach(tr_ctx *k, const tr_instruction *in, decoded *d, int i) {
         refuse_stray(k, in, bytes);
     if (!part.is_far)
         return false;
+    owed_settle_all(core_state_of(k));
     if (i == 0) {
         store_far(k, in, &d->operands[0], d->operands[1]);
         return true;
