@@ -32,7 +32,7 @@ set_target_properties(tilerun_python PROPERTIES
   INTERPROCEDURAL_OPTIMIZATION ${library_uses_lto}
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python/tilerun
   INSTALL_RPATH $ORIGIN/lib)
-add_dependencies(tilerun_python tilerun_command)
+add_dependencies(tilerun_python tilerun_command tilerun_scene)
 
 if(SKBUILD)
   include(${CMAKE_CURRENT_LIST_DIR}/Wheel.cmake)
@@ -49,6 +49,8 @@ file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_LIST_DIR}
 foreach(module ${modules})
   link_into_package(${module} ${CMAKE_CURRENT_LIST_DIR}/${module})
 endforeach()
+link_into_package(tilerun/scene ${CMAKE_CURRENT_LIST_DIR}/tilerun/scene)
+link_into_package(tilerun/simpler ${PROJECT_SOURCE_DIR}/interop/simpler)
 link_into_package(tilerun/bin ${PROJECT_BINARY_DIR}/bin)
 link_into_package(tilerun/lib ${PROJECT_BINARY_DIR}/lib)
 link_into_package(tilerun/include ${PROJECT_SOURCE_DIR}/include)

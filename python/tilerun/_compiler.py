@@ -1,4 +1,4 @@
-"""Compiles C into a cache that any number of processes may share.
+"""Compiles C and C++ into a cache that any number of processes may share.
 
 A recipe's folder is named for the command, the compiler and tilerun's version. It holds the list of
 files that the compiler last read, and a library named for their contents. Files appear there only
@@ -14,6 +14,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+import time
 import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -26,8 +27,9 @@ LIB_DIR = Path(_native.__file__).parent / "lib"
 
 _FLAGS = ["-O3", "-g", "-fPIC", "-Werror=implicit-function-declaration"]
 # -Bsymbolic keeps a kernel named `write` or `step` from being taken for libc's.
-_LINK_FLAGS = ["-shared", "-Wl,-Bsymbolic", "-Wl,-z,defs", f"-L{LIB_DIR}", "-ltilerun", "-lm"]
-_SEARCH_VARIABLES = ["CPATH", "C_INCLUDE_PATH", "LIBRARY_PATH"]
+LINK_FLAGS = ["-shared", "-Wl,-Bsymbolic", "-Wl,-z,defs", f"-L{LIB_DIR}", "-ltilerun", "-lm"]
+_COMPILERS = {"C": ("CC", "cc", "gcc"), "C++": ("CXX", "c++", "g++")}  # variable, command, package
+_SEARCH_VARIABLES = ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH"]
 
 
 def cache_dir() -> Path:
@@ -68,28 +70,28 @@ def store(text: str) -> Path:
     return path
 
 
-def _find_compiler() -> tuple[list[str], list[str]]:
+def _find_compiler(language: str) -> tuple[list[str], list[str]]:
     """Returns the command, and what tells this compiler from another under the same name."""
-    command = shlex.split(os.environ.get("CC", "")) or ["cc"]
+    variable, default, package = _COMPILERS[language]
+    command = shlex.split(os.environ.get(variable, "")) or [default]
     if not shutil.which(command[0]):
-        raise CompileError(f"the C compiler {command[0]} is missing; install gcc, or set CC")
+        raise CompileError(
+            f"the {language} compiler {command[0]} is missing; install {package}, or set {variable}"
+        )
     programs = [Path(found).resolve() for found in map(shutil.which, command) if found]
     return command, [f"{p} {p.stat().st_size} {p.stat().st_mtime_ns}" for p in programs]
 
 
-def _run(command: list[str]) -> subprocess.CompletedProcess[bytes]:
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+def _run(command: list[str], output: Path) -> tuple[set[str], str]:
+    """Returns the sources with all that they include, and the compiler's remarks."""
+    whole = [*command, "-MD", "-MF", "-", "-MT", "library", "-o", str(output)]
+    done = subprocess.run(whole, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    remarks = done.stderr.decode(errors="replace")
     if done.returncode != 0:
-        raise CompileError(f"{shlex.join(command)}\n{done.stderr.decode(errors='replace')}")
-    return done
-
-
-def _list_inputs(command: list[str]) -> list[str]:
-    """The sources and all that they include, from the compiler's rules for make."""
-    rules = os.fsdecode(_run([*command, "-w", "-M", "-MT", "library"]).stdout).replace("\\\n", " ")
-    words = re.findall(r"(?:\\[ \t]|[^ \t\n])+", rules)
-    paths = (re.sub(r"\\([ \t#])", r"\1", word).replace("$$", "$") for word in words)
-    return sorted({path for path in paths if path != "library:"})
+        raise CompileError(f"{shlex.join(command)}\n{remarks}")
+    words = re.findall(r"(?:\\[ \t]|[^ \t\n])+", os.fsdecode(done.stdout).replace("\\\n", " "))
+    paths = {re.sub(r"\\([ \t#])", r"\1", word).replace("$$", "$") for word in words}
+    return paths - {"library:"}, remarks
 
 
 def _library_for(folder: Path, inputs: list[str]) -> Path:
@@ -109,29 +111,32 @@ def _look_up(folder: Path) -> Path | None:
     return library if is_whole else None
 
 
-def _compile(folder: Path, command: list[str], linked: list[str]) -> Path:
+def _compile(folder: Path, command: list[str]) -> Path:
+    linked = {word for word in command if word.endswith((".a", ".o")) and Path(word).is_file()}
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        draft = Path(scratch, "library.so")
-        while True:
-            inputs = [*_list_inputs(command), *linked]
+        draft, library = Path(scratch, "library.so"), None
+        while True:  # until no file was edited while the compiler ran
+            began, before = time.time_ns(), library
+            read, remarks = _run(command, draft)
+            inputs = sorted(read | linked)
             library = _library_for(folder, inputs)
-            remarks = _run([*command, *_LINK_FLAGS, "-o", str(draft)]).stderr
-            if _library_for(folder, inputs) == library:  # or else a file was edited meanwhile
+            if library == before or all(Path(path).stat().st_ctime_ns < began for path in inputs):
                 break
         _publish(library.with_suffix(".sum"), _digest([draft.read_bytes()]).encode())
         draft.replace(library)
     _publish(folder / "inputs", os.fsencode("\0".join(inputs)))
     if remarks:
-        warnings.warn(remarks.decode(errors="replace"), stacklevel=4)
+        warnings.warn(remarks, stacklevel=5)
     return library
 
 
-def build(sources: Sequence[Path], flags: Sequence[str]) -> Path:
-    """Returns the shared library for these sources, compiled only if the cache lacks it."""
-    if isinstance(flags, str):
-        flags = shlex.split(flags)
-    compiler, identity = _find_compiler()
-    command = [*compiler, *_FLAGS, f"-I{INCLUDE_DIR}", *map(str, sources), *flags]
+def cached(language: str, arguments: Sequence[str], *key: str, since: float = 0) -> Path:
+    """Returns what the compiler makes of the arguments, unless the cache has it from after `since`.
+
+    `key` is anything else that the result depends on.
+    """
+    compiler, identity = _find_compiler(language)
+    command = [*compiler, *arguments]
     folder = _folder(
         *command,
         *identity,
@@ -139,14 +144,26 @@ def build(sources: Sequence[Path], flags: Sequence[str]) -> Path:
         _native.version,
         platform.machine(),
         platform.node() if any("=native" in word for word in command) else "",
-        str(Path.cwd()) if flags else "",  # which relative paths in them depend on
+        *key,
     )
-    if library := _look_up(folder):
+
+    def look_up() -> Path | None:
+        library = _look_up(folder)
+        return library if library and library.stat().st_mtime >= since else None
+
+    if library := look_up():
         return library
-    linked = [word for word in command if word.endswith((".a", ".o")) and Path(word).is_file()]
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # so that only one of many processes compiles
         try:
-            return _look_up(folder) or _compile(folder, command, linked)
+            return look_up() or _compile(folder, command)
         finally:
             fcntl.flock(lock, fcntl.LOCK_UN)  # a child of a fork may have the file open too
+
+
+def build(sources: Sequence[Path], flags: Sequence[str]) -> Path:
+    """Returns the shared library for these C sources."""
+    if isinstance(flags, str):
+        flags = shlex.split(flags)
+    arguments = [*_FLAGS, f"-I{INCLUDE_DIR}", *map(str, sources), *flags, *LINK_FLAGS]
+    return cached("C", arguments, str(Path.cwd()) if flags else "")  # for their relative paths

@@ -1,0 +1,62 @@
+"""The rest of simpler's names. Importing one succeeds, and using it says that it is unsupported.
+
+A file often imports an internal name for one test or one flag, and its other cases can still run.
+"""
+
+import sys
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import NoReturn
+
+from tilerun.scene.session import UnsupportedError
+
+_PACKAGES = ("simpler", "simpler_setup", "_task_interface")
+
+
+def refuse(name: str) -> NoReturn:
+    if name.endswith("__"):  # Python's own probes
+        raise AttributeError(name)
+    raise UnsupportedError(f"it uses {name}, which tilerun does not provide")
+
+
+class _Absent:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, attribute: str) -> NoReturn:
+        refuse(f"{self._name}.{attribute}")
+
+    def __call__(self, *_args: object, **_keywords: object) -> NoReturn:
+        refuse(self._name)
+
+    __bool__ = __index__ = __iter__ = __eq__ = __add__ = __sub__ = __mul__ = __call__
+
+
+def names_of(module: str) -> Callable[[str], object]:
+    """A module's __getattr__."""
+
+    def find(name: str) -> object:
+        # In a package, the import system goes on to look for a module of that name.
+        is_module = name.islower() and hasattr(sys.modules[module], "__path__")
+        if name.endswith("__") or (is_module and sys.modules[module].__dict__.get("__file__")):
+            raise AttributeError(name)
+        return _Absent(f"{module}.{name}")
+
+    return find
+
+
+class _Importer:
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        is_simplers = name.partition(".")[0] in _PACKAGES
+        return ModuleSpec(name, self, is_package=True) if is_simplers else None  # type: ignore[arg-type]
+
+    def create_module(self, _spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__getattr__"] = names_of(module.__name__)
+
+
+def install() -> None:
+    sys.meta_path.append(_Importer())

@@ -1,0 +1,62 @@
+"""python -m tilerun.scene"""
+
+import collections
+import contextlib
+import os
+import sys
+import time
+from argparse import Namespace
+
+from . import pool
+from .cases import matches
+from .options import parse
+from .report import Report
+from .results import Result
+from .session import NAMES_DIR
+
+_FAILED, _NOTHING_TO_RUN, _INTERRUPTED = 1, 2, 130
+
+
+def _run(options: Namespace) -> int:
+    if not (files := pool.scene_files(options.paths)):
+        print("no test_*.py there imports simpler's names", file=sys.stderr)
+        return _NOTHING_TO_RUN
+    report, status = Report(files), 0
+    left_out: collections.Counter[str] = collections.Counter()
+    names: set[str] = set()
+    try:
+        print(f"running {len(files)} file{'s' * (len(files) > 1)} on {options.platform}", flush=True)
+        pool.preload(files)
+        with contextlib.closing(pool.run(files, options)) as events:
+            for file, news in events:
+                report.begin(file)
+                if not isinstance(news, Result):
+                    left_out.update(news.left_out.values())
+                    names.update(news.chosen, news.left_out)
+                    continue
+                report.add(news)
+                sys.stdout.flush()
+                status = _FAILED if news.failed else status
+                if status and options.exitfirst:
+                    break
+    except KeyboardInterrupt:
+        status = _INTERRUPTED
+    report.finish(left_out, options.platform, time.time() - options.began)
+    unknown = [case for case in options.cases if not any(matches(case, name) for name in names)]
+    if unknown and not status:
+        print(f"no case is named {', '.join(unknown)}", file=sys.stderr)
+    return status or (_NOTHING_TO_RUN if unknown or not report.results else 0)
+
+
+def main() -> int:
+    options = parse(sys.argv[1:])
+    if options.python_path:
+        print(NAMES_DIR)
+        return 0
+    return _run(options)
+
+
+if __name__ == "__main__":
+    status = main()
+    sys.stdout.flush()
+    os._exit(status)  # since PyTorch takes half a second to shut down

@@ -1,0 +1,130 @@
+"""The process of one file. It tells its parent what it will run, and then each result."""
+
+import contextlib
+import ctypes
+import hashlib
+import inspect
+import logging
+import os
+import random
+import re
+import signal
+import sys
+import tempfile
+from argparse import Namespace
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from pathlib import Path
+from types import SimpleNamespace
+from typing import NamedTuple
+
+import numpy as np
+
+from . import cases
+from .results import Result
+from .session import LOG_LEVELS, Tally, UnsupportedError, session
+
+_PR_SET_PDEATHSIG = 1
+
+
+class Plan(NamedTuple):
+    chosen: list[str]  # in the order in which they run
+    left_out: dict[str, str]  # and why
+
+
+def _call(case: cases.Case, options: Namespace, cleanup: contextlib.ExitStack) -> None:
+    """Calls the test as pytest would, with stand-ins for the fixtures of simpler's conftest."""
+    flags = {"--rounds": options.rounds, "--skip-golden": options.skip_golden}
+    config = SimpleNamespace(getoption=lambda name, default=None: flags.get(name, default))
+    fixtures: dict[str, Callable[[], object]] = {
+        "request": lambda: SimpleNamespace(config=config, cases=[case.entry]),
+        "st_platform": lambda: case.simulator,
+        "st_device_ids": lambda: list(range(case.devices)),
+        "tmp_path": lambda: Path(cleanup.enter_context(tempfile.TemporaryDirectory())),
+    }
+    if case.scene:
+        fixtures["self"] = case.scene
+        fixtures["st_worker"] = lambda: case.scene._make_worker(case.simulator, case.devices)
+    names = [n for n in inspect.signature(case.function).parameters if n not in case.parameters]
+    if unknown := [name for name in names if name not in fixtures]:
+        raise UnsupportedError(f"it needs the pytest fixture {', '.join(unknown)}")
+    case.function(**{name: fixtures[name]() for name in names}, **case.parameters)
+
+
+def _seed_inputs() -> None:
+    """A failure must come back when its case is run again, alone or not."""
+    random.seed(0)
+    np.random.seed(0)
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(0)
+
+
+def _run(file: Path, case: cases.Case, options: Namespace) -> Result:
+    session.tally = Tally()
+    result = Result(file, case.name, tally=session.tally)
+    if reason := case.entry.get("skip"):
+        result.verdict, result.message = "skipped", reason
+        return result
+    label = re.sub(r"[^\w.-]+", "_", case.name)
+    folder = options.output / f"{label}_{hashlib.sha256(bytes(file)).hexdigest()[:6]}"
+    session.options["output"] = folder.absolute()
+    if options.swimlane or options.counters or options.dump:
+        session.tally.note(f"profile: {folder}")
+
+    count = 1 if options.platform == "cpu" else options.seeds
+    for seed in range(options.seed, options.seed + count):
+        os.environ["TILERUN_SEED"] = str(seed)
+        _seed_inputs()
+        try:
+            with contextlib.ExitStack() as cleanup:
+                _call(case, options, cleanup)
+        except BaseException as error:  # even sys.exit
+            result.blame(error)
+            if count > 1 and result.failed and session.tally.runs:
+                result.message += f"\nreplay with --seed {seed} --case {case.name}"
+            break
+    return result
+
+
+def _configure(options: Namespace) -> None:
+    session.platform = options.platform
+    session.options.update(
+        {"swimlane": options.swimlane, "counters": options.counters, "dump": options.dump > 0}
+    )
+    session.log_level = LOG_LEVELS[options.log_level]
+    logging.getLogger("simpler").setLevel(session.log_level)
+    session.plain_accesses = options.check_plain
+    # Twice its share, since the other files are not always compiling.
+    session.compilers = 2 * options.cores_each
+    session.built_since = options.began if options.build else 0
+    if torch := sys.modules.get("torch"):
+        # Goldens are many small operations, which more threads only slow down.
+        torch.set_num_threads(min(options.cores_each, 8))
+
+
+def serve(
+    file: Path, is_wanted: Callable[[str], bool], options: Namespace, parent: Connection, log: int
+) -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    for descriptor in (1, 2):
+        os.dup2(log, descriptor)
+    sys.stdout = sys.stderr = os.fdopen(log, "w", buffering=1, errors="backslashreplace")
+    _configure(options)
+    try:
+        found = list(cases.find(cases.load(file.resolve())))
+        reasons = [cases.why_left_out(case, options) for case in found]
+    except BaseException as error:
+        result = Result(file, "")
+        result.blame(error)
+        parent.send(result)
+        return
+    pairs = list(zip(found, reasons, strict=True))
+    chosen = [case for case, why in pairs if not why and is_wanted(case.name)]
+    parent.send(Plan([case.name for case in chosen], {c.name: why for c, why in pairs if why}))
+    for case in chosen:
+        result = _run(file, case, options)
+        ctypes.CDLL(None).fflush(None)  # what kernels printed
+        sys.stdout.flush()
+        parent.send(result)
+        parent.recv()  # until the parent has taken this case's output
