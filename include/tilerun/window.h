@@ -18,12 +18,18 @@ typedef struct tr_window_buffer {
 } tr_window_buffer;
 
 #define TR_MAX_WINDOW_BUFFERS 1024
+#define TR_WINDOW_GAP 65536
 
 typedef struct tr_domain_options {
     const tr_window_buffer *buffers; /* TR_BUFFERS sets these two */
     int buffer_count;
     int rank_count; /* TR_RANKS sets these two; all ranks */
     const int *ranks;
+
+    /* For bindings that need addresses before the ranks start, all in this process. The caller's
+     * memory for every window, starting on a page: TR_WINDOW_GAP unused bytes, then by rising rank
+     * each window, in whole pages of 4,096 bytes, and another gap. It keeps its contents. */
+    void *memory;
 } tr_domain_options;
 
 #define TR_BUFFERS(...)                                                                            \

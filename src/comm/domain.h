@@ -9,7 +9,7 @@
 #include <tilerun/window.h>
 
 /* Unused addresses on either side of a window, which catch a stray offset. */
-#define WINDOW_GAP ((size_t)64 * 1024)
+#define WINDOW_GAP ((size_t)TR_WINDOW_GAP)
 
 /* Windows start and end on multiples of this, the smallest page. */
 #define WINDOW_PAGE 4096
@@ -58,6 +58,7 @@ struct tr_domain {
     window_buffer *buffers; /* by rising offset */
     size_t window_bytes;    /* whole pages */
     window_span near, far;
+    char *given_memory; /* the caller's, for `near`; or NULL */
 
     /* The collectives' own. `free_state` is called as the domain closes, once tasks have ended. */
     void *state;

@@ -113,6 +113,15 @@ static tr_status plan_buffers(tr_domain *d, const tr_domain_options *o, message 
     return status;
 }
 
+static tr_status plan_memory(tr_domain *d, const tr_domain_options *o, message *why) {
+    d->given_memory = o->memory;
+    if (o->memory && (d->rt->world->outside || (uintptr_t)o->memory % WINDOW_PAGE)) {
+        message_add(why, "the caller's memory must start on a page, with all ranks in one process");
+        return TR_ERR_ARGUMENT;
+    }
+    return TR_OK;
+}
+
 static void add_text(domain_terms *terms, const char *text) {
     for (const char *c = text; *c; c++)
         terms->digest = hash_word(terms->digest ^ terms->digest >> 32 ^ (uint8_t)*c);
@@ -136,6 +145,8 @@ static void write_terms(tr_domain *d) {
         for (int i = 0; i < d->member_count; i++)
             add_number(terms, i ? ", " : "ranks ", d->members[i].rank);
     add_text(terms, d->parent ? ", for a collective," : "");
+    if (d->given_memory)
+        add_number(terms, " at address ", (intptr_t)d->given_memory);
     add_text(terms, d->buffer_count ? " with " : " with no buffers");
     for (const window_buffer *b = d->buffers; b < d->buffers + d->buffer_count; b++) {
         add_text(terms, b == d->buffers ? "\"" : ", \"");
@@ -151,6 +162,8 @@ static void write_terms(tr_domain *d) {
 
 tr_status domain_plan(tr_domain *d, const tr_domain_options *options, message *why) {
     tr_status status = plan_members(d, options, why);
+    if (status == TR_OK)
+        status = plan_memory(d, options, why);
     if (status == TR_OK && (status = plan_buffers(d, options, why)) == TR_OK)
         write_terms(d);
     return status;

@@ -16,7 +16,7 @@ typedef struct thread_windows {
     domain_terms terms;
     int first_rank; /* to open it */
     char *memory;
-    size_t bytes;
+    size_t bytes;     /* that were mapped; 0 if the memory is the caller's */
     int unclosed;     /* members, whether or not they have opened it yet */
     uint8_t states[]; /* a member_state for each rank of the run */
 } thread_windows;
@@ -31,7 +31,8 @@ typedef struct registry {
 static void unlink_and_free(thread_windows **link) {
     thread_windows *w = *link;
     *link = w->next;
-    munmap(w->memory, w->bytes);
+    if (w->bytes)
+        munmap(w->memory, w->bytes);
     free(w);
 }
 
@@ -85,19 +86,25 @@ static tr_status check_order(const registry *r, const tr_domain *d, const thread
     return TR_OK;
 }
 
+static bool map_memory(thread_windows *w, const tr_domain *d) {
+    w->bytes = domain_span_bytes(d, d->member_count);
+    w->memory = mmap(NULL, w->bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (w->memory == MAP_FAILED)
+        return false;
+    if (d->window_bytes >= LARGE_WINDOW_BYTES) /* advice only, so its result does not matter */
+        madvise(w->memory, w->bytes, MADV_HUGEPAGE);
+    return true;
+}
+
 static thread_windows *create(registry *r, const tr_domain *d) {
-    const size_t bytes = domain_span_bytes(d, d->member_count);
     thread_windows *w = calloc(1, sizeof *w + (size_t)d->rt->world->size);
     if (!w)
         return NULL;
-    w->memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (w->memory == MAP_FAILED) {
+    w->memory = d->given_memory;
+    if (!w->memory && !map_memory(w, d)) {
         free(w);
         return NULL;
     }
-    if (d->window_bytes >= LARGE_WINDOW_BYTES) /* advice only, so its result does not matter */
-        madvise(w->memory, bytes, MADV_HUGEPAGE);
-    w->bytes = bytes;
     w->serial = ++r->last_serial;
     w->parent_serial = parent_serial(d);
     w->terms = d->terms;
