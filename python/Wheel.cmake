@@ -2,11 +2,16 @@
 install(TARGETS tilerun_python DESTINATION tilerun)
 install(FILES ${CMAKE_CURRENT_LIST_DIR}/pytest_tilerun.py ${CMAKE_CURRENT_LIST_DIR}/_tilerun_command.py
   DESTINATION .)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/interop/simpler/python DESTINATION tilerun/simpler
+  PATTERN __pycache__ EXCLUDE)
 set_target_properties(tilerun PROPERTIES VERSION 0 INSTALL_RPATH $ORIGIN)
 
 # The MPI module is not searched for libraries: it must use the MPI that mpirun belongs to.
 install(CODE [[
   set(lib "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/tilerun/lib")
+
+  # The scene runner expects the layout of interop/simpler.
+  file(RENAME "${lib}/../include/tilerun/simpler" "${lib}/../simpler/include")
 
   # A wheel cannot hold a link, and two copies of the library must never load.
   file(REMOVE "${lib}/libtilerun.so")

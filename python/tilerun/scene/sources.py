@@ -10,7 +10,7 @@ from .. import _compiler
 from ..errors import ArgumentError, CompileError
 from .session import INTEROP_DIR, UnsupportedError, session
 
-_COMMON = ["-std=c++17", "-g", "-fPIC", "-fpermissive", "-w", "-fno-strict-aliasing"]
+_COMMON = ["-std=c++20", "-g", "-fPIC", "-fpermissive", "-w", "-fno-strict-aliasing"]
 _KERNEL = ["-fno-exceptions", "-fno-rtti", "-D__aicore__=", "-D__gm__="]
 # The device compiler's own macros, so that device code and device-only sync are what runs.
 _CHIPS = {"a2a3": (220, 2201), "a5": (310, 3510)}
