@@ -158,7 +158,7 @@ tr_status domain_open_private(tr_domain *parent, const tr_window_buffer *buffers
         return tr_refuse(parent->rt, TR_ERR_MEMORY, "%s: out of memory", function);
     for (int i = 0; i < parent->member_count; i++)
         ranks[i] = parent->members[i].rank;
-    const tr_domain_options options = {buffers, buffer_count, parent->member_count, ranks};
+    const tr_domain_options options = {buffers, buffer_count, parent->member_count, ranks, NULL};
     tr_status status = open_domain(parent->rt, parent, &options, domain, function);
     free(ranks);
     return status;

@@ -37,9 +37,8 @@ def names_of(module: str) -> Callable[[str], object]:
     """A module's __getattr__."""
 
     def find(name: str) -> object:
-        # In a package, the import system goes on to look for a module of that name.
-        is_module = name.islower() and hasattr(sys.modules[module], "__path__")
-        if name.endswith("__") or (is_module and sys.modules[module].__dict__.get("__file__")):
+        # `from package import name` goes on to look for a module of that name.
+        if name.endswith("__") or (module in _PACKAGES and name.islower()):
             raise AttributeError(name)
         return _Absent(f"{module}.{name}")
 
