@@ -93,7 +93,7 @@ def _configure(options: Namespace) -> None:
     )
     session.log_level = LOG_LEVELS[options.log_level]
     logging.getLogger("simpler").setLevel(session.log_level)
-    session.plain_accesses = options.check_plain
+    session.plain_accesses = options.check_pointers
     # Twice its share, since the other files are not always compiling.
     session.compilers = 2 * options.cores_each
     session.built_since = options.began if options.build else 0

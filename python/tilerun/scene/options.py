@@ -83,7 +83,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="N", help="the simulator's first seed")
     add("--seeds", type=_number(1), default=1, metavar="N", help="tries N seeds in turn")
     add("--skip-golden", action="store_true", help="neither computes nor compares the golden")
-    add("--check-plain", action="store_true",
+    add("--check-pointers", action="store_true",
         help="shows the kernels' plain loads and stores to the checker too")
     add("--build", action="store_true", help="compiles again, whatever the cache holds")
     add("--log-level", choices=LOG_LEVELS, default="timing", type=str.lower,
