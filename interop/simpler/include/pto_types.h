@@ -60,10 +60,13 @@ struct CoreTaskPredicate {
 };
 
 struct TensorCreateInfo : tr_scene_request {
-    TensorCreateInfo() : tr_scene_request{} {}
+    TensorCreateInfo() : tr_scene_request() {}
     TensorCreateInfo(const uint32_t sizes[], uint32_t count, DataType type = DataType::FLOAT32,
                      bool manual = false)
-        : tr_scene_request{{}, count, type, manual, false, 0} {
+        : tr_scene_request() {
+        ndims = count;
+        dtype = type;
+        manual_dep = manual;
         for (uint32_t d = 0; d < count && d < MAX_TENSOR_DIMS; d++)
             shapes[d] = sizes[d];
     }

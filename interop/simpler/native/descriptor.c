@@ -11,6 +11,11 @@ static const struct {
 
 static bool is_dtype(DataType dtype) { return dtype < sizeof dtypes / sizeof *dtypes; }
 
+/* Sizes are powers of two. */
+static uint64_t elements_in(uint64_t bytes, tr_dtype dtype) {
+    return bytes >> __builtin_ctzll((uint64_t)tr_dtype_size(dtype));
+}
+
 uint64_t tr_scene_dtype_size(DataType dtype) {
     return is_dtype(dtype) ? (uint64_t)tr_dtype_size(dtypes[dtype].carrier) : 0;
 }
@@ -73,7 +78,7 @@ tr_tensor descriptor_view(const tr_scene_descriptor *t, const char *site) {
     if (!is_empty && (overflows || last_byte + element_bytes - 1 >= t->buffer.size))
         tr_scene_fail(site,
                       "a tensor reaches element %" PRIu64 ", but its buffer has only %" PRIu64,
-                      last, t->buffer.size / element_bytes);
+                      last, elements_in(t->buffer.size, view.dtype));
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): simpler keeps addresses as integers */
     view.data = (void *)(uintptr_t)(t->buffer.addr + t->start_offset * element_bytes);
     return view;
@@ -108,7 +113,7 @@ static void become(tr_scene_descriptor *t, tr_tensor view, const char *site) {
             tr_scene_fail(site, "a stride of %" PRId64 " needs more than 32 bits", view.stride[d]);
     descriptor_set_layout(t, &view);
     if (t->extent_elem_cache > 0)
-        t->start_offset = ((uintptr_t)view.data - t->buffer.addr) / tr_scene_dtype_size(t->dtype);
+        t->start_offset = elements_in((uintptr_t)view.data - t->buffer.addr, view.dtype);
 }
 
 void tr_scene_wrap(tr_scene_descriptor *t, const void *data, DataType dtype, uint32_t ndims,
