@@ -224,9 +224,12 @@ static void stores_add_in_every_dtype(void **state) {
 static void blocks_that_add_at_once_lose_nothing(void **state) {
     (void)state;
     const int blocks = 4, times = is_simulated() ? 50 : 20000;
+    enum { BOUNDARY = 1 << 16 }; /* floats on its two sides have different locks */
+    static char memory[2 * BOUNDARY + 64];
+    char *boundary = memory + 32 + (-(uintptr_t)(memory + 32) & (BOUNDARY - 1));
     for (int round = 0; round < 2; round++) {
         const tr_dtype dtype = round ? TR_I32 : TR_F32;
-        const tr_tensor sums = random_tensor(dtype, TR_SHAPE(1, 5)),
+        const tr_tensor sums = tr_wrap(boundary - 8, dtype, TR_SHAPE(1, 5)),
                         ones = random_tensor(dtype, TR_SHAPE(1, 5));
         FOR_EACH_ELEMENT(sums) {
             SET(sums, 0, i, j);

@@ -46,6 +46,7 @@ core_state *core_state_begin(tr_ctx *k) {
     core->owed.count = 0;
     prefetch_reset(&core->workspace.prefetch);
     core->has_windows = remote.has_windows(runtime_of(k));
+    core->workspace.shares_memory = core->has_windows;
     core->chunk.count = 0;
     borrow_begin(k, &core->lenders, core->has_windows);
     local->in_use = true;

@@ -1,27 +1,8 @@
 /* Instructions that fill a tile or rearrange elements, and care only for their size. */
 #include "tile/math/functions.h"
-#include "tile/math/integers.h"
+#include "tile/math/lanes.h"
 
-/* One element, repeated through a vector. */
-INLINE vec_bits pattern_of(const char *element, int64_t size) {
-    uint32_t word;
-    uint16_t half;
-    if (size == 4) {
-        memcpy(&word, element, sizeof word);
-    } else if (size == 2) {
-        memcpy(&half, element, sizeof half);
-        word = half * 0x10001U;
-    } else {
-        word = (uint8_t)*element * 0x1010101U;
-    }
-    return splat_bits(word);
-}
-
-/* `values` is a column, or a scalar (whose strides are zero). */
-static void fill_rows(matrix to, matrix values) {
-    const int64_t size = tr_dtype_size(to.dtype);
-    if (is_by_columns(&to))
-        to = transposed(to);
+INLINE void fill_rows_as(int64_t size, matrix to, matrix values) {
     const bool one_row = is_dense(&to) && values.row_stride == 0 && values.rows == 1;
     const int64_t rows = one_row ? 1 : to.rows, bytes = (one_row ? to.rows : 1) * to.cols * size;
     for (int64_t row = 0; row < rows; row++) {
@@ -30,11 +11,17 @@ static void fill_rows(matrix to, matrix values) {
         int64_t done = 0;
         for (; done + VECTOR_BYTES <= bytes; done += VECTOR_BYTES)
             store_bytes(target + done, pattern, VECTOR_BYTES);
-        if (bytes % 2)
+        if (size == 1 && bytes % 2)
             target[bytes - 1] = (char)((vec_bits)pattern)[0];
         if (done < bytes)
             store_bytes(target + done, pattern, (bytes - done) & ~1);
     }
+}
+
+/* `values` is a column, or a scalar (whose strides are zero). */
+static void fill_rows(matrix to, matrix values) {
+    SPECIALISE(dtype, INTEGERS, bits_like(to.dtype),
+               fill_rows_as(tr_dtype_size(dtype), is_by_columns(&to) ? transposed(to) : to, values))
 }
 
 static void copy_into(const matrix *to, int64_t col, const matrix *from,
@@ -70,12 +57,11 @@ MATH(concat) {
 
 MATH(sequence) {
     const matrix to = operands[0];
-    const vec_bits start = load_spread_integers(&operands[1], 0, 0, 1);
+    const vec_bits start = splat_bits(load_integers(operands[1].data, to.dtype, 1)[0]);
     const uint32_t step = (uint32_t)workspace->mode;
-    FOR_EACH_VECTOR(to) {
-        store_integers(matrix_at(&to, row, col), to.dtype, count,
-                       start + (lane_numbers() + (uint32_t)col) * step);
-    }
+    SPECIALISE(dtype, INTEGERS, bits_like(to.dtype),
+               ALONG_ROW(to.cols, store_integers(element_at(&to, dtype, 0, col), dtype, count,
+                                                 start + (lane_numbers() + (uint32_t)col) * step)))
 }
 
 INLINE void gather_as(matrix to, const char *from, matrix indices, int64_t size) {
@@ -91,11 +77,6 @@ INLINE void gather_as(matrix to, const char *from, matrix indices, int64_t size)
 }
 
 MATH(gather) {
-    const int64_t size = tr_dtype_size(operands[0].dtype);
-    if (size == 4)
-        gather_as(operands[0], operands[1].data, operands[2], 4);
-    else if (size == 2)
-        gather_as(operands[0], operands[1].data, operands[2], 2);
-    else
-        gather_as(operands[0], operands[1].data, operands[2], 1);
+    SPECIALISE(dtype, INTEGERS, bits_like(operands[0].dtype),
+               gather_as(operands[0], operands[1].data, operands[2], tr_dtype_size(dtype)))
 }

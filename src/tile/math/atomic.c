@@ -1,31 +1,47 @@
-/* Stores that add to what is there, each element in one indivisible step. */
+/* Stores that add to what is there, so that no addition is lost.
+ *
+ * A swap for each word takes a hundred times as long as adding vectors, so floats are added under a
+ * lock instead. Swaps remain where a lock would not be seen: for memory that another process may
+ * add to, and for integers, which may be signals. */
 #include "tile/math/functions.h"
-#include "tile/math/integers.h"
+#include "tile/math/lanes.h"
 
-enum { WORD_BYTES = 8 };
+#include <pthread.h>
+
+enum { WORD_BYTES = 8, STRIPE_BYTES = 32 * 1024, LOCK_COUNT = 128 };
+
+typedef struct stripe_lock {
+    alignas(LINE_BYTES) pthread_mutex_t mutex;
+} stripe_lock;
+
+/* Weak, so that all builds of this folder have the same. */
+__extension__ __attribute__((weak))
+stripe_lock math_stripe_locks[LOCK_COUNT] = {[0 ... LOCK_COUNT - 1] = {PTHREAD_MUTEX_INITIALIZER}};
+
+/* Gives up the lock that is held, if any, for that of another stripe, or for none. */
+static stripe_lock *move_to_lock(stripe_lock *held, stripe_lock *wanted) {
+    if (held && held != wanted)
+        pthread_mutex_unlock(&held->mutex);
+    if (wanted && held != wanted)
+        pthread_mutex_lock(&wanted->mutex);
+    return wanted;
+}
+
+INLINE void add_vector(char *to, const char *from, tr_dtype dtype, int64_t count) {
+    store_lanes(to, dtype, count,
+                lanes_add(load_lanes(to, dtype, count), load_lanes(from, dtype, count), dtype));
+}
 
 /* Adds `count` elements to those in the low bytes of `sum`. */
-static uint64_t sum_of(uint64_t sum, const char *addends, tr_dtype dtype, int64_t count) {
-    char elements[VECTOR_BYTES];
-    memcpy(elements, &sum, sizeof sum);
-    if (dtype == TR_F32 && count == 2) { /* the usual case, spared the slow partial vectors */
-        float a[2], b[2];
-        memcpy(a, elements, sizeof a);
-        memcpy(b, addends, sizeof b);
-        memcpy(elements, (const float[]){a[0] + b[0], a[1] + b[1]}, sizeof a);
-    } else if (is_float(dtype)) {
-        store(elements, dtype, count, load(elements, dtype, count) + load(addends, dtype, count));
-    } else {
-        store_integers(elements, dtype, count,
-                       load_integers(elements, dtype, count) +
-                           load_integers(addends, dtype, count));
-    }
-    memcpy(&sum, elements, sizeof sum);
+INLINE uint64_t sum_of(uint64_t sum, const char *addends, tr_dtype dtype, int64_t count) {
+    add_vector((char *)&sum, addends, dtype, count);
     return sum;
 }
 
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "sum_of takes the low bytes of a word");
+
 /* Relaxed: the end of the task, or a signal, is what publishes the sums. */
-#define ADD_AS(type)                                                                               \
+#define SWAP_AS(type)                                                                              \
     do {                                                                                           \
         type seen = __atomic_load_n((type *)to, __ATOMIC_RELAXED);                                 \
         while (!__atomic_compare_exchange_n((type *)to, &seen,                                     \
@@ -34,37 +50,62 @@ static uint64_t sum_of(uint64_t sum, const char *addends, tr_dtype dtype, int64_
         }                                                                                          \
     } while (0)
 
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "sum_of takes the low bytes of a word");
-
-static void add_elements(void *to, const char *addends, tr_dtype dtype, int64_t count) {
+INLINE void swap_in_sum(void *to, const char *addends, tr_dtype dtype, int64_t count) {
     const int64_t bytes = count * tr_dtype_size(dtype);
     if (bytes == 8)
-        ADD_AS(uint64_t);
+        SWAP_AS(uint64_t);
     else if (bytes == 4)
-        ADD_AS(uint32_t);
+        SWAP_AS(uint32_t);
     else if (bytes == 2)
-        ADD_AS(uint16_t);
+        SWAP_AS(uint16_t);
     else
-        ADD_AS(uint8_t);
+        SWAP_AS(uint8_t);
 }
 
+/* A swap costs the same for a whole word, where a vector has lanes for all its elements. */
+INLINE void add_by_swaps(char *to, const char *from, tr_dtype dtype, int64_t cols) {
+    const int64_t size = tr_dtype_size(dtype), per_word = at_most(WORD_BYTES / size, LANES);
+    for (int64_t at = 0; at < cols * size;) {
+        if ((uintptr_t)(to + at) % (per_word * size) == 0 && at + per_word * size <= cols * size) {
+            swap_in_sum(to + at, from + at, dtype, per_word);
+            at += per_word * size;
+        } else {
+            swap_in_sum(to + at, from + at, dtype, 1);
+            at += size;
+        }
+    }
+}
+
+INLINE void add_as(tr_dtype dtype, matrix to, matrix from, bool swaps) {
+    const int64_t size = tr_dtype_size(dtype);
+    const bool has_runs = to.col_stride == 1 && from.col_stride == 1;
+    stripe_lock *held = NULL;
+    for (int64_t row = 0; row < to.rows; row++) {
+        for (int64_t first = 0, cols; first < to.cols; first += cols) {
+            char *sums = matrix_at(&to, row, first);
+            const char *addends = matrix_at(&from, row, first);
+            const int64_t left_in_stripe = STRIPE_BYTES - (int64_t)((uintptr_t)sums % STRIPE_BYTES);
+            cols = has_runs ? at_most(to.cols - first, left_in_stripe / size) : 1;
+            if (is_float(dtype))
+                held = move_to_lock(
+                    held, &math_stripe_locks[(uintptr_t)sums / STRIPE_BYTES % LOCK_COUNT]);
+            if (swaps || !is_float(dtype))
+                add_by_swaps(sums, addends, dtype, cols);
+            else
+                ALONG_ROW(cols, add_vector(sums + col * size, addends + col * size, dtype, count));
+        }
+    }
+    move_to_lock(held, NULL);
+}
+
+/* Only a conversion needs a workspace. Without one, the memory counts as shared. */
 MATH(add_atomically) {
     const matrix to = operands[0];
     matrix from = operands[1];
-    if (from.dtype != to.dtype) {
+    const bool swaps = !workspace || workspace->shares_memory;
+    if (workspace && from.dtype != to.dtype) {
         from = (matrix){(char *)workspace->converted, to.rows, to.cols, to.cols, 1, to.dtype};
         MATH_NAME(convert)((const matrix[]){from, operands[1]}, workspace);
     }
-    /* A swap costs the same for a whole word, where a vector has lanes for all its elements. */
-    const int64_t per_word = WORD_BYTES >> __builtin_ctzll(tr_dtype_size(to.dtype));
-    const bool by_words = to.col_stride == 1 && from.col_stride == 1 && per_word <= LANES;
-    for (int64_t row = 0; row < to.rows; row++) {
-        for (int64_t col = 0, count; col < to.cols; col += count) {
-            char *target = matrix_at(&to, row, col);
-            const bool is_word =
-                by_words && (uintptr_t)target % WORD_BYTES == 0 && col + per_word <= to.cols;
-            count = is_word ? per_word : 1;
-            add_elements(target, matrix_at(&from, row, col), to.dtype, count);
-        }
-    }
+    SPECIALISE(dtype, SIGNED, to.dtype, add_as(dtype, to, from, swaps))
 }

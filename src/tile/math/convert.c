@@ -1,7 +1,7 @@
-/* Conversions with integers, or with a rounding other than the default. Each first rounds to
- * nearest even, which processors do fast, and then corrects the magnitude by one step. */
+/* Changes of dtype. One with a rounding other than the default first rounds to nearest even, which
+ * processors do fast, and then corrects the magnitude by one step. */
 #include "tile/math/functions.h"
-#include "tile/math/integers.h"
+#include "tile/math/lanes.h"
 
 #define SIGN 0x80000000U
 
@@ -45,6 +45,16 @@ INLINE vec rounded_to_integer(vec x, tr_rounding rounding) {
     return blend(has_fraction, (vec)(result | ((vec_bits)x & SIGN)), x);
 }
 
+INLINE vec nearest_integer(vec x) {
+#if defined(__AVX512F__)
+    return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT);
+#elif defined(__AVX2__)
+    return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT);
+#else
+    return rounded_to_integer(x, TR_ROUND_EVEN);
+#endif
+}
+
 INLINE vec_bits rounded_to_half(vec x, tr_dtype dtype, tr_rounding rounding) {
     const vec_halves nearest = narrow(vec_abs(x), dtype);
     const vec value = widen(nearest, dtype), gap = widen(nearest + 1, dtype) - value;
@@ -79,7 +89,7 @@ INLINE vec_bits saturated(vec_bits x, tr_dtype dtype) {
 }
 
 /* Each of these returns the bits of the result. */
-static vec_bits from_integers(vec_bits x, tr_dtype dtype, tr_rounding rounding, bool wraps) {
+INLINE vec_bits from_integers(vec_bits x, tr_dtype dtype, tr_rounding rounding, bool wraps) {
     if (!is_float(dtype))
         return wraps ? x : saturated(x, dtype);
     /* Rounding to odd first makes the second rounding come out as a single one would. */
@@ -87,7 +97,7 @@ static vec_bits from_integers(vec_bits x, tr_dtype dtype, tr_rounding rounding, 
     return dtype == TR_F32 ? (vec_bits)wide : rounded_to_half(wide, dtype, rounding);
 }
 
-static vec_bits from_floats(vec x, tr_dtype dtype, tr_rounding rounding, bool wraps) {
+INLINE vec_bits from_floats(vec x, tr_dtype dtype, tr_rounding rounding, bool wraps) {
     if (dtype == TR_F16 || dtype == TR_BF16)
         return rounded_to_half(x, dtype, rounding);
     const vec whole = rounded_to_integer(x, rounding);
@@ -96,22 +106,56 @@ static vec_bits from_floats(vec x, tr_dtype dtype, tr_rounding rounding, bool wr
     return wraps ? saturated_to_i32(whole) : saturated(saturated_to_i32(whole), dtype);
 }
 
+/* To nearest even, and saturating. f32 to f32 only copies. */
+INLINE vec_bits plainly(vec_bits x, tr_dtype to, tr_dtype from) {
+    if (!is_float(to))
+        return saturated(is_float(from) ? saturated_to_i32(nearest_integer((vec)x)) : x, to);
+    if (is_float(from))
+        return x;
+    return (vec_bits)(from == TR_I32 && to != TR_F32 ? rounded_to_f32(x, TR_ROUND_ODD)
+                                                     : __builtin_convertvector((vec_int)x, vec));
+}
+
+INLINE void convert_plainly(matrix to, tr_dtype to_dtype, matrix from, tr_dtype from_dtype) {
+    for (int64_t row = 0; row < to.rows; row++)
+        ALONG_ROW(to.cols, {
+            const vec_bits x =
+                load_lanes(element_at(&from, from_dtype, row, col), from_dtype, count);
+            store_lanes(element_at(&to, to_dtype, row, col), to_dtype, count,
+                        plainly(x, to_dtype, from_dtype));
+        });
+}
+
+INLINE void convert_from(const matrix *to, const matrix *from, tr_dtype from_dtype){
+    SPECIALISE(dtype, NUMBERS, to->dtype, convert_plainly(*to, dtype, *from, from_dtype))}
+
+MATH(convert) {
+    matrix to = operands[0], from = operands[1], same = from;
+    join_rows(&to, &from, &same);
+    SPECIALISE(dtype, NUMBERS, from.dtype, convert_from(&to, &from, dtype))
+}
+
+/* The rarer modes have a loop for each source, which tests for the rest. */
+INLINE void convert_in_mode(matrix to, matrix from, tr_dtype dtype, tr_rounding rounding,
+                            bool wraps) {
+    for (int64_t row = 0; row < to.rows; row++)
+        ALONG_ROW(to.cols, {
+            const vec_bits x = load_lanes(element_at(&from, dtype, row, col), dtype, count);
+            store_integers(matrix_at(&to, row, col), to.dtype, count,
+                           is_float(dtype) ? from_floats((vec)x, to.dtype, rounding, wraps)
+                                           : from_integers(x, to.dtype, rounding, wraps));
+        });
+}
+
 MATH(convert_rounded) {
-    const matrix to = operands[0], from = operands[1];
+    const matrix *to = &operands[0], *from = &operands[1];
     const tr_rounding rounding = (tr_rounding)(workspace->mode & ~TR_WRAPPING);
-    const bool wraps = workspace->mode & TR_WRAPPING;
-    const bool is_plain = to.dtype == TR_F32 ? from.dtype != TR_F32 || rounding == TR_ROUND_DEFAULT
-                                             : rounding <= TR_ROUND_EVEN;
-    if (is_float(to.dtype) && is_float(from.dtype) && is_plain) {
+    const bool wraps = workspace->mode & TR_WRAPPING && !is_float(to->dtype);
+    const bool is_exact = to->dtype == TR_F32 ? tr_dtype_size(from->dtype) < 4
+                                              : !is_float(to->dtype) && !is_float(from->dtype);
+    const bool makes_whole = to->dtype == TR_F32 && from->dtype == TR_F32;
+    if (!wraps && (is_exact || rounding <= (makes_whole ? TR_ROUND_DEFAULT : TR_ROUND_EVEN)))
         MATH_NAME(convert)(operands, workspace);
-        return;
-    }
-    FOR_EACH_VECTOR(to) {
-        const vec_bits bits =
-            is_float(from.dtype)
-                ? from_floats(load_spread(&from, row, col, count), to.dtype, rounding, wraps)
-                : from_integers(load_integers(matrix_at(&from, row, col), from.dtype, count),
-                                to.dtype, rounding, wraps);
-        store_integers(matrix_at(&to, row, col), to.dtype, count, bits);
-    }
+    else
+        SPECIALISE(dtype, NUMBERS, from->dtype, convert_in_mode(*to, *from, dtype, rounding, wraps))
 }

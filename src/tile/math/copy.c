@@ -1,7 +1,7 @@
 /* Loads, stores and moves, between any strides. */
 #include "base/copy.h"
 #include "tile/math/functions.h"
-#include "tile/math/vector.h"
+#include "tile/math/lanes.h"
 
 /* Past this many bytes, memcpy repays the cost of calling it. */
 enum { LONG_ROW_BYTES = 1024 };
@@ -16,48 +16,52 @@ static void copy_runs(char *to, int64_t to_stride, const char *from, int64_t fro
     for (int64_t row = 0; row < rows; row++) {
         char *target = to + row * to_stride;
         const char *source = from + row * from_stride;
-        if (bytes > LONG_ROW_BYTES || bytes % 2) {
+        if (bytes > LONG_ROW_BYTES) {
             copy_long_run(target, source, (size_t)bytes);
             continue;
         }
         int64_t done = 0;
         for (; done + VECTOR_BYTES <= bytes; done += VECTOR_BYTES)
             store_bytes(target + done, load_bytes(source + done, VECTOR_BYTES), VECTOR_BYTES);
-        if (done < bytes)
-            store_bytes(target + done, load_bytes(source + done, bytes - done), bytes - done);
+        const int64_t even = (bytes - done) & ~1;
+        if (even)
+            store_bytes(target + done, load_bytes(source + done, even), even);
+        if (bytes % 2)
+            target[bytes - 1] = source[bytes - 1];
     }
 }
 
-/* A square of LANES x LANES elements of 2 or 4 bytes. Strides are in bytes. */
-INLINE void transpose_square(char *to, int64_t to_stride, const char *from, int64_t from_stride,
-                             int64_t size) {
+/* Up to LANES x LANES elements, from contiguous columns to contiguous rows. */
+INLINE void transpose_square(const matrix *to, const matrix *turned, int64_t row, int64_t col,
+                             int64_t rows, int64_t cols, tr_dtype dtype) {
     vec v[LANES];
-    UNROLL for (int i = 0; i < LANES; i++) { /* loading as bf16 only shifts the bits */
-        v[i] = load(from + i * from_stride, size == 4 ? TR_F32 : TR_BF16, LANES);
+    UNROLL for (int i = 0; i < LANES; i++) {
+        const char *column = element_at(turned, dtype, col + at_most(i, cols - 1), row);
+        v[i] = (vec)(dtype == TR_I16 ? zero_extend(load_halves(column, rows))
+                                     : load_integers(column, dtype, rows));
     }
     transpose(v);
     UNROLL for (int i = 0; i < LANES; i++) {
-        const vec_halves halves = __builtin_convertvector((vec_bits)v[i] >> 16, vec_halves);
-        if (size == 4)
-            store(to + i * to_stride, TR_F32, LANES, v[i]);
-        else
-            memcpy(to + i * to_stride, &halves, sizeof halves);
+        if (i < rows)
+            store_integers(element_at(to, dtype, row + i, col), dtype, cols, (vec_bits)v[i]);
     }
 }
 
-/* From contiguous columns to contiguous rows. At a ragged edge, the last square moves back. */
-INLINE void copy_squares(matrix to, matrix from, int64_t size) {
+/* At a ragged edge, the last square moves back if it can. */
+INLINE void copy_squares(matrix to, matrix turned, tr_dtype dtype) {
+    const int64_t rows = at_most(to.rows, LANES), cols = at_most(to.cols, LANES);
     for (int64_t j = 0; j < to.cols; j += LANES) {
         for (int64_t i = 0; i < to.rows; i += LANES) {
-            const int64_t row = i + LANES > to.rows ? to.rows - LANES : i;
-            const int64_t col = j + LANES > to.cols ? to.cols - LANES : j;
-            transpose_square(to.data + (row * to.row_stride + col) * size, to.row_stride * size,
-                             from.data + (col * from.col_stride + row) * size,
-                             from.col_stride * size, size);
+            const int64_t row = at_most(i, to.rows - rows), col = at_most(j, to.cols - cols);
+            if (rows == LANES && cols == LANES)
+                transpose_square(&to, &turned, row, col, LANES, LANES, dtype);
+            else
+                transpose_square(&to, &turned, row, col, rows, cols, dtype);
         }
     }
 }
 
+/* Down each column in turn. */
 INLINE void copy_elements(matrix to, matrix from, int64_t size) {
     for (int64_t col = 0; col < to.cols; col++)
         for (int64_t row = 0; row < to.rows; row++)
@@ -66,15 +70,15 @@ INLINE void copy_elements(matrix to, matrix from, int64_t size) {
                    (size_t)size);
 }
 
-INLINE void copy_rearranged(const matrix *to, const matrix *from, int64_t size) {
-    const bool has_squares = (size == 2 || size == 4) && to->rows >= LANES && to->cols >= LANES;
+INLINE void copy_rearranged(const matrix *to, const matrix *from, tr_dtype dtype) {
+    const bool has_squares = at_most(to->rows, to->cols) > LANES / 4;
     const bool to_rows = to->col_stride == 1 && from->row_stride == 1;
     if (has_squares && (to_rows || (to->row_stride == 1 && from->col_stride == 1)))
-        copy_squares(to_rows ? *to : transposed(*to), to_rows ? *from : transposed(*from), size);
+        copy_squares(to_rows ? *to : transposed(*to), to_rows ? transposed(*from) : *from, dtype);
     else if (to->cols == 1)
-        copy_elements(*to, *from, size);
+        copy_elements(*to, *from, tr_dtype_size(dtype));
     else
-        copy_elements(transposed(*to), transposed(*from), size);
+        copy_elements(transposed(*to), transposed(*from), tr_dtype_size(dtype));
 }
 
 static void copy_same_dtype(const matrix *to, const matrix *from) {
@@ -85,12 +89,10 @@ static void copy_same_dtype(const matrix *to, const matrix *from) {
     else if (to->row_stride == 1 && from->row_stride == 1)
         copy_runs(to->data, to->col_stride * size, from->data, from->col_stride * size, to->cols,
                   to->rows * size);
-    else if (size == 4)
-        copy_rearranged(to, from, 4);
-    else if (size == 2)
-        copy_rearranged(to, from, 2);
+    else if (size == 8)
+        copy_elements(*to, *from, 8);
     else
-        copy_elements(*to, *from, size);
+        SPECIALISE(dtype, INTEGERS, bits_like(to->dtype), copy_rearranged(to, from, dtype))
 }
 
 MATH(copy) {

@@ -14,10 +14,11 @@
 #define INSTRUCTION(opcode, name, math, ...) math_signature MATH_NAME(math);
 #include "tile/instructions.def"
 
-/* Shared between the files here. `convert` is from float to float, rounding to nearest even. */
+/* Shared between the files here. `convert` rounds to nearest even, and saturates. */
 math_signature MATH_NAME(convert);
 
-/* c (+)= a b, where the rows of b are contiguous. */
-void MATH_NAME(multiply_i8)(const matrix *c, const matrix *a, const matrix *b, bool accumulate);
+/* c (+)= a b, where the rows of a and b are contiguous. */
+void MATH_NAME(multiply_i8)(const matrix *c, const matrix *a, const matrix *b, bool accumulate,
+                            math_workspace *workspace);
 
 #endif

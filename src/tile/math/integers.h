@@ -6,10 +6,7 @@
 
 /* Signed, for comparing and converting. Arithmetic that wraps round is done in vec_bits. */
 typedef int32_t vec_int __attribute__((vector_size(VECTOR_BYTES)));
-typedef int16_t vec_shorts __attribute__((vector_size(VECTOR_BYTES / 2)));
 typedef int8_t vec_bytes __attribute__((vector_size(VECTOR_BYTES / 4)));
-
-typedef vec_bits (*integer_operation)(vec_bits a, vec_bits b);
 
 INLINE bool is_float(tr_dtype dtype) {
     return dtype == TR_F32 || dtype == TR_F16 || dtype == TR_BF16;
@@ -21,12 +18,38 @@ INLINE vec_bits blend_bits(vec_bits mask, vec_bits a, vec_bits b) {
     return (mask & a) | (~mask & b);
 }
 
-/* memcpy, with a constant size in the usual case. */
-INLINE void copy_up_to(void *to, const void *from, int64_t bytes, int64_t usual) {
-    if (bytes == usual)
-        memcpy(to, from, (size_t)usual);
+/* Bytes with their signs extended. GCC would split the generic forms here into scalars. */
+INLINE vec_bits load_i8(const char *from, int64_t count) {
+    two_words words = {0};
+    if (IS_WHOLE(count, LANES))
+        memcpy(&words, from, LANES);
     else
-        memcpy(to, from, (size_t)bytes);
+        words = load_few(from, count);
+#if defined(__AVX512F__)
+    return (vec_bits)_mm512_cvtepi8_epi32((__m128i)words);
+#elif defined(__AVX2__)
+    return (vec_bits)_mm256_cvtepi8_epi32((__m128i)words);
+#else
+    return (vec_bits)((vec_int)(splat_bits((uint32_t)words[0]) << (24 - 8 * lane_numbers())) >> 24);
+#endif
+}
+
+INLINE void store_i8(char *to, int64_t count, vec_bits x) {
+#if defined(__AVX512F__)
+    const __m128i bytes = _mm512_cvtepi32_epi8((__m512i)x);
+    if (!IS_WHOLE(count, LANES)) {
+        _mm_mask_storeu_epi8(to, (__mmask16)((1U << count) - 1), bytes);
+        return;
+    }
+#elif defined(__AVX2__)
+    const __m128i halves = (__m128i)low_halves(x & 0xff), bytes = _mm_packus_epi16(halves, halves);
+#else
+    const vec_bytes bytes = __builtin_convertvector(low_halves(x), vec_bytes);
+#endif
+    if (IS_WHOLE(count, LANES))
+        memcpy(to, &bytes, LANES);
+    else
+        copy_few(to, &bytes, count, LANES);
 }
 
 /* `count` elements of any dtype of up to 32 bits, with zeros after them. Signs are extended, except
@@ -34,31 +57,21 @@ INLINE void copy_up_to(void *to, const void *from, int64_t bytes, int64_t usual)
 INLINE vec_bits load_integers(const char *from, tr_dtype dtype, int64_t count) {
     const int64_t size = tr_dtype_size(dtype);
     if (size == 4)
-        return (vec_bits)(count == LANES ? load_bytes(from, VECTOR_BYTES)
-                                         : load_bytes(from, count * 4));
-    vec_shorts shorts = {0};
-    if (size == 2) {
-        copy_up_to(&shorts, from, count * 2, sizeof shorts);
-    } else {
-        vec_bytes bytes = {0};
-        copy_up_to(&bytes, from, count, sizeof bytes);
-        shorts = __builtin_convertvector(bytes, vec_shorts);
-    }
-    const vec_bits lanes = (vec_bits) __builtin_convertvector(shorts, vec_int);
-    return dtype == TR_U8 ? lanes & 0xff : lanes;
+        return (vec_bits)load_bytes(from, count * 4);
+    if (size == 2)
+        return (vec_bits)((vec_int)(zero_extend(load_halves(from, count)) << 16) >> 16);
+    return dtype == TR_U8 ? load_i8(from, count) & 0xff : load_i8(from, count);
 }
 
 /* Stores the low bits of each lane. */
 INLINE void store_integers(char *to, tr_dtype dtype, int64_t count, vec_bits x) {
     const int64_t size = tr_dtype_size(dtype);
-    const vec_shorts shorts = __builtin_convertvector(x, vec_shorts);
-    const vec_bytes bytes = __builtin_convertvector(shorts, vec_bytes);
     if (size == 4)
-        copy_up_to(to, &x, count * 4, sizeof x);
+        store_bytes(to, (vec)x, count * 4);
     else if (size == 2)
-        copy_up_to(to, &shorts, count * 2, sizeof shorts);
+        store_halves(to, count, low_halves(x));
     else
-        copy_up_to(to, &bytes, count, sizeof bytes);
+        store_i8(to, count, x);
 }
 
 /* Lanes of an operand at an element of the result. A column, a row or a scalar is repeated. */
@@ -81,12 +94,20 @@ INLINE vec load_spread(const matrix *m, int64_t row, int64_t col, int64_t count)
     for (int64_t row = 0; row < (m).rows; row++)                                                   \
         for (int64_t col = 0, count; (count = at_most((m).cols - col, LANES)) > 0; col += LANES)
 
-static inline vec_bits integer_add(vec_bits a, vec_bits b) { return a + b; }
-static inline vec_bits integer_max(vec_bits a, vec_bits b) {
+INLINE vec_bits integer_max(vec_bits a, vec_bits b) {
+#ifdef __AVX512F__
+    return (vec_bits)_mm512_max_epi32((__m512i)a, (__m512i)b);
+#else
     return blend_bits((vec_bits)((vec_int)a > (vec_int)b), a, b);
+#endif
 }
-static inline vec_bits integer_min(vec_bits a, vec_bits b) {
+
+INLINE vec_bits integer_min(vec_bits a, vec_bits b) {
+#ifdef __AVX512F__
+    return (vec_bits)_mm512_min_epi32((__m512i)a, (__m512i)b);
+#else
     return blend_bits((vec_bits)((vec_int)a < (vec_int)b), a, b);
+#endif
 }
 
 #endif

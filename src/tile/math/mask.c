@@ -1,58 +1,76 @@
 /* Comparisons, which make masks of a bit for each element, and the choices that use them. */
 #include "tile/math/functions.h"
-#include "tile/math/integers.h"
+#include "tile/math/lanes.h"
 
 /* Lane i stands for bit i. */
 INLINE vec_bits lane_bits(void) { return splat_bits(1) << lane_numbers(); }
 
-INLINE uint32_t bits_of(vec_bits mask) {
-    const vec_bits bits = mask & lane_bits();
-    uint32_t word = 0;
-    for (int lane = 0; lane < LANES; lane++)
-        word |= bits[lane];
-    return word;
+INLINE uint32_t bits_of(vec_int mask) {
+#if defined(__AVX512F__)
+    return _mm512_movepi32_mask((__m512i)mask);
+#elif defined(__AVX2__)
+    return (uint32_t)_mm256_movemask_ps((__m256)mask);
+#else
+    const vec_bits bits = (vec_bits)mask & lane_bits();
+    return bits[0] | bits[1] | bits[2] | bits[3];
+#endif
 }
 
-INLINE vec_bits holds(tr_compare compare, vec_int less, vec_int equal, vec_int greater) {
-    const vec_int by_comparison[] = {
-        [TR_EQ] = equal,           [TR_NE] = ~equal, [TR_GT] = greater,
-        [TR_GE] = greater | equal, [TR_LT] = less,   [TR_LE] = less | equal};
-    return (vec_bits)by_comparison[compare];
+/* Every comparison is a choice among less, equal and greater, and TR_NE the opposite of one. */
+typedef struct outcomes {
+    int32_t less, equal, greater;
+    uint32_t flip;
+} outcomes;
+
+static const outcomes outcomes_of[] = {
+    [TR_EQ] = {0, -1, 0, 0},  [TR_NE] = {0, -1, 0, ~0U}, [TR_GT] = {0, 0, -1, 0},
+    [TR_GE] = {0, -1, -1, 0}, [TR_LT] = {-1, 0, 0, 0},   [TR_LE] = {-1, -1, 0, 0}};
+
+INLINE uint32_t compare_lanes(vec_bits a, vec_bits b, tr_dtype dtype, outcomes o) {
+#define HOLDS(x, y) ((((x) < (y)) & o.less) | (((x) == (y)) & o.equal) | (((x) > (y)) & o.greater))
+    return bits_of(is_float(dtype) ? HOLDS((vec)a, (vec)b) : HOLDS((vec_int)a, (vec_int)b)) ^
+           o.flip;
 }
 
-INLINE vec_bits compare_lanes(const matrix *a, const matrix *b, int64_t row, int64_t col,
-                              int64_t count, tr_compare compare) {
-    if (is_float(a->dtype)) {
-        const vec x = load_spread(a, row, col, count), y = load_spread(b, row, col, count);
-        return holds(compare, x<y, x == y, x> y);
-    }
-    const vec_int x = (vec_int)load_spread_integers(a, row, col, count);
-    const vec_int y = (vec_int)load_spread_integers(b, row, col, count);
-    return holds(compare, x<y, x == y, x> y);
+/* Four lanes are half a byte. */
+INLINE void store_bits(char *mask, int64_t col, int64_t count, uint32_t word) {
+    uint8_t *to = (uint8_t *)mask + col / 8;
+    word &= (1U << count) - 1;
+    to[0] = (uint8_t)(LANES < 8 && col % 8 ? to[0] | word << 4 : word);
+    if (count > 8)
+        to[1] = (uint8_t)(word >> 8);
 }
 
-MATH(compare) {
-    const matrix mask = operands[0], a = operands[1], b = operands[2];
-    const tr_compare compare = (tr_compare)workspace->mode;
-    FOR_EACH_VECTOR(a) {
-        const uint32_t word =
-            bits_of(compare_lanes(&a, &b, row, col, count, compare) & first_lanes(count));
-        uint8_t *to = (uint8_t *)matrix_at(&mask, row, col / 8);
-        to[0] =
-            (uint8_t)(col % 8 ? to[0] | word << col % 8 : word); /* four lanes are half a byte */
-        if (count > 8)
-            to[1] = (uint8_t)(word >> 8);
-    }
+INLINE vec_bits load_bits(const char *mask, int64_t col, int64_t count) {
+    const uint8_t *from = (const uint8_t *)mask + col / 8;
+    const uint32_t word = LANES < 8 ? from[0] >> col % 8 : from[0] | (count > 8 ? from[1] << 8 : 0);
+    return (vec_bits)((lane_bits() & word) != 0);
+}
+
+INLINE void compare_as(tr_dtype dtype, matrix mask, matrix a, matrix b, outcomes wanted) {
+    DOWN_ROWS(a.rows, right, b, dtype, true,
+              ALONG_ROW(a.cols,
+                        store_bits(
+                            element_at(&mask, TR_U8, row, 0), col, count,
+                            compare_lanes(load_lanes(element_at(&a, dtype, row, col), dtype, count),
+                                          load_along(right, dtype, col, count), dtype, wanted))));
+}
+
+MATH(compare){SPECIALISE(dtype, SIGNED, operands[1].dtype,
+                         compare_as(dtype, operands[0], operands[1], operands[2],
+                                    outcomes_of[workspace->mode]))}
+
+INLINE void where_as(tr_dtype dtype, matrix to, matrix mask, matrix a, matrix b) {
+    DOWN_ROWS(
+        to.rows, other, b, dtype, true,
+        ALONG_ROW(to.cols,
+                  store_lanes(element_at(&to, dtype, row, col), dtype, count,
+                              blend_bits(load_bits(element_at(&mask, TR_U8, row, 0), col, count),
+                                         load_lanes(element_at(&a, dtype, row, col), dtype, count),
+                                         load_along(other, dtype, col, count)))));
 }
 
 MATH(where) {
-    const matrix to = operands[0], mask = operands[1], a = operands[2], b = operands[3];
-    FOR_EACH_VECTOR(to) {
-        const uint8_t *bytes = (const uint8_t *)matrix_at(&mask, row, col / 8);
-        const uint32_t word = (uint32_t)(bytes[0] >> col % 8 | (count > 8 ? bytes[1] << 8 : 0));
-        const vec_bits chosen = blend_bits((vec_bits)((lane_bits() & word) != 0),
-                                           load_spread_integers(&a, row, col, count),
-                                           load_spread_integers(&b, row, col, count));
-        store_integers(matrix_at(&to, row, col), to.dtype, count, chosen);
-    }
+    SPECIALISE(dtype, INTEGERS, bits_like(operands[0].dtype),
+               where_as(dtype, operands[0], operands[1], operands[2], operands[3]))
 }

@@ -12,7 +12,8 @@
 enum { PAIR_BYTES = 8, SORT_BLOCK = 32, MERGE_WAYS = 4 };
 
 typedef struct math_workspace {
-    int mode; /* the running instruction's */
+    int mode;           /* the running instruction's */
+    bool shares_memory; /* another process may add to a tensor */
     prefetch_queue prefetch;
     /* Room for the largest operands, of 64 KiB, transposed and widened to f32. */
     alignas(64) char turned_a[64 * 1024];

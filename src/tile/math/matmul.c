@@ -383,6 +383,8 @@ INLINE void multiply_in_order(const product *whole, int rows, math_workspace *wo
 /* ---- Choosing ---- */
 
 static matrix by_rows(const matrix *m, void *room, math_workspace *workspace) {
+    if (!is_by_columns(m))
+        return *m;
     const matrix repacked = {room, m->rows, m->cols, m->cols, 1, m->dtype};
     MATH_NAME(copy)((const matrix[]){repacked, *m}, workspace);
     return repacked;
@@ -394,13 +396,13 @@ static matrix turn_b(const matrix *b, math_workspace *workspace) {
     if (!in_pairs(b->dtype) || b->rows % 2 || b->col_stride % 2)
         return by_rows(b, workspace->turned_b, workspace);
     const matrix pairs = {b->data, b->rows / 2, b->cols, 1, b->col_stride / 2, TR_F32};
-    char *turned = by_rows(&pairs, workspace->turned_b, workspace).data;
-    return (matrix){turned, b->rows, b->cols, b->cols, 1, PAIRED_BF16};
+    const matrix turned = by_rows(&pairs, workspace->turned_b, workspace);
+    return (matrix){turned.data, b->rows, b->cols, b->cols, 1, PAIRED_BF16};
 }
 
 /* a with contiguous rows, in the dtype that the blocks take. */
 static matrix prepare_a(const matrix *given, math_workspace *workspace) {
-    const matrix a = is_by_columns(given) ? by_rows(given, workspace->turned_a, workspace) : *given;
+    const matrix a = by_rows(given, workspace->turned_a, workspace);
     if (a.dtype == TR_F32 || in_pairs(a.dtype))
         return a;
     const matrix wide = {(char *)workspace->converted, a.rows, a.cols, a.cols, 1, TR_F32};
@@ -427,10 +429,9 @@ INLINE void multiply_as(tr_dtype dtype, const product *p, bool by_columns,
 
 static void multiply(const matrix *operands, bool accumulate, math_workspace *workspace) {
     if (operands[1].dtype == TR_I8) {
-        const matrix b = is_by_columns(&operands[2])
-                             ? by_rows(&operands[2], workspace->turned_b, workspace)
-                             : operands[2];
-        MATH_NAME(multiply_i8)(&operands[0], &operands[1], &b, accumulate);
+        const matrix a = by_rows(&operands[1], workspace->turned_a, workspace);
+        const matrix b = by_rows(&operands[2], workspace->turned_b, workspace);
+        MATH_NAME(multiply_i8)(&operands[0], &a, &b, accumulate, workspace);
         return;
     }
     const matrix *c = &operands[0], *b = &operands[2], a = prepare_a(&operands[1], workspace);

@@ -72,6 +72,16 @@ INLINE vec_bits zero_extend(vec_halves halves) {
 #endif
 }
 
+INLINE vec_halves low_halves(vec_bits x) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    const __m256i low = (__m256i)(x & 0xffff);
+    return (vec_halves)_mm_packus_epi32(_mm256_castsi256_si128(low),
+                                        _mm256_extracti128_si256(low, 1));
+#else
+    return __builtin_convertvector(x, vec_halves);
+#endif
+}
+
 INLINE vec widen(vec_halves halves, tr_dtype dtype) {
     if (dtype == TR_BF16)
         return (vec)(zero_extend(halves) << 16);
@@ -97,7 +107,7 @@ INLINE vec_halves narrow(vec x, tr_dtype dtype) {
     if (dtype == TR_BF16) {
         const vec_bits rounded = bits + 0x7fff + (bits >> 16 & 1), quiet = bits | 0x400000;
         const vec_bits chosen = (vec_bits)blend(is_nan(x), (vec)quiet, (vec)rounded);
-        return __builtin_convertvector(chosen >> 16, vec_halves);
+        return low_halves(chosen >> 16);
     }
 #if defined(__AVX512F__)
     return (vec_halves)_mm512_maskz_cvtps_ph(0xffff, x, _MM_FROUND_TO_NEAREST_INT);
@@ -112,16 +122,53 @@ INLINE vec_halves narrow(vec x, tr_dtype dtype) {
     const vec_bits normal = ((vec_bits)size - (112U << 23) + 0xfff + (bits >> 13 & 1)) >> 13;
     const vec finite = blend((vec_bits)(size < 0x1p-14F), (vec)subnormal, (vec)normal);
     const vec half = blend((vec_bits)(size < 0x1p16F), finite, (vec)(0x7c00 | (is_nan(x) & 0x200)));
-    return __builtin_convertvector((vec_bits)half | (bits >> 16 & 0x8000), vec_halves);
+    return low_halves((vec_bits)half | (bits >> 16 & 0x8000));
 #endif
 }
 
 /* ---- Memory. Nothing needs alignment, and nothing past the count is touched. ---- */
 
+#define IS_WHOLE(count, whole) (__builtin_constant_p(count) && (count) == (whole))
+
+/* Two pieces that may overlap cover any length from one piece to two. */
+INLINE uint64_t load_in_two(const char *from, int64_t bytes, size_t piece) {
+    uint64_t first = 0, last = 0;
+    memcpy(&first, from, piece);
+    memcpy(&last, from + bytes - piece, piece);
+    return first | last << 8 * (bytes - (int64_t)piece);
+}
+
+INLINE uint64_t load_word(const char *from, int64_t bytes) {
+    return bytes >= 4   ? load_in_two(from, at_most(bytes, 8), 4)
+           : bytes >= 2 ? load_in_two(from, bytes, 2)
+           : bytes == 1 ? (uint8_t)*from
+                        : 0;
+}
+
+/* Up to 16 bytes, with zeros after them. Through memory, the load would wait for the stores. */
+typedef uint64_t two_words __attribute__((vector_size(16)));
+INLINE two_words load_few(const char *from, int64_t bytes) {
+#ifdef __AVX512F__
+    return (two_words)_mm_maskz_loadu_epi8((__mmask16)((1U << bytes) - 1), from);
+#else
+    return (two_words){load_word(from, bytes), bytes > 8 ? load_word(from + 8, bytes - 8) : 0};
+#endif
+}
+
+/* memcpy of up to `most` bytes, without the call, which would spill every vector register. */
+INLINE void copy_few(char *to, const void *from, int64_t bytes, int64_t most) {
+#pragma GCC unroll 6
+    for (int64_t piece = most; piece > 0; piece /= 2) {
+        const int64_t at = bytes & (most - 1) & -2 * piece;
+        if (bytes & piece)
+            memcpy(to + at, (const char *)from + at, (size_t)piece);
+    }
+}
+
 /* An even number of bytes, from none to a whole vector, with zeros after them. */
 INLINE vec load_bytes(const char *from, int64_t bytes) {
-    vec x = {0};
-    if (__builtin_constant_p(bytes) && bytes == VECTOR_BYTES) {
+    vec x;
+    if (IS_WHOLE(bytes, VECTOR_BYTES)) {
         memcpy(&x, from, sizeof x);
         return x;
     }
@@ -136,51 +183,57 @@ INLINE vec load_bytes(const char *from, int64_t bytes) {
     }
     return x;
 #else
-    memcpy(&x, from, (size_t)bytes);
-    return x;
+    return (vec)load_few(from, bytes);
 #endif
 }
 
 INLINE void store_bytes(char *to, vec x, int64_t bytes) {
-#if defined(__AVX512F__)
-    if (!__builtin_constant_p(bytes)) {
+    if (IS_WHOLE(bytes, VECTOR_BYTES))
+        memcpy(to, &x, sizeof x);
+    else
+#ifdef __AVX512F__
         _mm512_mask_storeu_epi16(to, (__mmask32)((1ULL << bytes / 2) - 1), (__m512i)x);
-        return;
-    }
+#else
+        copy_few(to, &x, bytes, sizeof x);
 #endif
-    memcpy(to, &x, (size_t)bytes);
 }
 
-typedef union vec_parts {
-    vec whole;
-    vec_halves low;
-} vec_parts;
+INLINE vec_halves load_halves(const char *from, int64_t count) {
+    vec_halves halves;
+    if (IS_WHOLE(count, LANES)) {
+        memcpy(&halves, from, sizeof halves);
+        return halves;
+    }
+#if defined(__AVX512F__)
+    return (vec_halves)_mm256_maskz_loadu_epi16((__mmask16)((1U << count) - 1), from);
+#elif defined(__AVX2__)
+    return (vec_halves)load_few(from, count * 2);
+#else
+    return (vec_halves)load_word(from, count * 2);
+#endif
+}
+
+INLINE void store_halves(char *to, int64_t count, vec_halves halves) {
+    if (IS_WHOLE(count, LANES))
+        memcpy(to, &halves, sizeof halves);
+    else
+#ifdef __AVX512F__
+        _mm256_mask_storeu_epi16(to, (__mmask16)((1U << count) - 1), (__m256i)halves);
+#else
+        copy_few(to, &halves, count * 2, sizeof halves);
+#endif
+}
 
 /* `count` elements of f32, f16 or bf16, at most LANES, with zeros after them. */
 INLINE vec load(const char *from, tr_dtype dtype, int64_t count) {
-    if (dtype == TR_F32)
-        return load_bytes(from, count * 4);
-    vec_halves halves;
-    if (__builtin_constant_p(count) && count == LANES)
-        memcpy(&halves, from, sizeof halves);
-    else
-        halves = (vec_parts){.whole = load_bytes(from, count * 2)}.low;
-    return widen(halves, dtype);
+    return dtype == TR_F32 ? load_bytes(from, count * 4) : widen(load_halves(from, count), dtype);
 }
 
 INLINE void store(char *to, tr_dtype dtype, int64_t count, vec x) {
-    if (dtype == TR_F32) {
+    if (dtype == TR_F32)
         store_bytes(to, x, count * 4);
-        return;
-    }
-    const vec_halves halves = narrow(x, dtype);
-    if (__builtin_constant_p(count) && count == LANES) {
-        memcpy(to, &halves, sizeof halves);
-    } else {
-        vec_parts parts = {.whole = {0}};
-        parts.low = halves;
-        store_bytes(to, parts.whole, count * 2);
-    }
+    else
+        store_halves(to, count, narrow(x, dtype));
 }
 
 /* One element in every lane. */
@@ -204,29 +257,31 @@ INLINE vec vec_max(vec a, vec b) {
     return blend((vec_bits)(a > b) | is_nan(a), a, b);
 #endif
 }
-INLINE vec vec_min(vec a, vec b) { return -vec_max(-a, -b); }
+INLINE vec vec_min(vec a, vec b) {
+#ifdef __AVX512F__
+    return _mm512_mask_min_ps(a, _mm512_cmp_ps_mask(a, a, _CMP_ORD_Q), a, b);
+#else
+    return blend((vec_bits)(a < b) | is_nan(a), a, b);
+#endif
+}
 
 INLINE vec vec_abs(vec x) { return (vec)((vec_bits)x & 0x7fffffff); }
 
-INLINE vec vec_exp(vec x) {
-#ifdef TILERUN_MINIMAL
+/* For a build or a processor that has no vector form of a function. */
+INLINE vec lane_by_lane(float (*function)(float), vec x) {
     for (int lane = 0; lane < LANES; lane++)
-        x[lane] = expf(x[lane]);
+        x[lane] = function(x[lane]);
     return x;
-#else
-    return SLEEF(exp)(x);
-#endif
 }
 
-INLINE vec vec_log(vec x) {
 #ifdef TILERUN_MINIMAL
-    for (int lane = 0; lane < LANES; lane++)
-        x[lane] = logf(x[lane]);
-    return x;
+#define ELEMENTARY(name, x) lane_by_lane(name##f, x)
 #else
-    return SLEEF(log)(x);
+#define ELEMENTARY(name, x) SLEEF(name)(x)
 #endif
-}
+
+INLINE vec vec_exp(vec x) { return ELEMENTARY(exp, x); }
+INLINE vec vec_log(vec x) { return ELEMENTARY(log, x); }
 
 INLINE vec vec_sqrt(vec x) {
 #if defined(__AVX512F__)
@@ -238,9 +293,7 @@ INLINE vec vec_sqrt(vec x) {
 #elif defined(__aarch64__)
     return vsqrtq_f32(x);
 #else
-    for (int lane = 0; lane < LANES; lane++)
-        x[lane] = sqrtf(x[lane]);
-    return x;
+    return lane_by_lane(sqrtf, x);
 #endif
 }
 
