@@ -48,12 +48,8 @@ void graph_destroy(tr_runtime *rt) {
         if (rt->profiling)
             profiling_finish(rt);
         attachments_close(rt->attached);
-        rt->platform->close(rt->platform);
     }
-    if (rt->profiling)
-        profiling_destroy(rt);
-    if (rt->direct.context)
-        context_destroy(rt->direct.context);
+    /* Before the platform closes, since these may hold its memory. */
     while (rt->graphs)
         recording_destroy(rt->graphs);
     while (rt->scopes.count > 0)
@@ -61,6 +57,12 @@ void graph_destroy(tr_runtime *rt) {
     free(rt->scopes.items);
     free(rt->lasting_scopes.items);
     heap_destroy(&rt->heap);
+    if (rt->platform)
+        rt->platform->close(rt->platform);
+    if (rt->profiling)
+        profiling_destroy(rt);
+    if (rt->direct.context)
+        context_destroy(rt->direct.context);
     tracker_destroy(&rt->tracker);
     task_ring_destroy(&rt->ring);
     free(rt);

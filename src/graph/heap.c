@@ -48,7 +48,7 @@ static void *give(heap *h, block_list *scope, heap_block *b) {
     scope->first = b;
     scope->bytes += b->bytes;
     h->peak_busy_bytes = MAX(h->peak_busy_bytes, h->held_bytes - h->free_bytes);
-    return b + 1;
+    return b->memory;
 }
 
 void *heap_reuse(heap *h, block_list *scope, size_t block_bytes) {
@@ -72,6 +72,8 @@ static void trim(heap *h, size_t keep) {
         h->free_bytes -= b->bytes;
         h->held_bytes -= b->bytes;
         h->budget->used -= b->bytes;
+        if (h->budget->store)
+            h->budget->store->free(h->budget->store, b->memory);
         free(b);
     }
 }
@@ -83,11 +85,7 @@ bool heap_make_budget(heap *h, size_t bytes) {
     return bytes <= h->budget->limit - h->budget->used;
 }
 
-void *heap_extend(heap *h, block_list *scope, size_t block_bytes) {
-    /* Keep what a program that alternates between two sets of sizes would ask for again. */
-    trim(h, MAX(h->peak_busy_bytes, h->ring_bytes));
-    if (!heap_make_budget(h, block_bytes) || (!scope->first && !make_room_to_close(h)))
-        return NULL;
+static heap_block *new_block_on_host(size_t block_bytes) {
     heap_block *b = aligned_alloc(alignof(heap_block), block_bytes);
     if (!b)
         return NULL;
@@ -95,6 +93,27 @@ void *heap_extend(heap *h, block_list *scope, size_t block_bytes) {
         size_t skipped = -(uintptr_t)b % HUGE_PAGE_BYTES;
         madvise((char *)b + skipped, (block_bytes - skipped) & -HUGE_PAGE_BYTES, MADV_HUGEPAGE);
     }
+    b->memory = b + 1;
+    return b;
+}
+
+static heap_block *new_block_in(tensor_store *store, size_t block_bytes) {
+    heap_block *b = aligned_alloc(alignof(heap_block), sizeof *b);
+    if (b && (b->memory = store->allocate(store, block_bytes - sizeof *b)))
+        return b;
+    free(b);
+    return NULL;
+}
+
+void *heap_extend(heap *h, block_list *scope, size_t block_bytes) {
+    /* Keep what a program that alternates between two sets of sizes would ask for again. */
+    trim(h, MAX(h->peak_busy_bytes, h->ring_bytes));
+    if (!heap_make_budget(h, block_bytes) || (!scope->first && !make_room_to_close(h)))
+        return NULL;
+    tensor_store *store = h->budget->store;
+    heap_block *b = store ? new_block_in(store, block_bytes) : new_block_on_host(block_bytes);
+    if (!b)
+        return NULL;
     b->bytes = block_bytes;
     h->held_bytes += block_bytes;
     h->budget->used += block_bytes;

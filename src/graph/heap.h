@@ -9,15 +9,24 @@
 
 #define SIZE_CLASSES 400
 
+/* Where a device keeps tensors. NULL means that it has no more memory. */
+typedef struct tensor_store tensor_store;
+struct tensor_store {
+    void *(*allocate)(tensor_store *store, size_t bytes);
+    void (*free)(tensor_store *store, void *memory);
+};
+
 /* Shared by every heap of a runtime, and by the growth of its task ring. */
 typedef struct memory_budget {
     size_t used, limit;
+    tensor_store *store; /* or NULL for the host's memory */
 } memory_budget;
 
-/* A header of one cache line; the tensor follows it. */
+/* A header of one cache line; the tensor follows it, unless it is in a store. */
 typedef struct heap_block {
     alignas(TR_CACHE_LINE) struct heap_block *next;
     size_t bytes;
+    void *memory;
 } heap_block;
 
 typedef struct block_list {

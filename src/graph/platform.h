@@ -43,6 +43,14 @@ struct platform {
     void (*summarise)(platform *p, message *m);
     int64_t (*modelled_ns)(platform *p);
 
+    /* For a device with memory of its own; NULL otherwise. It takes a replay whole, as the first of
+     * its tasks, and may keep something in the graph's `on_device` until it is told to forget it.
+     */
+    void (*forget_graph)(platform *p, tr_graph *graph);
+    tr_status (*transfer)(platform *p, const tr_tensor *view, void *array, bool to_view);
+    void (*raise)(platform *p, int32_t *signal, tr_update update, int32_t value);
+    void (*cancelled)(platform *p); /* tr_cancel has failed every task */
+
     /* Whether the submitter may run kernels itself; see direct.h. If one of those blocks, the
      * platform is given its context to resume, and must complete its task when it returns. */
     bool allows_direct;

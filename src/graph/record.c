@@ -13,6 +13,8 @@
 enum { UNNOTED, NOTED_READ, NOTED_WRITE };
 
 void recording_destroy(tr_graph *graph) {
+    if (graph->on_device)
+        graph->rt->platform->forget_graph(graph->rt->platform, graph);
     *graph->link = graph->next;
     if (graph->next)
         graph->next->link = graph->link;
@@ -279,7 +281,8 @@ tr_status tr_record_end(tr_runtime *rt, tr_graph **graph) {
                   innermost_scope(rt)->site);
     tr_status status = rt->recorder->status;
     tr_graph *recorded = stop_recording(rt);
-    if (status == TR_OK && !recording_plan(recorded, !rt->ring.observer && !rt->profiling))
+    const bool fuses = !rt->ring.observer && !rt->profiling && !replays_go_whole(rt);
+    if (status == TR_OK && !recording_plan(recorded, fuses))
         status = out_of_memory(rt);
     if (status == TR_OK && graph)
         *graph = recorded;

@@ -59,6 +59,7 @@ struct tr_graph {
     tr_task_id *ids;                              /* of each node, in the replay being submitted */
     tr_task_id last_replayed; /* the last task of the last replay; NO_TASK if that broke off */
     uint64_t first_number, last_number; /* of those tasks, in a profile */
+    void *on_device;                    /* the platform's; see forget_graph */
     tr_runtime *rt;
     tr_graph **link; /* that points at it */
     tr_graph *next;  /* in the runtime's list */
@@ -106,6 +107,9 @@ void recorder_discard(tr_runtime *rt);
 /* Turns what was recorded into what is replayed. A chip must dispatch each task, and a
  * profile show each, so those fuse none. Returns false if memory runs out. */
 bool recording_plan(tr_graph *graph, bool fuses);
+
+/* Whether the platform runs a whole replay when it is given the first task. */
+static inline bool replays_go_whole(const tr_runtime *rt) { return rt->platform->forget_graph; }
 
 /* Frees a graph of which no task is left, and takes it off the runtime's list. */
 void recording_destroy(tr_graph *graph);

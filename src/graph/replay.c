@@ -144,7 +144,9 @@ static tr_status submit_first(tr_runtime *rt, tr_graph *graph, const tr_arg *par
     for (int i = 0; i < count; i++)
         args[i] = params[i];
     args[count] = tr_ptr(graph);
-    tr_task spec = {.kernel = count ? &kernel : NULL, .args = args, .arg_count = count + 1};
+    tr_task spec = {.kernel = count || replays_go_whole(rt) ? &kernel : NULL,
+                    .args = args,
+                    .arg_count = count + 1};
     task *t = graph_reserve(rt);
     if (!t)
         return graph_refuse_untracked(rt);
@@ -186,6 +188,18 @@ HOT_PATH static tr_status submit_nodes(tr_runtime *rt, tr_graph *graph, tr_task_
     return status;
 }
 
+/* For a replay that goes whole: a profile still shows each of its tasks. */
+static tr_status number_nodes(tr_runtime *rt, const tr_graph *graph) {
+    for (size_t i = 0; PROFILING(rt->profiling) && i + 1 < graph->nodes.count; i++) {
+        task *t = graph_reserve(rt);
+        if (!t)
+            return graph_refuse_untracked(rt);
+        t->call = recorded_call(graph, i);
+        profiling_replay_node(rt, graph, i, t);
+    }
+    return TR_OK;
+}
+
 /* With no `first`, the replay was refused, and this task fails in its place. */
 static tr_status submit_last(tr_runtime *rt, tr_graph *graph, const tr_arg *params, int count,
                              tr_task_id first) {
@@ -197,7 +211,7 @@ static tr_status submit_last(tr_runtime *rt, tr_graph *graph, const tr_arg *para
         if (PROFILING(rt->profiling))
             profiling_replay_last(rt, graph, params, t);
         ledger_follow(l, first);
-        for (size_t i = 0; i < graph->sinks.count; i++)
+        for (size_t i = 0; i < graph->sinks.count && !replays_go_whole(rt); i++)
             ledger_follow(l, graph->ids[graph->sinks.items[i]]);
         graph->last_replayed = rt->ring.head;
     } else {
@@ -227,7 +241,8 @@ tr_status tr_replay_at(tr_runtime *rt, tr_graph *graph, const tr_arg *params, in
     tr_task_id first = 0;
     if ((status = check_replay(rt, graph, params, param_count, site)) == TR_OK &&
         (status = submit_first(rt, graph, params, site, &first)) == TR_OK &&
-        (status = submit_nodes(rt, graph, first)) == TR_OK)
+        (status = replays_go_whole(rt) ? number_nodes(rt, graph)
+                                       : submit_nodes(rt, graph, first)) == TR_OK)
         rt->task_count += graph->task_count;
     tr_status ended = submit_last(rt, graph, params, param_count, status == TR_OK ? first : 0);
     if (first && (status != TR_OK || ended != TR_OK))

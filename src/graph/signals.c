@@ -40,6 +40,8 @@ void tr_raise(tr_runtime *rt, int32_t *signal, tr_update update, int32_t value) 
     if (!signal_is_usable(signal) || (unsigned)update > TR_ADD)
         error_report(&rt->error, TR_ERR_ARGUMENT,
                      "tr_raise needs an aligned int32_t, and TR_SET or TR_ADD");
+    else if (rt->platform->raise)
+        rt->platform->raise(rt->platform, signal, update, value);
     else if (!is_routed(rt, NULL, signal, true, update, value))
         signal_update(rt, NULL, signal, update, value);
 }

@@ -229,7 +229,8 @@ uint64_t task_ring_backlog(const task_ring *ring) {
     return first < end ? slots_between(first, end, capacity) : 0;
 }
 
-bool task_ring_admit(task_ring *ring, uint32_t most, task_list *ready) {
+static inline __attribute__((always_inline)) bool admit(task_ring *ring, uint32_t most,
+                                                        task_list *list, bool advances) {
     tr_task_id first = atomic_load_explicit(&ring->admitted, memory_order_relaxed), rest;
     uint32_t count;
     do { /* a batch stays within one lap */
@@ -250,6 +251,14 @@ bool task_ring_admit(task_ring *ring, uint32_t most, task_list *ready) {
         /* Relaxed: `published` ordered it. A slot that was stepped over shows another lap. */
         if (atomic_load_explicit(&t->gate, memory_order_relaxed) >> GATE_LAP_SHIFT ==
             gate_for(first) >> GATE_LAP_SHIFT)
-            task_advance(ring->slots, t, ready);
+            advances ? task_advance(ring->slots, t, list) : task_list_push(list, t);
     return true;
+}
+
+bool task_ring_admit(task_ring *ring, uint32_t most, task_list *ready) {
+    return admit(ring, most, ready, true);
+}
+
+bool task_ring_take(task_ring *ring, uint32_t most, task_list *taken) {
+    return admit(ring, most, taken, false);
 }

@@ -77,4 +77,7 @@ uint64_t task_ring_backlog(const task_ring *ring);
 /* Takes the oldest `most` tasks that await admission and advances each. False if there are none. */
 bool task_ring_admit(task_ring *ring, uint32_t most, task_list *ready);
 
+/* The same for a platform that follows the edges itself: they are listed in order, and PENDING. */
+bool task_ring_take(task_ring *ring, uint32_t most, task_list *taken);
+
 #endif

@@ -115,6 +115,8 @@ void tr_cancel(tr_runtime *rt) {
         if (rt->tracker.ledger.entries[slot].id != NO_TASK)
             task_fail(&rt->ring.slots[slot]);
     waiters_resume(NULL, signal_table_cancel(&rt->world->signals, CANCEL_FAILED));
+    if (rt->platform->cancelled)
+        rt->platform->cancelled(rt->platform);
 }
 
 tr_status tr_wait(tr_runtime *rt) {
@@ -207,23 +209,27 @@ tr_status tr_wait_for(tr_runtime *rt, tr_arg access) {
     return wait_for_access(rt, access, "tr_wait_for", "the argument of tr_wait_for");
 }
 
-static tr_status check_array(tr_runtime *rt, const tr_tensor *t, const void *array,
-                             const char *function) {
-    if (array || tr_element_count(t) == 0)
+static tr_status transfer(tr_runtime *rt, const tr_tensor *t, void *array, bool to_view) {
+    if (tr_element_count(t) == 0)
         return TR_OK;
-    return graph_refuse(rt, TR_ERR_ARGUMENT, "%s was given a NULL array", function);
+    if (!array)
+        return graph_refuse(rt, TR_ERR_ARGUMENT, "%s was given a NULL array",
+                            to_view ? "tr_write" : "tr_read");
+    if (rt->platform->transfer)
+        return rt->platform->transfer(rt->platform, t, array, to_view);
+    if (to_view)
+        view_scatter(t, array);
+    else
+        view_gather(t, array);
+    return TR_OK;
 }
 
 tr_status tr_read(tr_runtime *rt, const tr_tensor *t, void *to) {
     tr_status status = wait_for_access(rt, tr_in(t), "tr_read", "the argument of tr_read");
-    if (status == TR_OK && (status = check_array(rt, t, to, "tr_read")) == TR_OK)
-        view_gather(t, to);
-    return status;
+    return status != TR_OK ? status : transfer(rt, t, to, false);
 }
 
 tr_status tr_write(tr_runtime *rt, const tr_tensor *t, const void *from) {
     tr_status status = wait_for_access(rt, tr_out(t), "tr_write", "the argument of tr_write");
-    if (status == TR_OK && (status = check_array(rt, t, from, "tr_write")) == TR_OK)
-        view_scatter(t, from);
-    return status;
+    return status != TR_OK ? status : transfer(rt, t, (void *)from, true);
 }
