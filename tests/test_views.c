@@ -41,6 +41,19 @@ TEST(views_hold_the_right_elements) {
                 TR_SHAPE(3, 1, 2, 1, 1), 0, 3, 1, 4, 2, 5);
 }
 
+TEST(a_box_stops_at_the_edges) {
+    tr_tensor m = numbered(TR_SHAPE(3, 4));
+    assert_view(tr_box(m, 1, 1, 1, 2), TR_SHAPE(1, 2), 5, 6);
+    assert_view(tr_box(m, 2, 1, 2, INT64_MAX), TR_SHAPE(1, 3), 9, 10, 11);
+    assert_view(tr_box(numbered(TR_SHAPE(2, 2, 2)), 1, 1, 9, 9), TR_SHAPE(1, 1, 2), 6, 7);
+    assert_true(tr_valid(REF(tr_box(m, 3, 4, 2, 2)), NULL, 0));
+    const tr_tensor bad[] = {tr_box(m, 4, 0, 1, 1), tr_box(m, 0, -1, 1, 1), tr_box(m, 1, 1, -1, 1),
+                             tr_box(m, INT64_MIN, 0, -1, 1),
+                             tr_box(tr_select(m, 0, 0), 0, 0, 1, 1)};
+    for (int i = 0; i < LENGTH(bad); i++)
+        assert_false(tr_valid(&bad[i], NULL, 0));
+}
+
 TEST(wraps_take_any_strides) {
     int32_t *data = numbered(TR_SHAPE(1)).data;
     tr_shape shape = TR_SHAPE(2, 2);
@@ -183,7 +196,7 @@ TEST(reshape_succeeds_exactly_when_strides_exist) {
     run_rounds(50000, reshape_round);
 }
 
-RUN_TESTS(CASE(views_hold_the_right_elements), CASE(wraps_take_any_strides),
-          CASE(empty_views_are_valid), CASE(bad_wraps_name_their_cause),
-          CASE(bad_views_name_their_cause),
+RUN_TESTS(CASE(views_hold_the_right_elements), CASE(a_box_stops_at_the_edges),
+          CASE(wraps_take_any_strides), CASE(empty_views_are_valid),
+          CASE(bad_wraps_name_their_cause), CASE(bad_views_name_their_cause),
           RANDOM_CASE(reshape_succeeds_exactly_when_strides_exist))

@@ -91,8 +91,12 @@ TR_API tr_tensor tr_slice_step(tr_tensor t, int dim, int64_t begin, int64_t end,
 /* Indices begin..end-1 along dim. */
 static inline tr_tensor tr_slice(tr_tensor t, int dim, int64_t begin, int64_t end);
 
+/* `rows` by `cols` of the first two dimensions, from (row, col). It stops at the tensor's edges, so
+ * the last tiles of a sweep come out ragged. */
+static inline tr_tensor tr_box(tr_tensor t, int64_t row, int64_t col, int64_t rows, int64_t cols);
+
 /* One index along dim, with that dimension removed. */
-TR_API tr_tensor tr_select(tr_tensor t, int dim, int64_t index);
+static inline tr_tensor tr_select(tr_tensor t, int dim, int64_t index);
 
 /* Swaps two dimensions. */
 TR_API tr_tensor tr_transpose(tr_tensor t, int dim_a, int dim_b);
@@ -166,6 +170,41 @@ TR_INLINE tr_tensor tr_slice(tr_tensor t, int dim, int64_t begin, int64_t end) {
         part = tr_by_fields(&general);
     }
     return tr_by_fields(&part);
+}
+
+TR_API tr_tensor tr_select_general(tr_tensor t, int dim, int64_t index);
+
+TR_INLINE tr_tensor tr_select(tr_tensor t, int dim, int64_t index) {
+    tr_tensor part = tr_by_fields(&t);
+    if (__builtin_expect(dim >= 0 && dim < part.rank && dim < TR_MAX_RANK && index >= 0 &&
+                             index < part.shape[dim] && part.data,
+                         1)) {
+        part.data = (char *)part.data + index * part.stride[dim] * tr_dtype_size(part.dtype);
+        part.rank--;
+#pragma GCC unroll 5
+        for (int d = 0; d < TR_MAX_RANK; d++) {
+            if (d < dim)
+                continue;
+            part.shape[d] = d + 1 < TR_MAX_RANK ? part.shape[d + 1] : 0;
+            part.stride[d] = d + 1 < TR_MAX_RANK ? part.stride[d + 1] : 0;
+        }
+    } else {
+        tr_tensor general = tr_select_general(tr_by_fields(&part), dim, index);
+        part = tr_by_fields(&general);
+    }
+    return tr_by_fields(&part);
+}
+
+TR_INLINE int64_t tr_clipped_end(int64_t begin, int64_t count, int64_t size) {
+    int64_t end;
+    return __builtin_add_overflow(begin, count, &end) ? (count < 0 ? count : size)
+           : end < size                               ? end
+                                                      : size;
+}
+
+TR_INLINE tr_tensor tr_box(tr_tensor t, int64_t row, int64_t col, int64_t rows, int64_t cols) {
+    return tr_slice(tr_slice(t, 0, row, tr_clipped_end(row, rows, t.shape[0])), 1, col,
+                    tr_clipped_end(col, cols, t.shape[1]));
 }
 
 #ifdef __cplusplus

@@ -110,7 +110,7 @@ tr_tensor tr_slice_step(tr_tensor t, int dim, int64_t begin, int64_t end, int64_
     return t;
 }
 
-tr_tensor tr_select(tr_tensor t, int dim, int64_t index) {
+tr_tensor tr_select_general(tr_tensor t, int dim, int64_t index) {
     t = checked_with_dimension(t, dim);
     if (t.fault)
         return t;
