@@ -24,6 +24,18 @@ static inline int run_on_ranks(tr_rank_function *fn, void *user) {
     return EXIT_FAILURE;
 }
 
+/* Sets sizes from the program's arguments, in order, up to a NULL. Each is from 1 to a million. */
+static inline bool read_sizes(int argc, char **argv, int64_t *const *sizes) {
+    for (int i = 1; i < argc; i++) {
+        char *end;
+        const int64_t size = strtoll(argv[i], &end, 10);
+        if (!sizes[i - 1] || *end || size < 1 || size > 1000000)
+            return false;
+        *sizes[i - 1] = size;
+    }
+    return true;
+}
+
 /* Random in [-1, 1), and yet any rank can work out what another sent. */
 static inline float sent_by(int rank, int round, int index) {
     uint64_t x = ((uint64_t)rank << 48) + ((uint64_t)round << 32) + (uint64_t)index + 1;

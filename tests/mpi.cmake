@@ -35,7 +35,7 @@ add_mpi_test(kill hosts 3 job_fails ${under_mpi} is_killed)
 add_mpi_test(survivors node 3 others_end --enable-recovery ${under_mpi} is_killed)
 
 foreach(layout node namespaces)
-  foreach(example ring_shuffle sdma_async_completion deferred_notify tensor_parallel_ffn)
+  foreach(example ring_shuffle sdma_async_completion deferred_notify tensor_parallel_ffn heat)
     add_mpi_test(${example} ${layout} 3 all_end $<TARGET_FILE:${example}>)
   endforeach()
   add_mpi_test(collectives ${layout} 3 succeeds
