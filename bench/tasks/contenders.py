@@ -38,12 +38,9 @@ def combinations(programs: list[str], *knobs: list[str]) -> tuple[Setting, ...]:
 
 # Peers that allocate on one thread and free on another can gain from a scalable malloc.
 _TBB_MALLOC = ctypes.util.find_library("tbbmalloc_proxy")
-_MALLOCS = [f"LD_PRELOAD={_TBB_MALLOC}", ""] if _TBB_MALLOC else [""]
-_OPENMP_KNOBS = (
-    ["", "OMP_WAIT_POLICY=passive", "OMP_WAIT_POLICY=active OMP_PROC_BIND=true"],
-    ["window", "", "barrier"],
-    _MALLOCS,
-)
+MALLOCS = [f"LD_PRELOAD={_TBB_MALLOC}", ""] if _TBB_MALLOC else [""]
+OPENMP_WAITING = ["", "OMP_WAIT_POLICY=passive", "OMP_WAIT_POLICY=active OMP_PROC_BIND=true"]
+_OPENMP_KNOBS = (OPENMP_WAITING, ["window", "", "barrier"], MALLOCS)
 _TASKFLOWS = ["tasks_taskflow", "tasks_taskflow_pool"]
 
 TILERUN = Contender("tilerun", "the build", (Setting("tasks_tilerun"),), repetitions=5)

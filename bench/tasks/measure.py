@@ -17,7 +17,13 @@ SHORTEST_BUSY_NS = 10
 LONGEST_BUSY_NS = 200_000
 
 # Variables that would change a runtime's settings behind the benchmark's back.
-_TUNING_PREFIXES = ("TILERUN_", "OMP_", "GOMP_", "KMP_", "STARPU_", "TBB_")
+_TUNING_PREFIXES = ("TILERUN_", "OMP_", "GOMP_", "KMP_", "STARPU_", "TBB_", "OPENBLAS_")
+
+
+def untuned_environment() -> dict[str, str]:
+    return {
+        name: value for name, value in os.environ.items() if not name.startswith(_TUNING_PREFIXES)
+    }
 
 
 class RunnerError(Exception):
@@ -72,11 +78,10 @@ class Bench:
     def __init__(self, build: Path, rounds: int) -> None:
         self.programs = build.resolve() / "bench"
         self.rounds = rounds
-        self.environment = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith(_TUNING_PREFIXES)
-        } | {"STARPU_HOME": str(self.programs), "STARPU_SILENT": "1"}
+        self.environment = untuned_environment() | {
+            "STARPU_HOME": str(self.programs),
+            "STARPU_SILENT": "1",
+        }
         self.least_seconds: dict[Entry, float] = {}
         self.line_transfers_ns: list[float] = []
         # The peers get as many threads as tilerun takes by default.
