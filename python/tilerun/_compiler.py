@@ -82,6 +82,10 @@ def _find_compiler(language: str) -> tuple[list[str], list[str]]:
     return command, [f"{p} {p.stat().st_size} {p.stat().st_mtime_ns}" for p in programs]
 
 
+def is_clang(language: str) -> bool:
+    return any("clang" in program for program in _find_compiler(language)[1])
+
+
 def _run(command: list[str], output: Path) -> tuple[set[str], str]:
     """Returns the sources with all that they include, and the compiler's remarks."""
     whole = [*command, "-MD", "-MF", "-", "-MT", "library", "-o", str(output)]

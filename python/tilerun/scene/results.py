@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .. import errors
+from .instrument import with_lines
 from .session import INTEROP_DIR, MismatchError, Tally, UnsupportedError
 
 _VERDICTS = {
@@ -36,7 +37,7 @@ class Result:
             return
         self.verdict = _VERDICTS.get(type(error), "FAILED")
         is_ours = isinstance(error, errors.Error | MismatchError)
-        self.message = str(error) if is_ours else explain(error)
+        self.message = with_lines(str(error)) if is_ours else explain(error)
 
 
 def explain(error: BaseException) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from .._compiler import INCLUDE_DIR
 from .._runtime import Options, Runtime
 from ..errors import Error
+from .instrument import with_lines
 
 INTEROP_DIR = INCLUDE_DIR.parent / "simpler"
 NAMES_DIR = INTEROP_DIR / "python"
@@ -39,7 +40,7 @@ class Tally:
         self.tasks += rt.stats.tasks
         self.modelled_ns = max(self.modelled_ns, rt.stats.modelled_ns)
         if warnings := rt.summary.partition("\n")[2].rstrip():
-            self.note(warnings)
+            self.note(with_lines(warnings))
 
 
 @dataclass

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from .. import _compiler
 from ..errors import ArgumentError, CompileError
+from . import instrument
 from .session import INTEROP_DIR, UnsupportedError, session
 
 _COMMON = ["-std=c++20", "-g", "-fPIC", "-fpermissive", "-w", "-fno-strict-aliasing"]
@@ -50,10 +51,14 @@ def _find(source: str | os.PathLike[str]) -> Path:
     return path
 
 
-def _search(folders: Sequence[str]) -> list[str]:
+def _existing(folders: Sequence[str]) -> list[Path]:
     """Scenes list the folders of several versions of a toolkit, of which few exist."""
     paths = (Path(os.path.expandvars(folder)).resolve() for folder in folders)
-    return [f"-I{path}" for path in paths if path.is_dir()]
+    return [path for path in paths if path.is_dir()]
+
+
+def _search(folders: Sequence[str]) -> list[str]:
+    return [f"-I{path}" for path in _existing(folders)]
 
 
 def compile_orchestration(source: str | os.PathLike[str], folders: Sequence[str] = ()) -> Path:
@@ -72,4 +77,5 @@ def compile_kernel(
     if has_stand_in(path):
         session.tally.note(f"stand-in: {path.name} ran its __CPU_SIM code, not its device code")
         flags += ["-D__CPU_SIM", "-O2"]
+    flags += instrument.flags(path, _existing(folders), shows_plain=session.plain_accesses)
     return _build(path, *flags, *_search(folders))

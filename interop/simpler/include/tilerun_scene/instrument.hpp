@@ -1,7 +1,7 @@
 /* The hooks that -fsanitize=thread makes a kernel call before each load and store. This file is
  * included ahead of such a kernel, and no sanitizer runtime is linked.
  *
- * Volatile and atomic accesses always count. Plain ones do with TR_SCENE_CHECK_POINTERS. */
+ * Volatile and atomic accesses always count. Plain ones do with TR_SCENE_CHECK_PLAIN. */
 #pragma once
 
 #include <tilerun_scene/access.h>
@@ -19,7 +19,7 @@ static tr_scene_image tr_scene_own_image = {__ehdr_start, _end, nullptr};
 
 #define TR_NOTE(address, bytes, manner)                                                            \
     tr_scene_access(&tr_scene_own_image, __builtin_return_address(0), address, bytes, manner)
-#ifdef TR_SCENE_CHECK_POINTERS
+#ifdef TR_SCENE_CHECK_PLAIN
 #define TR_NOTE_PLAIN TR_NOTE
 #else
 #define TR_NOTE_PLAIN(...)
