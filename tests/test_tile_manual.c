@@ -19,8 +19,8 @@ static const char *const pipe_names[] = {[TR_PIPE_S] = "S",
                                          [TR_PIPE_M] = "M",
                                          [PIPE_BY_ROUTE] = "by route",
                                          [PIPE_BY_BUFFER] = "V; MTE2 in L1"};
-static const char *const place_names[] = {"UB",  "L1",   "L0A",    "L0B",
-                                          "L0C", "bias", "tensor", "number"};
+static const char *const place_names[] = {"UB",   "L1",      "L0A",     "L0B",    "L0C",
+                                          "bias", "scale A", "scale B", "tensor", "number"};
 
 static void print_dtypes(FILE *out, unsigned dtypes) {
     const char *separator = "";

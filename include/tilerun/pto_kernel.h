@@ -124,6 +124,14 @@ TR_API void tr_pto_pass(tr_ctx *k, const tr_fifo *fifo, const tr_pto_tile *tile,
                         int64_t pitch, tr_pipe arrival, const char *site);
 TR_API void tr_pto_free(tr_ctx *k, const tr_fifo *fifo, tr_pipe arrival, const char *site);
 
+/* Counting flags between the cube kernel of a block and its vector kernels. One is raised once the
+ * earlier work on a pipe is done. The cube names lanes by a bit each; a vector kernel's are
+ * ignored. */
+#define TR_PTO_CROSS_FLAGS 16
+TR_API void tr_pto_set_cross_flag(tr_ctx *k, tr_pipe after, int id, unsigned lanes,
+                                  const char *site);
+TR_API void tr_pto_wait_cross_flag(tr_ctx *k, int id, unsigned lanes, const char *site);
+
 /* In these, a view may have been advanced to a peer's window by way of tr_pto_context. */
 TR_API void tr_pto_transfer(tr_ctx *k, tr_transfer_kind kind, const tr_pto_view *to,
                             const tr_pto_view *from, const tr_pto_tile *staging,

@@ -21,12 +21,14 @@ extern "C" {
 
 /* The sizes are those of `cpu` and a2a3. a5 has larger TR_UB, TR_L0C and TR_BIAS. */
 typedef enum tr_buffer {
-    TR_UB,   /* 192 KiB; the vector core's only buffer */
-    TR_L1,   /* 512 KiB; where the cube core's loads arrive */
-    TR_L0A,  /* 64 KiB; left operands */
-    TR_L0B,  /* 64 KiB; right operands */
-    TR_L0C,  /* 128 KiB; products */
-    TR_BIAS, /* 1 KiB; rows to add to a product */
+    TR_UB,      /* 192 KiB; the vector core's only buffer */
+    TR_L1,      /* 512 KiB; where the cube core's loads arrive */
+    TR_L0A,     /* 64 KiB; left operands */
+    TR_L0B,     /* 64 KiB; right operands */
+    TR_L0C,     /* 128 KiB; products */
+    TR_BIAS,    /* 1 KiB; rows to add to a product */
+    TR_SCALE_A, /* 4 KiB; the scales of tr_matmul_mx's left operands. a2a3 has no use for it */
+    TR_SCALE_B, /* 4 KiB; those of its right operands */
 } tr_buffer;
 
 typedef struct tr_tile tr_tile;
@@ -89,7 +91,7 @@ TR_API void tr_prefetch(tr_ctx *k, const tr_tensor *tensor);
 #define tr_store_add(k, tensor, row, col, from)                                                    \
     TR_TRANSFER(k, TR_TSTORE_ADD, from, tensor, row, col)
 
-/* From TR_UB to TR_UB, from TR_L1 to TR_L0A, TR_L0B or TR_BIAS, or from TR_L0C to TR_L1. */
+/* From TR_UB to TR_UB, from TR_L1 to any buffer that feeds a product, or from TR_L0C to TR_L1. */
 #define tr_move(k, to, from) TR_COMPUTE(k, TR_TMOV, to, from, NULL, NULL, 0)
 
 /* The same for the part of `from` that starts at (row, col), as large as the valid region of `to`.
@@ -111,6 +113,18 @@ TR_API void tr_prefetch(tr_ctx *k, const tr_tensor *tensor);
 #define tr_matmul(k, c, a, b) TR_COMPUTE(k, TR_TMATMUL, c, a, b, NULL, 0)
 #define tr_matmul_acc(k, c, a, b) TR_COMPUTE(k, TR_TMATMUL_ACC, c, a, b, NULL, 0)
 #define tr_matmul_bias(k, c, a, b, bias) TR_COMPUTE(k, TR_TMATMUL_BIAS, c, a, b, bias, 0)
+
+/* Floats of 8 bits, and of 4: two to a byte along a row, the first in the low half. */
+typedef enum tr_mx_format { TR_E4M3, TR_E5M2, TR_E2M1 } tr_mx_format;
+#define TR_MX_FORMATS(of_a, of_b) ((int)(of_a) + 4 * (int)(of_b))
+
+/* c = a b and c += a b, where a and b are u8 tiles that hold the TR_MX_FORMATS. Along k, each group
+ * of 32 elements is scaled by 2^(s - 127). For group g of row i of a, or of column i of b, the byte
+ * s lies at (i / 16, g / 2 x 32 + i % 16 x 2 + g % 2) of a u8 tile of scales. */
+#define tr_matmul_mx(k, c, a, b, a_scales, b_scales, formats)                                      \
+    TR_WITH_MODE(k, TR_TMATMUL_MX, c, a, b, a_scales, b_scales, 0, formats)
+#define tr_matmul_mx_acc(k, c, a, b, a_scales, b_scales, formats)                                  \
+    TR_WITH_MODE(k, TR_TMATMUL_MX_ACC, c, a, b, a_scales, b_scales, 0, formats)
 
 /* Element by element. A maximum or minimum is NaN if either side is. Integers wrap round, and
  * their quotients are truncated, with x / 0 = 0. */
@@ -300,6 +314,8 @@ typedef enum tr_opcode {
     TR_TSORT32,
     TR_TMRGSORT,
     TR_TMRGSORT_LISTS,
+    TR_TMATMUL_MX,
+    TR_TMATMUL_MX_ACC,
     TR_OPCODE_COUNT
 } tr_opcode;
 
@@ -307,8 +323,8 @@ typedef enum tr_opcode {
 
 typedef struct tr_instruction {
     tr_opcode opcode;
-    int mode;                        /* the macro's rounding, comparison, step or run_cols */
-    const char *site;                /* "file:line", for messages */
+    int mode;         /* the macro's rounding, comparison, step, run_cols or formats */
+    const char *site; /* "file:line", for messages */
     tr_tile *tiles[TR_MAX_OPERANDS]; /* in the order that the macro takes them */
     const tr_tensor *tensor;         /* of a load or store */
     int64_t row, col;                /* the place in it, or in a tile; col is also `first` */

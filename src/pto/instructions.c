@@ -41,9 +41,10 @@ static int opcode_named(text name) {
                   {"tpartmul", TR_TMUL},
                   {"tpartmax", TR_TMAX},
                   {"tpartmin", TR_TMIN}};
-    static const tr_opcode forms[] = {TR_TSTORE_ADD,    TR_TMOV_TRANS,   TR_TLOAD_SCALAR,
-                                      TR_TSTORE_SCALAR, TR_TRDIVS,       TR_TCI_VECTOR,
-                                      TR_TRESHAPE,      TR_TGATHER_MASK, TR_TMRGSORT_LISTS};
+    static const tr_opcode forms[] = {TR_TSTORE_ADD,    TR_TMOV_TRANS,    TR_TLOAD_SCALAR,
+                                      TR_TSTORE_SCALAR, TR_TRDIVS,        TR_TCI_VECTOR,
+                                      TR_TRESHAPE,      TR_TGATHER_MASK,  TR_TMRGSORT_LISTS,
+                                      TR_TMATMUL_MX,    TR_TMATMUL_MX_ACC};
     int found = 0;
     while (found < TR_OPCODE_COUNT && !spells(name, opcode_names[found]))
         found++;

@@ -13,7 +13,8 @@ enum {
     BUFFERS_START = (sizeof(core_state) + 4095) / 4096 * 4096,
 };
 
-static const char *const names[BUFFER_COUNT] = {"UB", "L1", "L0A", "L0B", "L0C", "bias"};
+static const char *const names[BUFFER_COUNT] = {"UB",  "L1",   "L0A",     "L0B",
+                                                "L0C", "bias", "scale A", "scale B"};
 
 const char *buffer_name(tr_buffer buffer) { return names[buffer]; }
 

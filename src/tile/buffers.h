@@ -9,7 +9,7 @@
 #include "tile/owed.h"
 
 enum {
-    BUFFER_COUNT = TR_BIAS + 1,
+    BUFFER_COUNT = TR_SCALE_B + 1,
     FRACTAL_SIDE = 16, /* rows of a fractal, and columns of an accumulator's */
     MAX_TILES = 1024,  /* in one kernel call; only tiles made in a loop come near it */
 };

@@ -13,7 +13,7 @@ typedef struct chip_spec {
     double clock_ghz;
     int profiling_tick_ns;
     bool host_maps_memory; /* or else it must copy to and from the device */
-    int buffer_kib[TR_BIAS + 1];
+    int buffer_kib[TR_SCALE_B + 1];
     bool needs_vector_barrier; /* between overlapping accesses within the V pipe */
 } chip_spec;
 

@@ -7,6 +7,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <tilerun/pto_kernel.h>
 
 #define MAX_SLOT_BYTES (512 * 1024) /* the largest buffer that a tile could come from */
 
@@ -27,6 +28,8 @@ typedef struct ring {
 typedef struct block_fifos {
     cluster_shared base;
     _Atomic(ring *) rings[TR_MAX_FIFOS]; /* installed with release, and read with acquire */
+    int32_t flags[2][2]
+                 [TR_PTO_CROSS_FLAGS]; /* signals, by the receiving side, the lane and the id */
 } block_fifos;
 
 /* One kernel's side of a FIFO: the lanes first..end-1. */
@@ -270,4 +273,35 @@ void fifo_free(tr_ctx *k, const tr_fifo *fifo, tr_pipe after, const char *site) 
     for (int lane = e.first; lane < e.end; lane++)
         tr_notify_at(k, &e.ring->lanes[lane].freed, TR_ADD, 1, site);
     k->local.in_fifo = false;
+}
+
+/* ---- Bare flags between the same cores ---- */
+
+static void use_flags(tr_ctx *k, bool sets, tr_pipe pipe, int id, unsigned lanes,
+                      const char *site) {
+    const mix *m = call_mix(k->call);
+    if (!m || m->kernels[0].core != TR_CUBE)
+        tr_fail(k, "%s: only a MIX task with a cube kernel has flags between cores", site);
+    if (id < 0 || id >= TR_PTO_CROSS_FLAGS || (unsigned)pipe >= TR_PIPE_ALL)
+        tr_fail(k, "%s: a flag between cores has an id from 0 to 15, and one pipe", site);
+    const bool is_cube = k->local.core == TR_CUBE;
+    int32_t(*flags)[TR_PTO_CROSS_FLAGS] = fifos_of(k, mix_cluster(k))->flags[is_cube != sets];
+    enter(k, pipe);
+    for (int lane = 0; lane < mix_vector_count(m); lane++) {
+        if (is_cube ? !(lanes >> lane & 1) : lane != tr_lane(k))
+            continue;
+        if (sets)
+            tr_notify_at(k, &flags[lane][id], TR_ADD, 1, site);
+        else
+            tr_take_at(k, &flags[lane][id], 1, site);
+    }
+    k->local.in_fifo = false;
+}
+
+void tr_pto_set_cross_flag(tr_ctx *k, tr_pipe after, int id, unsigned lanes, const char *site) {
+    use_flags(k, true, after, id, lanes, site);
+}
+
+void tr_pto_wait_cross_flag(tr_ctx *k, int id, unsigned lanes, const char *site) {
+    use_flags(k, false, TR_PIPE_S, id, lanes, site);
 }

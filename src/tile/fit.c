@@ -172,3 +172,27 @@ void fit_merge(tr_ctx *k, const tr_instruction *in, decoded *d) {
         refuse(k, in, "the result has no room for a pair");
     size_result(k, in, d, 1, at_most(total, d->tiles[0]->cols));
 }
+
+static void check_scales(tr_ctx *k, const tr_instruction *in, const matrix *scales, int64_t lines,
+                         int64_t depth) {
+    const int64_t rows = count_of(lines, FRACTAL_SIDE), cols = count_of(depth, 64) * 32;
+    if (scales->rows < rows || scales->cols < cols)
+        refuse(k, in, "a tile of scales has a valid region of " SIZE ", but needs " SIZE,
+               scales->rows, scales->cols, rows, cols);
+}
+
+void fit_matmul_mx(tr_ctx *k, const tr_instruction *in, decoded *d) {
+    const tr_mx_format of_a = mx_format_of(in->mode, 0), of_b = mx_format_of(in->mode, 1);
+    if (in->mode < 0 || of_a > TR_E2M1 || of_b > TR_E2M1)
+        refuse(k, in, "%d is no pair of formats", in->mode);
+    const matrix *c = &d->operands[0], *a = &d->operands[1], *b = &d->operands[2];
+    const int64_t depth = a->cols * (of_a == TR_E2M1 ? 2 : 1);
+    const int64_t cols = b->cols * (of_b == TR_E2M1 ? 2 : 1);
+    if (b->rows != depth)
+        refuse(k, in, "a has %" PRId64 " columns, but b has %" PRId64 " rows", depth, b->rows);
+    if (in->opcode == TR_TMATMUL_MX_ACC && c->cols != cols)
+        refuse(k, in, "c has %" PRId64 " columns, but b has %" PRId64, c->cols, cols);
+    check_scales(k, in, &d->operands[3], a->rows, depth);
+    check_scales(k, in, &d->operands[4], cols, depth);
+    size_result(k, in, d, a->rows, cols);
+}

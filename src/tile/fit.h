@@ -7,7 +7,7 @@
 #define fit_plain NULL
 fit_function fit_store_add, fit_extract, fit_get, fit_set, fit_convert, fit_compare, fit_where,
     fit_fill_pad, fit_sequence, fit_reinterpret, fit_concat, fit_gather, fit_gather_every,
-    fit_sort32, fit_merge_runs, fit_merge;
+    fit_sort32, fit_merge_runs, fit_merge, fit_matmul_mx;
 
 /* Apart from fit_gather, since it reads data, which the checker must first have passed. */
 void check_indices(tr_ctx *k, const tr_instruction *in, const decoded *d);

@@ -83,7 +83,9 @@ typedef struct route {
     {TR_UB, TR_UB, TR_PIPE_V, 1024, false}, \
     {TR_L1, GLOBAL_MEMORY, TR_PIPE_MTE3, 32, false}, \
     {TR_L1, TR_BIAS, TR_PIPE_MTE1, 220.5F, false}, \
-    {TR_L0C, TR_L1, TR_PIPE_FIX, 128, true}
+    {TR_L0C, TR_L1, TR_PIPE_FIX, 128, true}, \
+    {TR_L1, TR_SCALE_A, TR_PIPE_MTE1, 441, false}, \
+    {TR_L1, TR_SCALE_B, TR_PIPE_MTE1, 220.5F, false}
 /* clang-format on */
 
 /* An instruction with its operands found, in the order of its rule. */

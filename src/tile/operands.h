@@ -25,6 +25,7 @@
 #define L1 BIT(TR_L1)
 #define L0 (BIT(TR_L0A) | BIT(TR_L0B))
 #define L0C BIT(TR_L0C)
+#define SCALES (BIT(TR_SCALE_A) | BIT(TR_SCALE_B))
 #define TENSOR BIT(GLOBAL_MEMORY)
 
 /* After the columns of an operand come any of its flags, by name. */
@@ -42,10 +43,10 @@
 #define STORE COPY_END("the tensor", WRITES, TENSOR, M, N), COPY_END("the tile", READS, UB | L1 | L0C, M, N)
 #define STORE_ADD OPERAND("the tensor", UPDATES, TENSOR, SIGNED, M, N, .own_dtype = true), \
                   OPERAND("the tile", READS, UB | L0C, SIGNED, M, N, .own_dtype = true)
-#define MOVE COPY_END("the result", WRITES, UB | L1 | L0 | BIT(TR_BIAS), M, N), \
+#define MOVE COPY_END("the result", WRITES, UB | L1 | L0 | BIT(TR_BIAS) | SCALES, M, N), \
              COPY_END("the source", READS, UB | L1 | L0C, M, N)
 #define MOVE_TRANSPOSED COPY_END("the result", WRITES, L0, N, M), COPY_END("the source", READS, L1, M, N)
-#define EXTRACTION COPY_END("the result", WRITES, UB | L1 | L0, M, N), \
+#define EXTRACTION COPY_END("the result", WRITES, UB | L1 | L0 | SCALES, M, N), \
                    COPY_END("the source", READS, UB | L1 | L0C, PART, PART, .shuffled = true)
 
 #define ELEMENT_READ NUMBER(WRITES), INPUT("the tile", ANY_DTYPE, PART, PART)
@@ -57,6 +58,10 @@
                         OPERAND("a", READS, BIT(TR_L0A), FLOATS | BIT(TR_I8), M, K), \
                         OPERAND("b", READS, BIT(TR_L0B), FLOATS | BIT(TR_I8), K, N)
 #define BIASED_PRODUCT PRODUCT(WRITES), OPERAND("the bias", READS, BIT(TR_BIAS), SUMS, ONE, N, .own_dtype = true)
+#define MX_BYTES(name, buffer, rows) OPERAND(name, READS, BIT(buffer), A5_ONLY(BIT(TR_U8)), rows, FREE)
+#define SCALED_PRODUCT(access) OPERAND("c", access, L0C, BIT(TR_F32), M, FREE, .own_dtype = true), \
+                               MX_BYTES("a", TR_L0A, M), MX_BYTES("b", TR_L0B, FREE), \
+                               MX_BYTES("a's scales", TR_SCALE_A, FREE), MX_BYTES("b's scales", TR_SCALE_B, FREE)
 
 #define UNARY(dtypes) RESULT(dtypes, M, N), SOURCE(dtypes)
 #define BINARY(dtypes) RESULT(dtypes, M, N), INPUT("a", dtypes, M, N), INPUT("b", dtypes, M, N)

@@ -7,7 +7,7 @@
 #include <tilerun/sync.h>
 #include <tilerun/tile.h>
 
-enum { PLACE_GLOBAL = TR_BIAS + 1, MAX_TOUCHES = 8 };
+enum { PLACE_GLOBAL = TR_SCALE_B + 1, MAX_TOUCHES = 8 };
 
 typedef struct touch {
     int place; /* a tr_buffer, or PLACE_GLOBAL */

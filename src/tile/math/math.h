@@ -11,6 +11,11 @@
 /* Sorts work on pairs of a value and an index. */
 enum { PAIR_BYTES = 8, SORT_BLOCK = 32, MERGE_WAYS = 4 };
 
+/* The format of a (0) or b (1), from the mode of an MX product. */
+static inline tr_mx_format mx_format_of(int mode, int which) {
+    return (tr_mx_format)(which ? mode / 4 : mode % 4);
+}
+
 typedef struct math_workspace {
     int mode;           /* the running instruction's */
     bool shares_memory; /* another process may add to a tensor */

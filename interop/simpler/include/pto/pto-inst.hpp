@@ -9,4 +9,7 @@
 #include <pto/common/pto_instr.hpp>
 #include <pto/common/scatter.hpp>
 #include <pto/npu/builtins.hpp>
+#ifdef PTO_NPU_ARCH_A5
+#include <pto/npu/a5/mx.hpp>
+#endif
 #include <pto/npu/uncached.hpp>

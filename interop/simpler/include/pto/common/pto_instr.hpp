@@ -28,6 +28,10 @@ inline void transfer(tr_opcode opcode, In tile, Global global, Site site) {
     execute({opcode, {&tile.raw}, &global.view}, site);
 }
 
+inline bool covers(In a, In b) {
+    return a.raw.valid_rows >= b.raw.valid_rows && a.raw.valid_cols >= b.raw.valid_cols;
+}
+
 } // namespace detail
 
 #define TR_ANY template <class...> void
@@ -165,6 +169,19 @@ TR_ANY TRELU(TR_IN dst, TR_IN src, TR_SITE) { detail::compute(TR_TMAXS, site, ds
 TR_ANY TCOLSUM(TR_IN dst, TR_IN src, TR_IN tmp, bool /* the order of a sum */, TR_SITE) {
     detail::compute(TR_TCOLSUM, site, dst, &src, nullptr, &tmp);
 }
+
+/* These are the plain instructions, as long as no source falls short of the result. */
+#define TR_PARTIAL(NAME)                                                                           \
+    TR_ANY TPART##NAME(TR_IN dst, TR_IN a, TR_IN b, TR_SITE) {                                     \
+        if (!detail::covers(a, dst) || !detail::covers(b, dst))                                    \
+            tr_fail(tr_scene_ctx(), "%s: tilerun lacks TPART" #NAME " of a smaller source",        \
+                    site.text());                                                                  \
+        T##NAME(dst, a, b, site);                                                                  \
+    }
+TR_PARTIAL(ADD)
+TR_PARTIAL(MUL)
+TR_PARTIAL(MAX)
+TR_PARTIAL(MIN)
 
 /* The device too subtracts, waits, and exponentiates in place. */
 #define TR_EXP_OF_DIFFERENCE(NAME)                                                                 \
@@ -328,6 +345,7 @@ void TMRGSORT(TR_IN dst, MrgSortExecutedNumList &, TR_IN tmp, TR_IN a, TR_IN b, 
 #undef TR_CONVERSION
 #undef TR_EXP_OF_DIFFERENCE
 #undef TR_IN
+#undef TR_PARTIAL
 #undef TR_PRECISE
 #undef TR_PRODUCTS
 #undef TR_SITE

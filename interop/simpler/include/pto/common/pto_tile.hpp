@@ -11,6 +11,11 @@ struct AnyTile {
     tr_pto_tile raw;
 };
 
+/* A tile of small floats or their scales, which only the instructions of mx.hpp take. */
+struct MxTile {
+    tr_pto_tile raw;
+};
+
 struct AnyGlobal {
     tr_pto_view view;
     int64_t GetShape(int dim) const { return view.shape.dim[dim]; }
@@ -99,7 +104,7 @@ template <TileType Loc_, class Element, int Rows_, int Cols_, BLayout BFractal_ 
           int ValidRow_ = Rows_, int ValidCol_ = Cols_, SLayout SFractal_ = SLayout::NoneBox,
           int SFractalSize_ = TileConfig::fractalABSize, PadValue PadVal_ = PadValue::Null,
           CompactMode Compact_ = CompactMode::Null>
-struct Tile : detail::AnyTile {
+struct Tile : std::conditional_t<detail::is_small_float<Element>, detail::MxTile, detail::AnyTile> {
     using DType = Element;
     static constexpr TileType Loc = Loc_;
     static constexpr int Rows = Rows_, Cols = Cols_, Numel = Rows * Cols;
@@ -118,14 +123,14 @@ struct Tile : detail::AnyTile {
      * the orientation of one fractal, so that it still aliases its transpose. */
     Tile(unsigned first = 0, unsigned second = 0) {
         constexpr bool by_columns = isBoxedLayout ? SFractal == SLayout::ColMajor : !isRowMajor;
-        raw = {tr_buffer(Loc),
-               detail::dtype_of<DType>,
-               by_columns ? TR_COLUMN_MAJOR : TR_ROW_MAJOR,
-               Rows,
-               Cols,
-               TR_PTO_NO_ADDRESS,
-               ValidRow == DYNAMIC ? int(first) : ValidRow,
-               ValidCol == DYNAMIC ? int(ValidRow == DYNAMIC ? second : first) : ValidCol};
+        this->raw = {tr_buffer(Loc),
+                     detail::dtype_of<DType>,
+                     by_columns ? TR_COLUMN_MAJOR : TR_ROW_MAJOR,
+                     Rows,
+                     Cols,
+                     TR_PTO_NO_ADDRESS,
+                     ValidRow == DYNAMIC ? int(first) : ValidRow,
+                     ValidCol == DYNAMIC ? int(ValidRow == DYNAMIC ? second : first) : ValidCol};
     }
 
     template <int N = ValidRow> static constexpr std::enable_if_t<N != DYNAMIC, int> GetValidRow() {
@@ -135,14 +140,16 @@ struct Tile : detail::AnyTile {
         return N;
     }
     template <int N = ValidRow> std::enable_if_t<N == DYNAMIC, int> GetValidRow() const {
-        return raw.valid_rows;
+        return this->raw.valid_rows;
     }
     template <int N = ValidCol> std::enable_if_t<N == DYNAMIC, int> GetValidCol() const {
-        return raw.valid_cols;
+        return this->raw.valid_cols;
     }
-    void SetValidRow(int rows) { raw.valid_rows = rows; }
-    void SetValidCol(int cols) { raw.valid_cols = cols; }
-    void SetValidShape(int rows, int cols) { raw.valid_rows = rows, raw.valid_cols = cols; }
+    void SetValidRow(int rows) { this->raw.valid_rows = rows; }
+    void SetValidCol(int cols) { this->raw.valid_cols = cols; }
+    void SetValidShape(int rows, int cols) {
+        this->raw.valid_rows = rows, this->raw.valid_cols = cols;
+    }
 
     DType GetValue(uint32_t index, detail::Site site = {}) const {
         return DType(detail::element(TR_TGETVAL, *this, index, 0, site));
@@ -153,7 +160,7 @@ struct Tile : detail::AnyTile {
 
     /* As on the device, an address in the tile's buffer. It can be passed to TASSIGN, but not
      * followed. */
-    DType *data() const { return (DType *)raw.address; }
+    DType *data() const { return (DType *)this->raw.address; }
 };
 
 #ifdef PTO_NPU_ARCH_A5
@@ -171,6 +178,8 @@ TR_CUBE_TILE(TileRight, Right, RowMajor, ColMajor, fractalABSize, Null);
 TR_CUBE_TILE(TileRightCompact, Right, RowMajor, ColMajor, fractalABSize, Normal);
 TR_CUBE_TILE(TileAcc, Acc, ColMajor, RowMajor, fractalCSize, Null);
 TR_CUBE_TILE(TileAccCompact, Acc, ColMajor, RowMajor, fractalCSize, Normal);
+TR_CUBE_TILE(TileLeftScale, ScaleLeft, RowMajor, RowMajor, fractalMxSize, Null);
+TR_CUBE_TILE(TileRightScale, ScaleRight, ColMajor, ColMajor, fractalMxSize, Null);
 #undef TR_CUBE_TILE
 #undef TR_LEFT_BOXES
 

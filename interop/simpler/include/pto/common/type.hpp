@@ -45,12 +45,18 @@ struct bfloat16_t {
     operator float() const { return (float)tr_to_double(TR_BF16, &bits); }
 };
 
+/* Only a5's MX products compute with these. */
+enum class float8_e4m3_t : uint8_t {};
+enum class float8_e5m2_t : uint8_t {};
+enum class float8_e8m0_t : uint8_t {};
+enum class float4_e2m1x2_t : uint8_t {};
+
 namespace pto {
 
-enum class TileType { Vec, Mat, Left, Right, Acc, Bias };
+enum class TileType { Vec, Mat, Left, Right, Acc, Bias, ScaleLeft, ScaleRight }; /* as tr_buffer */
 enum class BLayout { RowMajor, ColMajor };
 enum class SLayout { NoneBox, RowMajor, ColMajor };
-enum class Layout { ND, DN };
+enum class Layout { ND, DN, MX_A_ZZ, MX_B_NN };
 enum class CompactMode { Null, Normal };
 enum class PadValue : uint64_t { Null, Zero, Max, Min, CustomBase = 1ULL << 32 };
 enum class TFillPadMode : uint8_t { Normal, InPlace, Expand };
@@ -95,8 +101,11 @@ struct Site {
     const char *text() const { return tr_scene_site(file, line); }
 };
 
+template <class T> constexpr bool is_small_float = __is_enum(T);
+
 template <class T> constexpr tr_dtype integer_dtype() {
-    static_assert(std::is_integral_v<T>, "tilerun has no tiles or tensors of this element type");
+    static_assert(std::is_integral_v<T> || is_small_float<T>,
+                  "tilerun has no tiles or tensors of this element type");
     return tr_dtype((std::is_signed_v<T> ? TR_I8 : TR_U8) + __builtin_ctz(sizeof(T)));
 }
 

@@ -38,6 +38,45 @@ inline void pipe_barrier(pipe_t pipe, pto::detail::Site site = {}) {
     tr_pipe_barrier_at(tr_scene_ctx(), tr_pipe(pipe), site.text());
 }
 
+/* ---- Between a cube core and its vector cores ---- */
+
+/* a2a3. The id is bits 8 to 11 of the message, and the mode bits 4 and 5. */
+inline void ffts_cross_core_sync(pipe_t after, uint64_t message, pto::detail::Site site = {}) {
+    if ((message >> 4 & 3) != 2)
+        tr_fail(tr_scene_ctx(), "%s: tilerun lacks every mode of ffts_cross_core_sync but 2",
+                site.text());
+    tr_pto_set_cross_flag(tr_scene_ctx(), tr_pipe(after), message >> 8 & 15, 3, site.text());
+}
+
+inline void wait_flag_dev(int id, pto::detail::Site site = {}) {
+    tr_pto_wait_cross_flag(tr_scene_ctx(), id, 3, site.text());
+}
+
+/* a5. The cube adds 16 to the id for lane 1. A wait holds back every pipe, not only its own. */
+inline void set_intra_block(pipe_t after, unsigned id, pto::detail::Site site = {}) {
+    tr_pto_set_cross_flag(tr_scene_ctx(), tr_pipe(after), id % 16, id < 16 ? 1 : 2, site.text());
+}
+
+inline void wait_intra_block(pipe_t, unsigned id, pto::detail::Site site = {}) {
+    tr_pto_wait_cross_flag(tr_scene_ctx(), id % 16, id < 16 ? 1 : 2, site.text());
+}
+
+namespace pto {
+
+constexpr uint64_t getFFTSMsg(int mode, int id, int count = 1) {
+    return (count & 15) | (mode & 3) << 4 | (id & 15) << 8;
+}
+constexpr int FFTS_MODE_VAL = 2;
+
+/* Every kernel of the task must call it, whichever cores it names. */
+enum class SyncCoreType : uint8_t { AIVOnly, AICOnly, Mix };
+template <SyncCoreType = SyncCoreType::AIVOnly> void SYNCALL(detail::Site site = {}) {
+    pipe_barrier(PIPE_ALL, site);
+    tr_barrier_at(tr_scene_ctx(), site.text());
+}
+
+} // namespace pto
+
 /* ---- The scalar unit's cache ---- */
 
 enum cache_line_t { SINGLE_CACHE_LINE, ENTIRE_DATA_CACHE };
