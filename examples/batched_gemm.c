@@ -25,6 +25,11 @@ static double error_of(const float *c, const float *a, const float *b) {
     return error;
 }
 
+static void read_matrix(tr_runtime *rt, tr_tensor batch, int64_t i, float *to) {
+    const tr_tensor matrix = tr_select(batch, 0, i);
+    check(rt, tr_read(rt, &matrix, to));
+}
+
 int main(void) {
     tr_runtime *rt;
     check(NULL, tr_open(NULL, &rt));
@@ -42,9 +47,13 @@ int main(void) {
     }
 
     double error = 0;
-    for (int64_t i = 0; i < BATCH; i++)
-        error = worse(error, error_of(element(&c, i * M * N), element(&a, i * M * K),
-                                      element(&b, i * K * N)));
+    for (int64_t i = 0; i < BATCH; i++) {
+        static float c_i[M * N], a_i[M * K], b_i[K * N];
+        read_matrix(rt, c, i, c_i);
+        read_matrix(rt, a, i, a_i);
+        read_matrix(rt, b, i, b_i);
+        error = worse(error, error_of(c_i, a_i, b_i));
+    }
     const bool right = error < 1e-3;
     const tr_stats stats = tr_get_stats(rt);
     const double tasks = (double)stats.tasks / RUNS;

@@ -65,14 +65,25 @@ static inline double value_at(const tr_tensor *t, int64_t i) {
     return tr_to_double(t->dtype, element(t, i));
 }
 
+/* Room in the host's memory for a row-major tensor like t. The caller frees its data. */
+static inline tr_tensor host_twin(tr_runtime *rt, tr_tensor t) {
+    t.data = malloc((size_t)(tr_element_count(&t) * tr_dtype_size(t.dtype)) + 1);
+    if (!t.data)
+        check(rt, tr_refuse(rt, TR_ERR_MEMORY, "there is no memory for a copy of a tensor"));
+    return t;
+}
+
 /* A tensor that lasts until tr_close, uniform in [-spread, spread). */
 static inline tr_tensor random_tensor(tr_runtime *rt, tr_dtype dtype, tr_shape shape,
                                       double spread) {
     const tr_tensor t = tr_new(rt, dtype, shape);
     if (!tr_valid(&t, NULL, 0))
         check(rt, tr_wait_for(rt, tr_out(&t)));
+    const tr_tensor values = host_twin(rt, t);
     for (int64_t i = 0, count = tr_element_count(&t); i < count; i++)
-        tr_from_double(dtype, element(&t, i), (2 * random_fraction() - 1) * spread);
+        tr_from_double(dtype, element(&values, i), (2 * random_fraction() - 1) * spread);
+    check(rt, tr_write(rt, &t, values.data));
+    free(values.data);
     return t;
 }
 

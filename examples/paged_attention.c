@@ -42,6 +42,22 @@ static double error_of(const tr_attention *a, int64_t sequence) {
     return error / largest;
 }
 
+/* It works on copies, since on `cuda` the runtime's tensors are on the GPU. */
+static double largest_error(tr_runtime *rt, tr_attention a) {
+    tr_tensor *const copies[] = {&a.out, &a.query, &a.keys, &a.values};
+    for (int i = 0; i < 4; i++) {
+        const tr_tensor original = *copies[i];
+        *copies[i] = host_twin(rt, original);
+        check(rt, tr_read(rt, &original, copies[i]->data));
+    }
+    double error = 0;
+    for (int i = 0; i < BATCH; i++)
+        error = worse(error, error_of(&a, i));
+    for (int i = 0; i < 4; i++)
+        free(copies[i]->data);
+    return error;
+}
+
 int main(void) {
     tr_runtime *rt;
     check(NULL, tr_open(NULL, &rt));
@@ -72,9 +88,7 @@ int main(void) {
         best = fmin(best, seconds() - start);
     }
 
-    double error = 0;
-    for (int i = 0; i < BATCH; i++)
-        error = worse(error, error_of(&attention, i));
+    const double error = largest_error(rt, attention);
     const bool right = error < 0x1p-7; /* the weights are rounded to bf16 */
     const tr_stats stats = tr_get_stats(rt);
     const double tasks = (double)stats.tasks / RUNS;

@@ -179,6 +179,8 @@ void trial_start(trial *t) { ((trial_state *)t)->started_ns = now_ns(); }
 void trial_stop(trial *t) {
     trial_state *state = (trial_state *)t;
     state->run_ns[state->runs_done++] = ns_a_task_since(t, state->started_ns);
+    if (t->fetch_cells)
+        t->fetch_cells(t);
     uint64_t checksum = cells_checksum(&t->cells);
     if (checksum != state->twin_checksum)
         fatal("run %d gave the checksum %016" PRIx64 ", and the sequential twin %016" PRIx64,

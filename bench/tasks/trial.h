@@ -27,6 +27,8 @@ typedef struct trial {
     cell_layout layout;
     int threads;        /* from --threads, or the CPUs of the affinity mask */
     bool threads_given; /* whether it is from --threads */
+    /* If set, it brings the cells back from a device, once the clock has stopped. */
+    void (*fetch_cells)(const struct trial *);
 } trial;
 
 /* `switches` lists what --with accepts, and ends with NULL. This times the twin, so call it before
