@@ -3,8 +3,9 @@
 #ifndef TILERUN_OPS_ATTENTION_KERNELS_H
 #define TILERUN_OPS_ATTENTION_KERNELS_H
 
-#include "ops/attention_span.h"
 #include "ops/common.h"
+
+#include <tilerun/device/ops/attention_span.h>
 
 /* query, keys, block table -> scores [heads, tokens]; then, only to prefetch them, how many bytes
  * the values lie from the keys, or 0 if they have another layout */

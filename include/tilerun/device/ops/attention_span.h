@@ -1,6 +1,6 @@
 /* What the kernels of paged attention are told, on the host and on a GPU. */
-#ifndef TILERUN_OPS_ATTENTION_SPAN_H
-#define TILERUN_OPS_ATTENTION_SPAN_H
+#ifndef TILERUN_DEVICE_OPS_ATTENTION_SPAN_H
+#define TILERUN_DEVICE_OPS_ATTENTION_SPAN_H
 
 #include <stdbool.h>
 #include <stdint.h>
