@@ -71,6 +71,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("pmu", "GROUP", "record counters; 2 if bare", type=_count(0, 8))
     add("dump", "KERNELS", "dump the arguments of these kernels; all if bare")
     add("output", "FOLDER", "holds a folder of profiles for each test")
+    text = "run the test files that import simpler as scenes; implies --noconftest"
+    group.addoption("--tilerun-scenes", action="store_true", help=text)
 
 
 def _translate(args: list[str], is_taken: Callable[[str], bool]) -> list[str]:
@@ -89,8 +91,11 @@ def _translate(args: list[str], is_taken: Callable[[str], bool]) -> list[str]:
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_load_initial_conftests(
-    parser: pytest.Parser, args: list[str]
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
 ) -> Generator[None, None, None]:
+    if "--tilerun-scenes" in args:
+        early_config.known_args_namespace.noconftest = True  # simpler's would take over the run
+        early_config.pluginmanager.import_plugin("tilerun.scene.plugin")
     yield
     # pytest has no public list of options.
     groups = [*parser._groups, parser._anonymous]

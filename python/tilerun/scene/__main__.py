@@ -31,8 +31,8 @@ def _run(options: Namespace) -> int:
             for file, news in events:
                 report.begin(file)
                 if not isinstance(news, Result):
-                    left_out.update(news.left_out.values())
-                    names.update(news.chosen, news.left_out)
+                    left_out.update(filter(None, news.reasons.values()))
+                    names.update(news.reasons)
                     continue
                 report.add(news)
                 sys.stdout.flush()

@@ -28,8 +28,8 @@ _PR_SET_PDEATHSIG = 1
 
 
 class Plan(NamedTuple):
-    chosen: list[str]  # in the order in which they run
-    left_out: dict[str, str]  # and why
+    reasons: dict[str, str | None]  # for every case of the file, why it is left out if it is
+    queue: list[str]  # what this process runs, in order
 
 
 def _call(case: cases.Case, options: Namespace, cleanup: contextlib.ExitStack) -> None:
@@ -98,8 +98,7 @@ def _configure(options: Namespace) -> None:
     session.compilers = 2 * options.cores_each
     session.built_since = options.began if options.build else 0
     if torch := sys.modules.get("torch"):
-        # Goldens are many small operations, which more threads only slow down.
-        torch.set_num_threads(min(options.cores_each, 8))
+        torch.set_num_threads(min(options.cores_each, options.golden_threads))
 
 
 def serve(
@@ -121,7 +120,7 @@ def serve(
         return
     pairs = list(zip(found, reasons, strict=True))
     chosen = [case for case, why in pairs if not why and is_wanted(case.name)]
-    parent.send(Plan([case.name for case in chosen], {c.name: why for c, why in pairs if why}))
+    parent.send(Plan({case.name: why for case, why in pairs}, [case.name for case in chosen]))
     for case in chosen:
         result = _run(file, case, options)
         ctypes.CDLL(None).fflush(None)  # what kernels printed

@@ -124,6 +124,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     for path in options.paths:
         if not path.exists():
             parser.error(f"there is no file or folder {path}")
+    options.golden_threads = 8  # more only slow down their many small operations
     options.began = time.time()
     options.swimlane = max(options.swimlane, 2 * options.enable_dep_gen, 4 * options.phases)
     return options

@@ -122,7 +122,7 @@ class _Job:
         self._since = time.monotonic()
         is_repeat = isinstance(news, Plan) and self._is_planned
         if isinstance(news, Plan):
-            self._pending, self._is_planned = list(news.chosen), True
+            self._pending, self._is_planned = list(news.queue), True
         else:
             news.output = self._take_output()
             del self._pending[:1]
