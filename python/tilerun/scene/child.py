@@ -91,6 +91,7 @@ def _configure(options: Namespace) -> None:
     session.options.update(
         {"swimlane": options.swimlane, "counters": options.counters, "dump": options.dump > 0}
     )
+    session.options["unchecked"] = not options.check
     session.log_level = LOG_LEVELS[options.log_level]
     logging.getLogger("simpler").setLevel(session.log_level)
     session.plain_accesses = options.check_pointers

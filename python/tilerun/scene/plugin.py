@@ -13,7 +13,7 @@ from .report import details
 from .results import Result
 
 _SWITCHES = ["skip-golden", "build", "check-pointers", "enable-dep-gen", "enable-scope-stats"]
-_WITH_VALUES = ["case", "manual", "hardware-only", "rounds", "runtime", "level"]
+_WITH_VALUES = ["case", "manual", "hardware-only", "rounds", "runtime", "level", "check"]
 # The runner's flags that pytest or pytest_tilerun has already, and what they call them.
 _SHARED = {
     "device": "tilerun_device",

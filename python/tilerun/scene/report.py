@@ -62,5 +62,7 @@ class Report:
         verdicts = collections.Counter(result.verdict.lower() for result in self.results)
         counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
         print(f"{counts or 'no case ran'} on {platform} in {seconds:.1f} s")
+        if unseen := sum(result.tally.has_unseen for result in self.results):
+            print(f"{unseen} may use plain pointers, which only --check-pointers follows")
         if left_out:
             print("left out:", ", ".join(f"{count} {why}" for why, count in left_out.items()))

@@ -1,21 +1,25 @@
 """What became of a case, and why."""
 
+import importlib
+import re
 import traceback
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from .. import errors
-from .instrument import with_lines
 from .session import INTEROP_DIR, MismatchError, Tally, UnsupportedError
+from .wording import reword
 
 _VERDICTS = {
     MismatchError: "MISMATCH",
     UnsupportedError: "UNSUPPORTED",
-    errors.CheckError: "RACE",
+    errors.CheckError: "CHECKER",
     errors.HangError: "HANG",
     errors.CompileError: "COMPILE ERROR",
 }
-_OWN_FILES = (str(INTEROP_DIR.parent), "<frozen")
+# Their classes lack some of the attributes of simpler's.
+_PARTIAL = ("simpler.", "simpler_setup.kernel_compiler")
+_OWN_FILES = (str(INTEROP_DIR.parent), "<frozen", str(Path(importlib.__file__).parent))
 
 
 @dataclass
@@ -35,9 +39,13 @@ class Result:
         if type(error).__name__ == "Skipped":  # from pytest.skip, which need not be installed
             self.verdict, self.message = "skipped", str(error)
             return
+        if isinstance(error, AttributeError) and type(error.obj).__module__.startswith(_PARTIAL):
+            error = UnsupportedError.of(f"{type(error.obj).__name__}.{error.name}")
         self.verdict = _VERDICTS.get(type(error), "FAILED")
+        if isinstance(error, errors.CheckError) and re.search(r"\b(race|barrier) in ", str(error)):
+            self.verdict = "RACE"
         is_ours = isinstance(error, errors.Error | MismatchError)
-        self.message = with_lines(str(error)) if is_ours else explain(error)
+        self.message = reword(str(error)) if is_ours else explain(error)
 
 
 def explain(error: BaseException) -> str:

@@ -1,12 +1,13 @@
 """What the runner and simpler's names share while a scene runs."""
 
 import os
+import re
 from dataclasses import dataclass, field
 
 from .._compiler import INCLUDE_DIR
 from .._runtime import Options, Runtime
 from ..errors import Error
-from .instrument import with_lines
+from .wording import reword
 
 INTEROP_DIR = INCLUDE_DIR.parent / "simpler"
 NAMES_DIR = INTEROP_DIR / "python"
@@ -16,6 +17,10 @@ LOG_LEVELS = {"debug": 10, "info": 20, "timing": 25, "warn": 30, "error": 40, "n
 
 class UnsupportedError(Error):
     """A scene needs a part of simpler that tilerun does not have."""
+
+    @classmethod
+    def of(cls, name: str) -> "UnsupportedError":
+        return cls(f"it uses {name}, which tilerun does not provide")
 
 
 class MismatchError(AssertionError):
@@ -30,6 +35,7 @@ class Tally:
     seconds: float = 0.0
     tasks: int = 0
     modelled_ns: int = 0
+    has_unseen: bool = False  # kernels whose plain loads and stores the checker did not see
     notes: list[str] = field(default_factory=list)
 
     def note(self, text: str) -> None:
@@ -39,8 +45,9 @@ class Tally:
     def count(self, rt: Runtime) -> None:
         self.tasks += rt.stats.tasks
         self.modelled_ns = max(self.modelled_ns, rt.stats.modelled_ns)
-        if warnings := rt.summary.partition("\n")[2].rstrip():
-            self.note(with_lines(warnings))
+        self.has_unseen |= "may use plain pointers" in rt.summary
+        if warnings := re.search("^warning: .*", rt.summary, re.MULTILINE | re.DOTALL):
+            self.note(reword(warnings[0]))
 
 
 @dataclass

@@ -1,6 +1,5 @@
 """Compiles a scene's kernels and orchestration."""
 
-import functools
 import os
 import re
 from collections.abc import Sequence
@@ -30,7 +29,6 @@ def has_stand_in(source: Path) -> bool:
     return bool(re.search(rb'#\s*include\s*"[^"]*\.cce"', source.read_bytes()))
 
 
-@functools.cache
 def _build(source: Path, *flags: str) -> Path:
     headers = [f"-I{INTEROP_DIR / 'include'}", f"-I{_compiler.INCLUDE_DIR}"]
     arguments = [*_COMMON, *headers, *flags, str(source), *_compiler.LINK_FLAGS, "-ltilerun_scene"]
@@ -40,7 +38,7 @@ def _build(source: Path, *flags: str) -> Path:
         if missing := _MISSING_HEADER.search(str(error)):
             raise UnsupportedError(
                 f"{source.name} needs the header {missing[1] or missing[2]}, which is neither "
-                f"the scene's nor in simpler's public interface\n{error}"
+                "the scene's nor in simpler's public interface"
             ) from None
         raise
 
@@ -61,8 +59,10 @@ def _search(folders: Sequence[str]) -> list[str]:
     return [f"-I{path}" for path in _existing(folders)]
 
 
-def compile_orchestration(source: str | os.PathLike[str], folders: Sequence[str] = ()) -> Path:
-    return _build(_find(source), "-O0", *_search(folders))
+def compile_orchestration(
+    source: str | os.PathLike[str], chip: str, folders: Sequence[str] = ()
+) -> Path:
+    return _build(_find(source), f"-D__NPU_ARCH__={_CHIPS[chip][1]}", *_search(folders))
 
 
 def compile_kernel(

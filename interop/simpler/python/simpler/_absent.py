@@ -14,10 +14,10 @@ from tilerun.scene.session import UnsupportedError
 _PACKAGES = ("simpler", "simpler_setup", "_task_interface")
 
 
-def refuse(name: str) -> NoReturn:
+def _refuse(name: str) -> NoReturn:
     if name.endswith("__"):  # Python's own probes
         raise AttributeError(name)
-    raise UnsupportedError(f"it uses {name}, which tilerun does not provide")
+    raise UnsupportedError.of(name)
 
 
 class _Absent:
@@ -25,10 +25,10 @@ class _Absent:
         self._name = name
 
     def __getattr__(self, attribute: str) -> NoReturn:
-        refuse(f"{self._name}.{attribute}")
+        _refuse(f"{self._name}.{attribute}")
 
     def __call__(self, *_args: object, **_keywords: object) -> NoReturn:
-        refuse(self._name)
+        _refuse(self._name)
 
     __bool__ = __index__ = __iter__ = __eq__ = __add__ = __sub__ = __mul__ = __call__
 

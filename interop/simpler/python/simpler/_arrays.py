@@ -1,5 +1,6 @@
 """PyTorch tensors and NumPy arrays as simpler's."""
 
+import ctypes
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ def buffer_of(memory: Buffer | Array) -> Buffer:
     """All the bytes of a buffer, or of a contiguous array."""
     if isinstance(memory, Buffer):
         return memory
-    if isinstance(memory, bytes | bytearray | memoryview):
+    if isinstance(memory, bytes | bytearray | memoryview | ctypes.Array):
         memory = np.frombuffer(memory, np.uint8)
     view = view_of(memory)
     is_numpy = isinstance(memory, np.ndarray)

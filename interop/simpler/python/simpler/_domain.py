@@ -13,7 +13,6 @@ from .task_interface import Buffer, CommBufferSpec
 # From tilerun/window.h and tilerun/tensor.h.
 _GAP, _PAGE, _TR_U8 = 64 * 1024, 4096, 9
 _MAX_RANKS = 64
-_WORKSPACE_BYTES = 16 * 1024
 
 
 class _CommContext(ctypes.Structure):
@@ -65,7 +64,7 @@ class Domain:
     def __init__(
         self, name: str, workers: Sequence[int], window_size: int, specs: Sequence[CommBufferSpec]
     ) -> None:
-        if window_size <= 0 or (used := sum(spec.nbytes for spec in specs)) > window_size:
+        if window_size <= 0 or sum(spec.nbytes for spec in specs) > window_size:
             raise ValueError(f"the buffers of domain {name!r} do not fit in {window_size} bytes")
         if len(workers) > _MAX_RANKS:
             raise ValueError(f"a domain has at most {_MAX_RANKS} workers, not {len(workers)}")
@@ -73,13 +72,13 @@ class Domain:
         self._size = window_size + -window_size % _PAGE
         pitch = self._size + _GAP
         self._memory = Buffer.allocate(_GAP + len(workers) * pitch)
-        self._workspace = Buffer.allocate(_WORKSPACE_BYTES)
         bases = [self._memory.base + _GAP + sorted(workers).index(w) * pitch for w in workers]
 
         self._comm_contexts = (_CommContext * len(workers))()
         self.contexts: dict[int, ChipDomainContext] = {}
         for rank, (worker, base) in enumerate(zip(workers, bases, strict=True)):
-            workspace = self._workspace.base, _WORKSPACE_BYTES
+            address = ctypes.addressof(self._comm_contexts[rank])
+            workspace = address, ctypes.sizeof(_CommContext)  # where DMA calls find the windows
             self._comm_contexts[rank] = _CommContext(
                 *workspace, rank, len(workers), self._size, (*bases,), (*bases,)
             )
@@ -87,7 +86,6 @@ class Domain:
             for spec in specs:
                 buffers[spec.name] = Buffer(self, base + used, spec.nbytes)
                 used += spec.nbytes
-            address = ctypes.addressof(self._comm_contexts[rank])
             self.contexts[worker] = ChipDomainContext(
                 name, rank, len(workers), address, base, self._size, buffers
             )

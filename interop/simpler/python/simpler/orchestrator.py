@@ -8,14 +8,15 @@ import contextlib
 import copy
 import ctypes
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, NoReturn
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import tilerun
 from tilerun.scene.session import session
 
 from . import _absent, _arrays, _host
 from ._domain import Domain
+from .callable_identity import CallableHandle
 from .task_interface import (
     Buffer,
     CallConfig,
@@ -87,9 +88,6 @@ class Orchestrator(Memory):
         self._domains: list[Domain] = []
         self._tasks: list[_Task] = []
 
-    def __getattr__(self, name: str) -> NoReturn:
-        _absent.refuse(f"Orchestrator.{name}")
-
     def _check(self, workers: Sequence[int]) -> None:
         if not workers or len(set(workers) & set(range(self._chips))) < len(workers):
             raise ValueError(
@@ -116,13 +114,13 @@ class Orchestrator(Memory):
         yield self
 
     def submit_next_level(
-        self, chip: ChipCallable, args: TaskArgs, config: CallConfig | None = None, *, worker: int
+        self, handle: CallableHandle, args: TaskArgs, config: CallConfig | None = None, *, worker: int
     ) -> None:
-        self.submit_next_level_group(chip, [args], config, workers=[worker])
+        self.submit_next_level_group(handle, [args], config, workers=[worker])
 
     def submit_next_level_group(
         self,
-        chip: ChipCallable,
+        handle: CallableHandle,
         args_list: Sequence[TaskArgs],
         config: CallConfig | None = None,
         *,
@@ -132,17 +130,17 @@ class Orchestrator(Memory):
         group = list(zip(workers, args_list, strict=True))
         for rank, args in group:
             self.wait_for(args, rank)
-        self._tasks += [_Task(rank, chip, copy.copy(args), config) for rank, args in group]
+        self._tasks += [_Task(rank, handle.chip, copy.copy(args), config) for rank, args in group]
 
-    def submit_sub(self, function: Callable[[TaskArgs], object], args: TaskArgs | None = None) -> None:
+    def submit_sub(self, handle: CallableHandle, args: TaskArgs | None = None) -> None:
         self.wait_for(args := args or TaskArgs())
-        function(args)
+        handle.function(args)
 
     def submit_sub_group(
-        self, function: Callable[[TaskArgs], object], args_list: Sequence[TaskArgs]
+        self, handle: CallableHandle, args_list: Sequence[TaskArgs]
     ) -> None:
         for args in args_list:
-            self.submit_sub(function, args)
+            self.submit_sub(handle, args)
 
     def wait_for(self, use: TaskArgs, rank: int | None = None) -> None:
         """A rank runs its own tasks one after another, so those are never in its way."""

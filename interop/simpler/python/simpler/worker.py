@@ -1,7 +1,7 @@
-"""A Worker of level 2 runs a ChipCallable. One of level 3 runs a Python orchestration."""
+"""A Worker of level 2 runs what register() returned. One of level 3 runs a Python orchestration."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import tilerun
 from tilerun.scene.session import UnsupportedError, session
@@ -26,9 +26,6 @@ class Worker(Memory):
         self._platform = session.platform or platform
         self._chips = len(device_ids)
 
-    def __getattr__(self, name: str) -> NoReturn:
-        _absent.refuse(f"Worker.{name}")
-
     def init(self) -> None:
         pass
 
@@ -41,13 +38,13 @@ class Worker(Memory):
     def __exit__(self, *_: object) -> None:
         pass
 
-    def register(self, target: CallableHandle) -> CallableHandle:
+    def register(self, target: ChipCallable | Callable[[TaskArgs], object]) -> CallableHandle:
         if isinstance(target, ChipCallable):
             _host.load(target)
-        return target
+        return CallableHandle(target)
 
     def unregister(self, handle: CallableHandle) -> None:
-        pass
+        handle.is_live = False
 
     def create_buffer(self, nbytes: int) -> Buffer:
         return Buffer.allocate(nbytes)
@@ -63,16 +60,16 @@ class Worker(Memory):
 
     def run(
         self,
-        callable: ChipCallable | Callable[[Orchestrator, Any, Any], object],  # noqa: A002
+        callable: CallableHandle | Callable[[Orchestrator, Any, Any], object],  # noqa: A002
         args: Any = None,  # noqa: ANN401
         config: CallConfig | None = None,
     ) -> None:
-        if isinstance(callable, ChipCallable) != (self.level == 2):
-            raise TypeError("level 2 runs a ChipCallable, and level 3 a Python function")
+        if isinstance(callable, CallableHandle) != (self.level == 2):
+            raise TypeError("level 2 runs what register() returned, and level 3 a Python function")
         with _host.timed():
-            if isinstance(callable, ChipCallable):
+            if isinstance(callable, CallableHandle):
                 with tilerun.Runtime(self._platform, **_host.options_for(config)) as rt:
-                    _host.run(rt, callable, args or TaskArgs())
+                    _host.run(rt, callable.chip, args or TaskArgs())
                     session.tally.count(rt)
             else:
                 self._orchestrator = Orchestrator(self._platform, self._chips)

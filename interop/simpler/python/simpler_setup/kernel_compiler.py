@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-from simpler import _absent
 from simpler.task_interface import Binary, ChipCallable, CoreCallable
 
 from tilerun.scene import sources
@@ -19,9 +18,6 @@ class KernelCompiler:
     def __init__(self, platform: str = "a2a3") -> None:
         self.platform = platform
         self._chip = sources.chip_of(platform)
-
-    def __getattr__(self, name: str) -> NoReturn:
-        _absent.refuse(f"KernelCompiler.{name}")
 
     def get_orchestration_include_dirs(self, _runtime: str) -> list[str]:
         return []
@@ -43,7 +39,7 @@ class KernelCompiler:
         source_path: str,
         extra_include_dirs: Sequence[str] | None = None,
     ) -> Binary:
-        library = sources.compile_orchestration(source_path, extra_include_dirs or ())
+        library = sources.compile_orchestration(source_path, self._chip, extra_include_dirs or ())
         return Binary(library, Path(source_path).stem)
 
 

@@ -116,7 +116,9 @@ class SceneTestCase:
         worker = Worker(cls._st_level, platform, range(chips))
         entries = cls.CALLABLE.get("callables", [])
         specs = [entry for entry in entries if "orchestration" in entry]
-        cls._st_sub_handles = {e["name"]: e["callable"] for e in entries if "callable" in e}
+        cls._st_sub_handles = {
+            entry["name"]: worker.register(entry["callable"]) for entry in entries if "callable" in entry
+        }
         cls._st_chip_handles = {}
         for spec, chip in zip(specs, compile_callables(specs, platform), strict=True):
             cls._st_chip_handles[spec["name"]] = worker.register(chip)
