@@ -26,11 +26,11 @@ struct MixedKernels {
     int32_t aiv1_kernel_id = INVALID_KERNEL_ID;
 };
 
-/* a2a3 says block_num where a5 says core_num. Code for both chips probes for the one that exists,
- * so a named chip has only its own. */
+/* a5's tensormap_and_ringbuffer says core_num for block_num. Portable code probes for the one that
+ * exists, or tests that header's include guard, so each is left out where it is known not to be. */
 class PTO2LaunchSpec {
   public:
-#if !defined(__NPU_ARCH__) || __NPU_ARCH__ == 2201
+#ifndef SRC_A5_RUNTIME_TENSORMAP_AND_RINGBUFFER_RUNTIME_PTO_TYPES_H_
     int16_t block_num() const { return blocks_; }
     void set_block_num(int16_t count) { blocks_ = count; }
 #endif
