@@ -64,6 +64,19 @@ static tr_status open_as_an_outsider(tr_runtime *r, void *user) {
     return OPEN_DOMAIN(&d, TR_RANKS(1));
 }
 
+TEST(a_window_may_lie_in_the_callers_memory) {
+    OPEN(.threads = 1);
+    static _Alignas(4096) int32_t memory[(2 * TR_WINDOW_GAP + 4096) / sizeof(int32_t)];
+    int32_t *window = memory + TR_WINDOW_GAP / sizeof *memory;
+    *window = 7;
+    tr_domain *d;
+    assert_ok(TRY_DOMAIN(TR_BUFFERS(SIGNAL("count")), .memory = memory));
+    assert_ptr_equal(tr_domain_buffer(d, "count").data, window);
+    tr_domain_close(rt, d);
+    assert_int_equal(*window, 7);
+    assert_refused(TRY_DOMAIN(.memory = memory + 1), TR_ERR_ARGUMENT, "must start on a page");
+}
+
 TEST(only_members_open_a_domain) {
     assert_error(tr_run_ranks(&(tr_options){.ranks = 2}, open_as_an_outsider, NULL),
                  TR_ERR_ARGUMENT, "rank 0 is not among the ranks listed");

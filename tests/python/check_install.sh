@@ -47,5 +47,6 @@ def test_the_libraries_are_the_bundled_ones():
 PYTHON
 
 pytest -q --platform cpu,a2a3sim,a5sim
+python -m tilerun.scene "$checkout/examples/scene"
 tilerun run --enable-l2-swimlane -o profile -- python -m tilerun.demo
 tilerun report profile | grep attention_qk
