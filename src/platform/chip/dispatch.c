@@ -313,7 +313,10 @@ static void move_pending(scheduler *s, core *from) {
 /* Moves the first task that has room now to the head of its queue. */
 static void bring_forward(chip *c, queue_kind kind) {
     task_list *queue = &c->ready[kind], others = {0};
-    if (!queue->first || blocks_dispatched(queue->first) > 0)
+    /* In the other queues every task needs the same, and each hang would search them in vain. */
+    if ((kind != SYNC_QUEUE && kind != MIX_QUEUE) || !queue->first ||
+        blocks_dispatched(queue->first) > 0 ||
+        c->idle_cores[TR_CUBE] + c->idle_cores[TR_VECTOR] == 0)
         return;
     task *chosen = NULL;
     for (task *t; (t = task_list_pop(queue));) {
