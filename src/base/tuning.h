@@ -123,6 +123,15 @@
 /* Failed tasks remembered until tr_wait. Past this, every task is refused until then. */
 #define MAX_FAILED_TASKS ((size_t)1 << 20)
 
+/* Past these, a program has most likely left out a tr_scope_end, or defers in an endless loop. */
+#define MAX_SCOPE_DEPTH 65536
+#define MAX_CONDITIONS (1 << 20)
+
+/* What a blocked kernel's stack is taken to hold, against the memory limit; and how many may block
+ * whatever that limit is. */
+#define BLOCKED_KERNEL_BYTES ((size_t)32 << 10)
+#define LEAST_BLOCKED_KERNELS 1024
+
 /* A profile's pools. Larger buffers wake the host thread less often, and more of them ride out a
  * slower disk, but all of them pass through the writer's cache. */
 #define POOL_BUFFERS 8

@@ -20,11 +20,13 @@ bool task_defers_on_counter(task *t) {
 
 condition *condition_create(tr_ctx *k, size_t bytes, const char *site) {
     /* Relaxed: each block may add one more past this, and there is room for that. */
-    bool has_room = atomic_load_explicit(&k->task->holds, memory_order_relaxed) < INT32_MAX;
+    uint32_t waiting = atomic_load_explicit(&k->task->holds, memory_order_relaxed) / ONE_CONDITION;
     signal_leave_submitter(k, site);
-    condition *c = has_room ? malloc(bytes) : NULL;
+    condition *c = waiting < MAX_CONDITIONS ? malloc(bytes) : NULL;
     if (!c) {
-        context_report(k, TR_ERR_MEMORY, "no memory to defer at %s", site);
+        context_report(k, TR_ERR_MEMORY,
+                       "no memory to defer at %s: the task has %d conditions, and may have %d",
+                       site, (int)waiting, MAX_CONDITIONS);
         context_abandon(k);
     }
     return c;

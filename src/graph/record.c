@@ -15,6 +15,7 @@ enum { UNNOTED, NOTED_READ, NOTED_WRITE };
 void recording_destroy(tr_graph *graph) {
     if (graph->on_device)
         graph->rt->platform->forget_graph(graph->rt->platform, graph);
+    graph->rt->budget.used -= graph->charged_bytes;
     *graph->link = graph->next;
     if (graph->next)
         graph->next->link = graph->link;
@@ -57,6 +58,25 @@ void recorder_discard(tr_runtime *rt) { recording_destroy(stop_recording(rt)); }
 
 static tr_status out_of_memory(tr_runtime *rt) {
     return graph_refuse(rt, TR_ERR_MEMORY, "out of memory while recording");
+}
+
+/* Brings the graph's share of the memory limit up to date. */
+static tr_status charge(tr_runtime *rt, tr_graph *graph) {
+    const recorder *r = rt->recorder;
+    const size_t bytes =
+        sizeof *graph + graph->calls.count + graph->edges.count * sizeof(uint32_t) +
+        graph->nodes.count * (sizeof(node) + sizeof(ledger_entry)) +
+        graph->patches.count * sizeof(patch) + graph->fixed.count * sizeof(fixed_access) +
+        (r ? r->tracker.regions.count * sizeof(region) : 0);
+    if (bytes > graph->charged_bytes && !heap_make_budget(&rt->heap, bytes - graph->charged_bytes))
+        return graph_refuse(rt, TR_ERR_MEMORY,
+                            "a recording of %" PRIu64
+                            " tasks takes %zu bytes, the runtime holds %zu "
+                            "with its other graphs and tensors, and memory_limit is %zu",
+                            graph->task_count, bytes, rt->budget.used, rt->budget.limit);
+    rt->budget.used += bytes - graph->charged_bytes;
+    graph->charged_bytes = bytes;
+    return TR_OK;
 }
 
 static tr_status declare_params(tr_runtime *rt, const tr_arg *params, int count) {
@@ -256,7 +276,7 @@ static tr_status record_task(tr_runtime *rt, const tr_task *spec, const char *si
     graph->task_count++;
     if (spec->id)
         *spec->id = id;
-    return TR_OK;
+    return charge(rt, graph);
 }
 
 OFF_PATH tr_status recorder_submit(tr_runtime *rt, const tr_task *spec, const char *site) {
@@ -284,6 +304,8 @@ tr_status tr_record_end(tr_runtime *rt, tr_graph **graph) {
     const bool fuses = !rt->ring.observer && !rt->profiling && !replays_go_whole(rt);
     if (status == TR_OK && !recording_plan(recorded, fuses))
         status = out_of_memory(rt);
+    if (status == TR_OK)
+        status = charge(rt, recorded);
     if (status == TR_OK && graph)
         *graph = recorded;
     else

@@ -43,6 +43,7 @@ struct tr_graph {
     VECTOR(fixed_access) fixed;
     layout_table layouts;
     heap heap;
+    size_t charged_bytes; /* to the memory limit, for all but its heap */
     uint64_t task_count;
     uint64_t needed_scope;    /* the innermost scope outside the recording whose tensors it uses */
     scope_set lasting_scopes; /* that it uses; the first to close becomes needed_scope */

@@ -54,6 +54,10 @@ tr_status scope_push(tr_runtime *rt, tr_scope_kind kind, const char *site) {
                .site = site,
                .first_task = next_task(rt),
                .is_manual = kind == TR_SCOPE_MANUAL};
+    if (rt->scopes.count > MAX_SCOPE_DEPTH)
+        return graph_refuse(rt, TR_ERR_SCOPE,
+                            "%s: %d scopes are open already; is a tr_scope_end missing?", site,
+                            MAX_SCOPE_DEPTH);
     if (!vector_push(&rt->scopes, s))
         return graph_refuse(rt, TR_ERR_MEMORY, "%s: out of memory for another scope", site);
     enter_mode_of(rt, &s);

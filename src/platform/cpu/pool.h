@@ -72,6 +72,9 @@ struct pool {
 
     alignas(TR_CACHE_LINE) _Atomic int searchers; /* idle workers that are still looking */
 
+    /* Made for kernels that block, and not yet destroyed. */
+    alignas(TR_CACHE_LINE) _Atomic int64_t extra_stacks;
+
     /* The worker that is best left alone with tiny tasks, and until when. */
     alignas(TR_CACHE_LINE) _Atomic(worker *) soloist;
     _Atomic int64_t solo_until;

@@ -82,6 +82,7 @@ static void keep_spare(worker *w, tr_ctx *k) {
     k->has_no_loop = false;
     if (w->spare_count == SPARE_CONTEXTS) {
         context_destroy(k);
+        atomic_fetch_sub_explicit(&w->pool->extra_stacks, 1, memory_order_relaxed);
         return;
     }
     k->next = w->spare;
@@ -101,19 +102,29 @@ static void abandon_kernel(worker *w, tr_ctx *k) {
     keep_spare(w, k);
 }
 
+/* Returns why not, or NULL. */
+static const char *add_spare(worker *w) {
+    const tr_options *options = &w->executor.rt->options;
+    const size_t most = MAX(options->memory_limit / BLOCKED_KERNEL_BYTES, LEAST_BLOCKED_KERNELS);
+    if (atomic_load_explicit(&w->pool->extra_stacks, memory_order_relaxed) >= (int64_t)most)
+        return "memory_limit allows no more stacks; let fewer kernels block at once, or raise it";
+    tr_ctx *spare = context_create(options->stack_bytes);
+    if (!spare)
+        return "the system gives no more stacks; let fewer kernels block at once, or lower "
+               "stack_bytes";
+    atomic_fetch_add_explicit(&w->pool->extra_stacks, 1, memory_order_relaxed);
+    keep_spare(w, spare);
+    return NULL;
+}
+
 /* Returns false if the kernel must go on here and now, since the worker has no other context. */
 static bool park_kernel(worker *w, tr_ctx *k) {
     tr_runtime *rt = w->executor.rt;
-    if (!w->spare) {
-        tr_ctx *spare = context_create(rt->options.stack_bytes);
-        if (!spare) {
-            context_report(k, TR_ERR_MEMORY,
-                           "it cannot block, because the system gives no more stacks; let fewer "
-                           "kernels block at once, or lower stack_bytes");
-            k->waiter.cancelled = true; /* so that it can take leave of other ranks */
-            return false;
-        }
-        keep_spare(w, spare);
+    const char *obstacle = w->spare ? NULL : add_spare(w);
+    if (obstacle) {
+        context_report(k, TR_ERR_MEMORY, "it cannot block, because %s", obstacle);
+        k->waiter.cancelled = true; /* so that it can take leave of other ranks */
+        return false;
     }
     if (!signal_table_park(&rt->world->signals, &k->waiter))
         w->to_resume = &k->waiter;
