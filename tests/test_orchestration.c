@@ -153,7 +153,7 @@ TEST(misuse_names_its_cause_and_line) {
         "block_num is 0",
         "dependency 0 is",
         "reaches element 16",
-        "scope that has ended",
+        "in a scope that has ended",
         "predicate needs a tensor",
         "kernels.cpp:",
     };

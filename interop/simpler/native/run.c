@@ -102,13 +102,29 @@ int tr_scene_clusters(void) {
 /* ---- Scopes ---- */
 
 tr_scene_descriptor *run_new_descriptors(scene_run *run, int count, const char *site) {
+    if (count == 0)
+        return NULL;
     output_block *block = malloc(sizeof *block + (size_t)count * sizeof *block->tensors);
     if (!block)
         run_out_of_memory(run, site);
     block->next = run->outputs;
     block->depth = run->depth;
+    block->outer =
+        block->next && block->next->depth == run->depth ? block->next->outer : block->next;
     run->outputs = block;
     return block->tensors;
+}
+
+void run_check_scope(const scene_run *run, const tr_scene_descriptor *t, const char *site) {
+    if (!t->scope)
+        return;
+    for (const output_block *open = run->outputs; open; open = open->outer)
+        if (open->tensors[0].scope == t->scope)
+            return;
+    tr_scene_fail(site,
+                  "it uses a tensor allocated at %s, in a scope that has ended, so the memory may "
+                  "be another's by now; call alloc_tensors for it in a scope that stays open",
+                  t->allocated_at);
 }
 
 static void keep_retired(scene_run *run, int count) {

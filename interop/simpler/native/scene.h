@@ -70,7 +70,8 @@ tr_kernel parcel_kernel(const struct parcel_head *head, int core);
 /* The descriptors of one task's new tensors. */
 typedef struct output_block {
     struct output_block *next;
-    int depth; /* of its scope */
+    int depth;                  /* of its scope */
+    struct output_block *outer; /* the newest of an outer scope */
     tr_scene_descriptor tensors[];
 } output_block;
 
@@ -109,7 +110,10 @@ __attribute__((noreturn)) void run_out_of_memory(scene_run *run, const char *sit
 /* Calls body(user) in a scope that it cannot end. */
 void run_in_scope(scene_run *run, void (*body)(void *), void *user, const char *site);
 
-/* Room for descriptors in the innermost scope. */
+/* Refuses a tensor whose scope has ended, which tr_submit would do in words of tilerun's API. */
+void run_check_scope(const scene_run *run, const tr_scene_descriptor *t, const char *site);
+
+/* Room for descriptors in the innermost scope; NULL for none. */
 tr_scene_descriptor *run_new_descriptors(scene_run *run, int count, const char *site);
 
 #endif

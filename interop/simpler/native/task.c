@@ -38,6 +38,7 @@ static void allocate(scene_run *run, tr_scene_descriptor *t, const tr_scene_requ
     descriptor_check_valid(&view, site);
     describe_request(t, request, view.data, site);
     t->scope = view.scope;
+    t->allocated_at = site;
     t->owner_task_id.raw = ALLOCATION_ID;
     prefill(request, view.data, t->buffer.size);
 }
@@ -48,7 +49,7 @@ static tr_scene_descriptor *allocate_outputs(scene_run *run, const tr_scene_task
     *count = 0;
     for (int i = 0; i < task->tensor_count; i++)
         *count += task->tensors[i].tag == TR_SCENE_NEW_OUTPUT;
-    tr_scene_descriptor *outputs = *count ? run_new_descriptors(run, (int)*count, site) : NULL;
+    tr_scene_descriptor *outputs = run_new_descriptors(run, (int)*count, site);
     for (int i = 0, made = 0; i < task->tensor_count; i++)
         if (task->tensors[i].tag == TR_SCENE_NEW_OUTPUT)
             allocate(run, &outputs[made++], task->tensors[i].request, site);
@@ -104,6 +105,7 @@ static void follow_explicit_edges(scene_run *run, const tr_scene_task *task, con
 /* A tensor that infers no edges still follows the task that it was allocated for. */
 static tr_arg tensor_argument(scene_run *run, tr_scene_tag tag, const tr_scene_descriptor *t,
                               tr_tensor *view, const char *site) {
+    run_check_scope(run, t, site);
     *view = descriptor_view(t, site);
     if (tag == TR_SCENE_NO_DEP || (t->manual_dep && tag != TR_SCENE_NEW_OUTPUT)) {
         follow(run, t->owner_task_id.raw, site);
@@ -275,6 +277,7 @@ PTO2TaskId tr_scene_submit_graph(const tr_scene_task *boundary, void (*body)(voi
 uint64_t tr_scene_get(const tr_scene_descriptor *t, uint32_t ndims, const uint32_t *indices,
                       const char *site) {
     scene_run *run = run_continue(site);
+    run_check_scope(run, t, site);
     const tr_tensor element = descriptor_element(t, ndims, indices, site);
     uint64_t bits = 0;
     run_check(run, tr_read(run->rt, &element, &bits));
@@ -284,6 +287,7 @@ uint64_t tr_scene_get(const tr_scene_descriptor *t, uint32_t ndims, const uint32
 void tr_scene_set(const tr_scene_descriptor *t, uint32_t ndims, const uint32_t *indices,
                   uint64_t bits, const char *site) {
     scene_run *run = run_continue(site);
+    run_check_scope(run, t, site);
     const tr_tensor element = descriptor_element(t, ndims, indices, site);
     run_check(run, tr_write(run->rt, &element, &bits));
 }

@@ -71,7 +71,8 @@ typedef struct tr_scene_descriptor {
     uint32_t shapes[TR_MAX_RANK];
     uint64_t extent_elem_cache; /* elements from the first to the last */
     uint32_t strides[TR_MAX_RANK];
-    uint64_t scope; /* as in tr_tensor */
+    uint64_t scope;           /* as in tr_tensor */
+    const char *allocated_at; /* the site that asked for its memory, if it has a scope */
 } tr_scene_descriptor;
 
 /* 0 and "UNKNOWN" for a value that is no dtype. */
