@@ -179,7 +179,8 @@ TEST(kernels_and_recordings_open_no_domains) {
 
 RUN_TESTS(CASE(scenarios_on_cpu), CASE(scenarios_on_a2a3sim), CASE(scenarios_on_a5sim),
           CASE(a_plain_runtime_is_a_world_of_one), CASE(bad_options_are_refused),
-          CASE(only_members_open_a_domain), CASE(an_unknown_name_lists_the_buffers),
-          CASE(each_of_many_buffers_is_found), CASE(windows_count_against_the_memory_limit),
+          CASE(a_window_may_lie_in_the_callers_memory), CASE(only_members_open_a_domain),
+          CASE(an_unknown_name_lists_the_buffers), CASE(each_of_many_buffers_is_found),
+          CASE(windows_count_against_the_memory_limit),
           CASE(closing_waits_for_tasks_and_ends_the_buffers),
           CASE(a_graph_cannot_outlive_its_window), CASE(kernels_and_recordings_open_no_domains))
