@@ -81,6 +81,7 @@ def test_a_kernel_without_its_flags_is_a_race(scenes, copy):
     assert re.search(r"scale.cpp:23 .*\n.*scale.cpp:20 ", done.stdout)
     assert "add set_flag(PIPE_MTE2, PIPE_V, EVENT_ID0)" in done.stdout
     assert "--seed 7" in done.stdout
+    assert re.search("RACE +unchecked: values match", done.stdout)
     assert scenes(copy, "--check", 0).returncode == 0
 
 

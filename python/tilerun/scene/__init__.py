@@ -1,5 +1,5 @@
 """Runs scenes that were written for simpler. docs/simpler.md is the manual.
 
-`pool` gives each file a process, in which `child` finds its cases and runs them. Only there can
-simpler's names, from interop/simpler/python, be imported.
+`pool` gives each file a process, in which `child` finds its cases and runs them. No other
+program sees simpler's names, which are in interop/simpler/python.
 """

@@ -8,7 +8,7 @@ import time
 from argparse import Namespace
 
 from . import pool
-from .cases import matches
+from .cases import expose_names, matches
 from .options import parse
 from .report import Report
 from .results import Result
@@ -26,6 +26,7 @@ def _run(options: Namespace) -> int:
     names: set[str] = set()
     try:
         print(f"running {len(files)} file{'s' * (len(files) > 1)} on {options.platform}", flush=True)
+        expose_names()
         pool.preload(files)
         with contextlib.closing(pool.run(files, options)) as events:
             for file, news in events:
@@ -53,6 +54,7 @@ def main() -> int:
     if options.python_path:
         print(NAMES_DIR)
         return 0
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # or a golden's threads spin through the run
     return _run(options)
 
 

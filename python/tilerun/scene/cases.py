@@ -1,5 +1,6 @@
 """Imports a scene's file, lists its cases, and picks those that the command line asks for."""
 
+import functools
 import importlib.util
 import inspect
 import itertools
@@ -44,14 +45,21 @@ def _import(name: str, source: Path | None, folder: Path | None = None) -> Modul
     return module
 
 
-def load(file: Path) -> ModuleType:
-    """Imports a file so that it finds its neighbours, by relative or absolute name."""
+@functools.cache
+def expose_names() -> None:
+    """Makes simpler's names ours, for the rest of this process."""
     for name in list(sys.modules):  # of an installed simpler
         if name.partition(".")[0] in ("simpler", "simpler_setup"):
             del sys.modules[name]
-    projects = [folder for folder in file.parents if (folder / "pyproject.toml").exists()]
-    sys.path[:0] = map(str, [NAMES_DIR, file.parent, *projects[:1]])
+    sys.path.insert(0, str(NAMES_DIR))
     importlib.import_module("simpler_setup")
+
+
+def load(file: Path) -> ModuleType:
+    """Imports a file so that it finds its neighbours, by relative or absolute name."""
+    expose_names()
+    projects = [folder for folder in file.parents if (folder / "pyproject.toml").exists()]
+    sys.path[:0] = map(str, [file.parent, *projects[:1]])
     sys.dont_write_bytecode = True  # the scene's folder is not ours
 
     packages = list(itertools.takewhile(lambda p: (p / "__init__.py").exists(), file.parents))

@@ -20,6 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._runtime import Options
 from . import cases
 from .results import Result
 from .session import LOG_LEVELS, Tally, UnsupportedError, session
@@ -51,47 +52,65 @@ def _call(case: cases.Case, options: Namespace, cleanup: contextlib.ExitStack) -
     case.function(**{name: fixtures[name]() for name in names}, **case.parameters)
 
 
-def _seed_inputs() -> None:
-    """A failure must come back when its case is run again, alone or not."""
+def _attempt(file: Path, case: cases.Case, options: Namespace) -> Result:
+    # The same inputs each time, so that a failure comes back when its case is run alone.
     random.seed(0)
     np.random.seed(0)
     if torch := sys.modules.get("torch"):
         torch.default_generator.manual_seed(0)
+    result = Result(file, case.name, tally=session.tally)
+    try:
+        with contextlib.ExitStack() as cleanup:
+            _call(case, options, cleanup)
+    except BaseException as error:  # even sys.exit
+        result.blame(error)
+    ctypes.CDLL(None).fflush(None)  # what kernels printed
+    sys.stdout.flush()
+    return result
+
+
+def _judge_values(refused: Result, case: cases.Case, options: Namespace) -> None:
+    """The checker ended the run early. Another run, without it, shows if the numbers are right."""
+    printed = os.fstat(1).st_size
+    print(f"{refused.message}\nit is run again with the checker off")  # in case that crashes
+    session.options, session.tally = Options(unchecked=True), Tally()
+    again = _attempt(refused.file, case, options)
+    os.ftruncate(1, printed)
+    outcome = "values match" if session.tally.has_compared else "it runs to the end"
+    refused.remark = f"unchecked: {again.verdict.lower() if again.failed else outcome}"
+    refused.message += f"\n{refused.remark}\n{again.message}".rstrip()
 
 
 def _run(file: Path, case: cases.Case, options: Namespace) -> Result:
-    session.tally = Tally()
-    result = Result(file, case.name, tally=session.tally)
     if reason := case.entry.get("skip"):
-        result.verdict, result.message = "skipped", reason
-        return result
+        return Result(file, case.name, "skipped", reason)
     label = re.sub(r"[^\w.-]+", "_", case.name)
     folder = options.output / f"{label}_{hashlib.sha256(bytes(file)).hexdigest()[:6]}"
-    session.options["output"] = folder.absolute()
+    session.tally = Tally()
+    session.options = Options(
+        unchecked=not options.check,
+        swimlane=options.swimlane,
+        counters=options.counters,
+        dump=options.dump > 0,
+        output=folder.absolute(),
+    )
     if options.swimlane or options.counters or options.dump:
         session.tally.note(f"profile: {folder}")
 
     count = 1 if options.platform == "cpu" else options.seeds
     for seed in range(options.seed, options.seed + count):
         os.environ["TILERUN_SEED"] = str(seed)
-        _seed_inputs()
-        try:
-            with contextlib.ExitStack() as cleanup:
-                _call(case, options, cleanup)
-        except BaseException as error:  # even sys.exit
-            result.blame(error)
-            if count > 1 and result.failed and session.tally.runs:
-                result.message += f"\nreplay with --seed {seed} --case {case.name}"
+        if (result := _attempt(file, case, options)).verdict != "passed":
             break
+    if result.verdict in ("RACE", "CHECKER"):
+        _judge_values(result, case, options)
+    elif result.failed and count > 1 and result.tally.runs:
+        result.message += f"\nReplay with --seed {seed}"
     return result
 
 
 def _configure(options: Namespace) -> None:
     session.platform = options.platform
-    session.options.update(
-        {"swimlane": options.swimlane, "counters": options.counters, "dump": options.dump > 0}
-    )
-    session.options["unchecked"] = not options.check
     session.log_level = LOG_LEVELS[options.log_level]
     logging.getLogger("simpler").setLevel(session.log_level)
     session.plain_accesses = options.check_pointers
@@ -123,8 +142,5 @@ def serve(
     chosen = [case for case, why in pairs if not why and is_wanted(case.name)]
     parent.send(Plan({case.name: why for case, why in pairs}, [case.name for case in chosen]))
     for case in chosen:
-        result = _run(file, case, options)
-        ctypes.CDLL(None).fflush(None)  # what kernels printed
-        sys.stdout.flush()
-        parent.send(result)
+        parent.send(_run(file, case, options))
         parent.recv()  # until the parent has taken this case's output

@@ -84,7 +84,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--seeds", type=_number(1), default=1, metavar="N", help="tries N seeds in turn")
     add("--skip-golden", action="store_true", help="neither computes nor compares the golden")
     add("--check", type=_number(0, 1), default=1, metavar="0",
-        help="turns the checker off, to see the results of a scene that has a race")
+        help="turns the checker off")
     add("--check-pointers", action="store_true",
         help="shows the kernels' plain loads and stores to the checker too")
     add("--build", action="store_true", help="compiles again, whatever the cache holds")

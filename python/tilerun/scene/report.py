@@ -43,7 +43,7 @@ class Report:
         if tally.runs and not result.failed:
             figures[:2] = f"{tally.tasks // tally.runs:,}", f"{1e3 * tally.seconds / tally.runs:,.1f}"
             figures[2] = f"{tally.modelled_ns / 1e3:,.1f}" if tally.modelled_ns else ""
-        remark = result.message.partition("\n")[0]
+        remark = result.remark or result.message.partition("\n")[0]
         if not remark and any(note.startswith("stand-in") for note in tally.notes):
             remark = "stand-in"
         remark = remark if len(remark) <= 100 else remark[:97] + "..."

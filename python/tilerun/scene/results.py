@@ -28,6 +28,7 @@ class Result:
     case: str  # empty if the file as a whole failed
     verdict: str = "passed"
     message: str = ""
+    remark: str = ""  # for the table, in place of the message's first line
     output: str = ""  # all that it printed
     tally: Tally = field(default_factory=Tally)
 

@@ -35,6 +35,7 @@ class Tally:
     seconds: float = 0.0
     tasks: int = 0
     modelled_ns: int = 0
+    has_compared: bool = False
     has_unseen: bool = False  # kernels whose plain loads and stores the checker did not see
     notes: list[str] = field(default_factory=list)
 

@@ -1,16 +1,16 @@
 """The base class of scenes."""
 
+import contextlib
 import enum
 import functools
 import inspect
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, ClassVar, NoReturn, TypeVar
-from unittest import mock
 
 from simpler import _absent, _arrays
 from simpler.task_interface import Buffer, CallConfig, ChipCallable, Tensor
@@ -128,12 +128,19 @@ class SceneTestCase:
     def _build_config(self, _config: Spec, *_args: object, **_keywords: object) -> CallConfig:
         return CallConfig()
 
-    def _environment(self) -> dict[str, str]:
+    @contextlib.contextmanager
+    def _environment(self) -> Iterator[None]:
         folder = Path(inspect.getfile(type(self))).parent
-        return {
-            name: str(folder / str(value) if name.endswith(("_DIR", "_PATH")) else value)
-            for name, value in self.RUNTIME_ENV.items()
-        }
+        hidden = {name: os.environ[name] for name in self.RUNTIME_ENV if name in os.environ}
+        for name, value in self.RUNTIME_ENV.items():
+            is_path = name.endswith(("_DIR", "_PATH"))
+            os.environ[name] = str(folder / str(value) if is_path else value)
+        try:
+            yield
+        finally:
+            for name in self.RUNTIME_ENV:
+                os.environ.pop(name, None)
+            os.environ.update(hidden)
 
     def _prepare(
         self, worker: Worker, built: ChipCallable | Spec, args: TaskArgsBuilder, config: CallConfig
@@ -161,11 +168,12 @@ class SceneTestCase:
         for _ in range(rounds):
             for name, values in initial.items():
                 getattr(args, name)[...] = values
-            with mock.patch.dict(os.environ, self._environment()):
+            with self._environment():
                 run()
             try:
                 if golden:
                     self.compare_outputs(args, golden, outputs, params)
+                    session.tally.has_compared = True
             except MismatchError:
                 raise
             except AssertionError as error:  # of the scene's own compare_outputs
