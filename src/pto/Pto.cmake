@@ -1,6 +1,6 @@
 file(GLOB pto_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.c)
 target_sources(tilerun_objects PRIVATE ${pto_sources})
-target_sources(tilerun_command PRIVATE cli/as.c cli/check.c cli/pto_flags.c)
+target_sources(tilerun_command PRIVATE cli/as.c cli/check.c cli/pto_flags.c cli/trials.c)
 
 if(TILERUN_BENCH OR TILERUN_TESTS)
   add_executable(bench_pto ${PROJECT_SOURCE_DIR}/bench/pto/main.c

@@ -1,6 +1,6 @@
 /* Modules, functions and control flow. A call is inlined, by parsing the callee again, unless the
  * caller merely starts a kernel on each core. */
-#include "pto/parser.h"
+#include "pto/operations.h"
 
 #include <string.h>
 
@@ -438,6 +438,17 @@ static bool parse_control_flow(parser *p) {
     return true;
 }
 
+static bool parse_from(parser *p, const operation_rule *rule) {
+    while (rule->name && !text_is(p->op->name, rule->name))
+        rule++;
+    if (!rule->name)
+        return false;
+    p->op->kind = rule->kind;
+    p->op->code = rule->code;
+    rule->parse(p);
+    return true;
+}
+
 static op *begin_operation(parser *p) {
     tr_pto *program = p->program;
     if (++program->operation_count > MAX_OPERATIONS)
@@ -471,7 +482,8 @@ static void parse_operation(parser *p) {
         expect(p, "=");
 
     op *o = begin_operation(p);
-    if (!parse_arith(p) && !parse_instruction(p) && !parse_pto_operation(p) &&
+    if (!parse_arith(p) && !parse_instruction(p) && !parse_from(p, memory_operations) &&
+        !parse_from(p, sync_operations) && !parse_from(p, comm_operations) &&
         !parse_control_flow(p))
         FAIL_OP(p, "the operation `" TEXT_FORMAT "` is not supported", TEXT_VALUES(o->name));
     finish_attributes(p);

@@ -1,5 +1,5 @@
 /* What the parts of the parser share. parser.c has modules, functions and control flow; syntax.c
- * tokens, names and attributes; types.c types; operations.c and instructions.c the rest. Each
+ * tokens, names and attributes; types.c types; operations.h and instructions.c the rest. Each
  * verifies what it parses. */
 #ifndef TILERUN_PTO_PARSER_H
 #define TILERUN_PTO_PARSER_H
@@ -109,11 +109,10 @@ void require_type(parser *p, const char *at, const value *v, const type *t);
 const char *type_text(parser *p, const type *t);
 tr_buffer buffer_in(parser *p, text word);
 
-/* ---- operations.c and instructions.c ----
+/* ---- arith.c and instructions.c ----
  * Each parses the rest of p->op, or returns false if it knows none of that name. */
 
 bool parse_arith(parser *p);
-bool parse_pto_operation(parser *p);
 bool parse_instruction(parser *p);
 
 /* Adds a result that is a new tile, and returns its type. */
