@@ -70,7 +70,16 @@ class Race:
         (self.scratch / "cold_cache.py").write_text(
             COLD_CACHE.format(folder=str(self.scratch / f"simpler-{cache}"))
         )
-        command = [self.python, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-c", "pyproject.toml"]
+        command = [
+            self.python,
+            "-m",
+            "pytest",
+            "-q",
+            "-p",
+            "no:cacheprovider",
+            "-c",
+            "pyproject.toml",
+        ]
         return self._run(
             [*command, "--platform", "a2a3sim", *words],
             PYTHONPATH=os.pathsep.join([str(self.scratch), str(self.checkout)]),
@@ -82,7 +91,9 @@ class Race:
         theirs, ours = [], []
         for _ in range(TURNS):
             script = [self.python, file, "-p", "a2a3sim", "--case", case, "--rounds", 2]
-            spans = re.findall(r"name=chip\.run ts=\d+ dur=(\d+)", passed(*self._run(script, PYTHONPATH="")))
+            spans = re.findall(
+                r"name=chip\.run ts=\d+ dur=(\d+)", passed(*self._run(script, PYTHONPATH=""))
+            )
             theirs.append(min(map(int, spans)) / 1e6)
             table = passed(*self.ours("cases", file, "--case", case, "--rounds", 5))
             ours.append(float(re.findall(r" passed +\S+ +(\S+)", table)[-1].replace(",", "")))

@@ -246,7 +246,9 @@ class TestAll(Scale):
         super().test_run(st_platform, st_worker, request)
 """)  # fmt: skip
     flags = ["--tilerun-scenes", "--platform", "cpu,a2a3sim", "--manual", "include", "-v"]
-    done = python("-m", "pytest", "-p", "pytest_tilerun", *flags, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+    done = python(
+        "-m", "pytest", "-p", "pytest_tilerun", *flags, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1"
+    )
     assert "TestAll::lives[a2a3sim] PASSED" in done.stdout
     assert "CRASHED: " in done.stdout
     assert "4 failed, 3 passed, 2 skipped" in done.stdout

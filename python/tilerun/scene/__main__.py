@@ -25,7 +25,9 @@ def _run(options: Namespace) -> int:
     left_out: collections.Counter[str] = collections.Counter()
     names: set[str] = set()
     try:
-        print(f"running {len(files)} file{'s' * (len(files) > 1)} on {options.platform}", flush=True)
+        print(
+            f"running {len(files)} file{'s' * (len(files) > 1)} on {options.platform}", flush=True
+        )
         expose_names()
         pool.preload(files)
         with contextlib.closing(pool.run(files, options)) as events:
@@ -54,7 +56,9 @@ def main() -> int:
     if options.python_path:
         print(NAMES_DIR)
         return 0
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # or a golden's threads spin through the run
+    os.environ.setdefault(
+        "OMP_WAIT_POLICY", "PASSIVE"
+    )  # or a golden's threads spin through the run
     return _run(options)
 
 

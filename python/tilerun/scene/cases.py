@@ -76,7 +76,7 @@ def _marked(case: Case, *holders: object) -> Iterator[Case]:
     for holder in holders:
         marks = getattr(holder, "pytestmark", [])
         for mark in marks if isinstance(marks, list) else [marks]:
-            first = mark.args[0] if mark.args else True
+            first: Any = mark.args[0] if mark.args else True
             if mark.name in ("platforms", "manual"):
                 case.entry = {**case.entry, mark.name: first}
             elif mark.name == "device_count":

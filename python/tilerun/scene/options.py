@@ -63,6 +63,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="a file or a folder")
 
+    # fmt: off
     add = parser.add_argument_group("what runs").add_argument
     add("-p", "--platform", type=_platform, default=os.environ.get("TILERUN_PLATFORM") or "a2a3sim",
         help="cpu, a2a3sim (the default) or a5sim")
@@ -111,7 +112,8 @@ def _parser() -> argparse.ArgumentParser:
 
     parser.add_argument("--python-path", action="store_true",
         help="prints the PYTHONPATH under which a script can import simpler's names")
-    return parser  # fmt: skip
+    # fmt: on
+    return parser
 
 
 def parse(words: Sequence[str]) -> argparse.Namespace:

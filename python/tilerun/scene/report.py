@@ -41,7 +41,10 @@ class Report:
     def _row(self, result: Result) -> tuple[str, ...]:
         tally, figures = result.tally, ["", "", ""]
         if tally.runs and not result.failed:
-            figures[:2] = f"{tally.tasks // tally.runs:,}", f"{1e3 * tally.seconds / tally.runs:,.1f}"
+            figures[:2] = (
+                f"{tally.tasks // tally.runs:,}",
+                f"{1e3 * tally.seconds / tally.runs:,.1f}",
+            )
             figures[2] = f"{tally.modelled_ns / 1e3:,.1f}" if tally.modelled_ns else ""
         remark = result.remark or result.message.partition("\n")[0]
         if not remark and any(note.startswith("stand-in") for note in tally.notes):

@@ -10,7 +10,7 @@ from .. import errors
 from .session import INTEROP_DIR, MismatchError, Tally, UnsupportedError
 from .wording import reword
 
-_VERDICTS = {
+_VERDICTS: dict[type, str] = {
     MismatchError: "MISMATCH",
     UnsupportedError: "UNSUPPORTED",
     errors.CheckError: "CHECKER",

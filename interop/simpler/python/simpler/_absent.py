@@ -30,7 +30,9 @@ class _Absent:
     def __call__(self, *_args: object, **_keywords: object) -> NoReturn:
         _refuse(self._name)
 
-    __bool__ = __index__ = __iter__ = __eq__ = __add__ = __sub__ = __mul__ = __call__
+    __bool__ = __index__ = __iter__ = __getitem__ = __eq__ = __lt__ = __gt__ = __call__
+    __add__ = __sub__ = __mul__ = __floordiv__ = __radd__ = __rsub__ = __rmul__ = __call__
+    __mro_entries__ = __call__
 
 
 def names_of(module: str) -> Callable[[str], object]:

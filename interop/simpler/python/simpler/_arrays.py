@@ -40,10 +40,11 @@ def buffer_of(memory: Buffer | Array) -> Buffer:
     if isinstance(memory, Buffer):
         return memory
     if isinstance(memory, bytes | bytearray | memoryview | ctypes.Array):
-        memory = np.frombuffer(memory, np.uint8)
+        memory = np.frombuffer(memoryview(memory), np.uint8)
     view = view_of(memory)
-    is_numpy = isinstance(memory, np.ndarray)
-    if not (memory.flags.c_contiguous if is_numpy else memory.is_contiguous()):
+    if not (
+        memory.flags.c_contiguous if isinstance(memory, np.ndarray) else memory.is_contiguous()
+    ):
         raise ValueError("the tensor must be contiguous")
     return Buffer(memory, view.address, view.end - view.address)
 

@@ -1,4 +1,4 @@
-"""Windows. The orchestration needs their addresses before any rank runs, so it owns their memory."""
+"""Windows. The orchestration needs their addresses before any rank runs, so it owns the memory."""
 
 import ctypes
 import functools
@@ -107,5 +107,7 @@ class Domain:
         if rt.rank in self.workers:
             window = _WindowBuffer(self.name.encode() or b"window", _TR_U8, 1, (self._size,))
             ranks = (c_int * len(self.workers))(*self.workers)
-            options = _DomainOptions(ctypes.pointer(window), 1, len(ranks), ranks, self._memory.base)
+            options = _DomainOptions(
+                ctypes.pointer(window), 1, len(ranks), ranks, self._memory.base
+            )
             _tr_domain_open()(rt, ctypes.byref(options), ctypes.byref(c_void_p()))

@@ -114,7 +114,12 @@ class Orchestrator(Memory):
         yield self
 
     def submit_next_level(
-        self, handle: CallableHandle, args: TaskArgs, config: CallConfig | None = None, *, worker: int
+        self,
+        handle: CallableHandle,
+        args: TaskArgs,
+        config: CallConfig | None = None,
+        *,
+        worker: int,
     ) -> None:
         self.submit_next_level_group(handle, [args], config, workers=[worker])
 
@@ -136,9 +141,7 @@ class Orchestrator(Memory):
         self.wait_for(args := args or TaskArgs())
         handle.function(args)
 
-    def submit_sub_group(
-        self, handle: CallableHandle, args_list: Sequence[TaskArgs]
-    ) -> None:
+    def submit_sub_group(self, handle: CallableHandle, args_list: Sequence[TaskArgs]) -> None:
         for args in args_list:
             self.submit_sub(handle, args)
 

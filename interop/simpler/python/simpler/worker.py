@@ -26,7 +26,7 @@ class Worker(Memory):
         self._platform = session.platform or platform
         self._chips = len(device_ids)
 
-    def init(self) -> None:
+    def init(self, **_hints: object) -> None:
         pass
 
     def close(self) -> None:

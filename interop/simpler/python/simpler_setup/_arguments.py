@@ -50,12 +50,18 @@ class TaskArgsBuilder:
         return [spec.name for spec in self.specs if isinstance(spec, TensorArg)]
 
     def clone(self) -> "TaskArgsBuilder":
-        copies = {TensorArg: _arrays.clone, Scalar: copy.copy}
-        return TaskArgsBuilder(*(s._replace(value=copies[type(s)](s.value)) for s in self.specs))
+        twin = TaskArgsBuilder()
+        for spec in self.specs:
+            is_scalar = isinstance(spec, Scalar)
+            value = copy.copy(spec.value) if is_scalar else _arrays.clone(spec.value)
+            twin._add(spec._replace(value=value))
+        return twin
 
 
 def task_args(
-    arguments: TaskArgsBuilder, signature: Sequence[ArgDirection], worker: object = None  # noqa: ARG001
+    arguments: TaskArgsBuilder,
+    signature: Sequence[ArgDirection],
+    worker: object = None,  # noqa: ARG001
 ) -> tuple[TaskArgs, list[str]]:
     """Tags the tensors by the signature. Also returns the names of the outputs."""
     args, outputs = TaskArgs(), []

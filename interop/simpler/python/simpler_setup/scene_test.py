@@ -106,7 +106,9 @@ class SceneTestCase:
         return compile_callables([cls.CALLABLE], platform)[0]
 
     def build_callable(self, platform: str) -> ChipCallable | Spec:
-        return self.compile_chip_callable(platform) if self._st_level == 2 else self._st_chip_handles
+        return (
+            self.compile_chip_callable(platform) if self._st_level == 2 else self._st_chip_handles
+        )
 
     @classmethod
     def _make_worker(cls, platform: str, chips: int) -> Worker:
@@ -117,7 +119,9 @@ class SceneTestCase:
         entries = cls.CALLABLE.get("callables", [])
         specs = [entry for entry in entries if "orchestration" in entry]
         cls._st_sub_handles = {
-            entry["name"]: worker.register(entry["callable"]) for entry in entries if "callable" in entry
+            entry["name"]: worker.register(entry["callable"])
+            for entry in entries
+            if "callable" in entry
         }
         cls._st_chip_handles = {}
         for spec, chip in zip(specs, compile_callables(specs, platform), strict=True):
@@ -159,7 +163,9 @@ class SceneTestCase:
     def _run_case(self, worker: Worker, platform: str, case: Spec, flags: Any) -> None:  # noqa: ANN401
         built, params = self.build_callable(platform), case.get("params", {})
         args = self.generate_args(params)
-        run, outputs = self._prepare(worker, built, args, self._build_config(case.get("config", {})))
+        run, outputs = self._prepare(
+            worker, built, args, self._build_config(case.get("config", {}))
+        )
         golden = None
         if not (flags.getoption("--skip-golden") or case.get("skip_golden", self.SKIP_GOLDEN)):
             self.compute_golden(golden := args.clone(), params)
