@@ -1,6 +1,6 @@
 # The Python package. Under pip it is installed into a wheel. Otherwise it is built, if Python's
 # headers and NumPy are found, so that PYTHONPATH=BUILD/python uses it in place.
-if(TILERUN_MINIMAL AND NOT SKBUILD)
+if(TILERUN_MINIMAL AND NOT SKBUILD AND NOT Python_EXECUTABLE) # unless it is asked for
   return()
 endif()
 

@@ -165,8 +165,11 @@ static tr_dtype dtype_of_dlpack(const dl_tensor *t) {
 }
 
 static bool view_of_described(const dl_tensor *t, PyObject *owner, view *v) {
-    if (t->device_type != DL_CPU && t->device_type != DL_CUDA_HOST) {
-        raise_status(TR_ERR_ARGUMENT, "the tensor is not in the CPU's memory; pass its .cpu()");
+    if (t->device_type == DL_CPU || t->device_type == DL_CUDA_HOST) {
+        v->gpu_array = NULL;
+    } else if (t->device_type != DL_CUDA && t->device_type != DL_CUDA_MANAGED) {
+        raise_status(TR_ERR_ARGUMENT,
+                     "the tensor is on neither the CPU nor a CUDA device; pass its .cpu()");
         return false;
     }
     tr_dtype dtype = dtype_of_dlpack(t);
@@ -189,16 +192,31 @@ static bool view_of_described(const dl_tensor *t, PyObject *owner, view *v) {
     return true;
 }
 
-/* A capsule that is left unconsumed frees the tensor when it goes, so it serves as the owner. */
-static bool view_of_capsule(PyObject *object, view *v) {
-    PyObject *method = PyObject_GetAttrString(object, "__dlpack__");
-    PyObject *keywords =
+/* Calls __dlpack__, with `keywords` and those of version 1. It takes the reference to `keywords`.
+ */
+static PyObject *export_capsule(PyObject *object, bool is_torch, PyObject *keywords) {
+    /* PyTorch exports nothing that requires grad. */
+    PyObject *plain = is_torch ? PyObject_CallMethod(object, "detach", NULL) : Py_NewRef(object);
+    PyObject *method = plain && keywords ? PyObject_GetAttrString(plain, "__dlpack__") : NULL;
+    PyObject *all =
         method ? Py_BuildValue("{s(ii)sO}", "max_version", 1, 0, "copy", Py_False) : NULL;
-    PyObject *capsule = keywords ? PyObject_VectorcallDict(method, NULL, 0, keywords) : NULL;
-    if (keywords && !capsule && PyErr_ExceptionMatches(PyExc_TypeError)) { /* before version 1 */
+    PyObject *capsule = all && PyDict_Update(all, keywords) == 0
+                            ? PyObject_VectorcallDict(method, NULL, 0, all)
+                            : NULL;
+    if (all && !capsule && PyErr_ExceptionMatches(PyExc_TypeError)) { /* before version 1 */
         PyErr_Clear();
-        capsule = PyObject_CallNoArgs(method);
+        capsule = PyObject_VectorcallDict(method, NULL, 0, keywords);
     }
+    Py_XDECREF(all);
+    Py_XDECREF(method);
+    Py_XDECREF(plain);
+    Py_XDECREF(keywords);
+    return capsule;
+}
+
+/* A capsule that is left unconsumed frees the tensor when it goes, so it serves as the owner. */
+static bool view_of_capsule(PyObject *object, bool is_torch, view *v) {
+    PyObject *capsule = export_capsule(object, is_torch, PyDict_New());
     const dl_tensor *t = NULL;
     v->read_only = NULL;
     if (capsule && PyCapsule_IsValid(capsule, "dltensor_versioned")) {
@@ -210,8 +228,6 @@ static bool view_of_capsule(PyObject *object, view *v) {
     }
     bool is_sound = t && view_of_described(t, capsule, v);
     Py_XDECREF(capsule);
-    Py_XDECREF(keywords);
-    Py_XDECREF(method);
     return is_sound;
 }
 
@@ -252,14 +268,18 @@ static int take_truth(PyObject *answer) {
 static bool view_of_dlpack(PyObject *object, exchanger e, view *v) {
     dl_tensor t;
     v->read_only = NULL;
+    v->gpu_array = object; /* until its description says otherwise */
     if (e.table && e.table->describe(object, &t) == 0)
         return view_of_described(&t, object, v);
     PyErr_Clear(); /* the capsule's errors say more */
-    /* PyTorch exports nothing that requires grad. */
-    PyObject *plain = e.is_torch ? PyObject_CallMethod(object, "detach", NULL) : Py_NewRef(object);
-    bool is_sound = plain && view_of_capsule(plain, v);
-    Py_XDECREF(plain);
-    return is_sound;
+    return view_of_capsule(object, e.is_torch, v);
+}
+
+bool follow_stream_of(PyObject *gpu_array) {
+    PyObject *capsule = export_capsule(gpu_array, exchanger_of(gpu_array).is_torch,
+                                       Py_BuildValue("{si}", "stream", DL_LEGACY_STREAM));
+    Py_XDECREF(capsule);
+    return capsule != NULL;
 }
 
 /* ---- PyTorch: DLPack has no word for its storage, negated views or gradients ---- */
@@ -292,6 +312,8 @@ static bool keep_storage(PyObject *object, const keeper *known, view *v) {
     PyObject *bytes = PyObject_CallMethodNoArgs(storage, nbytes_name);
     v->owner_bytes = bytes ? PyLong_AsSize_t(bytes) : 0;
     Py_XDECREF(bytes);
+    if (v->gpu_array) /* which NumPy cannot see */
+        return !PyErr_Occurred();
     int is_resizable =
         PyErr_Occurred() ? -1 : take_truth(PyObject_CallMethodNoArgs(storage, resizable_name));
     return is_resizable == 0 || (is_resizable > 0 && forbid_resizing(object, v->tensor.dtype));
@@ -327,12 +349,14 @@ bool view_of(PyObject *array, bool may_write, const keeper *known, view *v) {
         Py_XINCREF(v->owner);
         return true;
     }
+    v->gpu_array = NULL;
     if (PyArray_Check(array))
         return view_of_numpy((PyArrayObject *)array, v);
     exchanger e = exchanger_of(array);
     if (e.is_torch)
         return view_of_torch(array, e, may_write, known, v);
-    if (PyObject_CheckBuffer(array))
+    /* Some libraries' types have buffers, but only for their arrays on the CPU. */
+    if (PyObject_CheckBuffer(array) && !PyObject_HasAttrString(array, "__cuda_array_interface__"))
         return view_of_buffer(array, v);
     if (PyObject_HasAttrString(array, "__dlpack__"))
         return view_of_dlpack(array, e, v);

@@ -22,6 +22,40 @@ void call_release_views(call *c) {
         Py_XDECREF(c->views[i].owner);
 }
 
+/* Tasks come after what the array's library has queued by now; and a graph's, by each replay. */
+static bool admit_gpu_array(call *c, PyObject *array) {
+    if (!runtime_check_open(c->self))
+        return false;
+    if (!c->self->has_gpu) {
+        raise_status(TR_ERR_ARGUMENT,
+                     "%s: the tensor is on a GPU, but the runtime is not; pass its .cpu(), or open "
+                     "Runtime(\"cuda\")",
+                     c->site);
+        return false;
+    }
+    return follow_stream_of(array);
+}
+
+static bool note_gpu_arrays(const call *c, handle *graph) {
+    for (const view *v = c->views; v < c->views + c->view_count; v++) {
+        if (v->gpu_array && !graph->gpu_arrays && !(graph->gpu_arrays = PyDict_New()))
+            return false;
+        if (v->gpu_array &&
+            !PyDict_SetDefault(graph->gpu_arrays, (PyObject *)Py_TYPE(v->gpu_array), v->gpu_array))
+            return false;
+    }
+    return true;
+}
+
+static bool follow_streams_of(const handle *graph) {
+    PyObject *arrays = PyDict_Values(graph->gpu_arrays);
+    bool is_sound = arrays != NULL;
+    for (Py_ssize_t i = 0; is_sound && i < PyList_GET_SIZE(arrays); i++)
+        is_sound = follow_stream_of(PyList_GET_ITEM(arrays, i));
+    Py_XDECREF(arrays);
+    return is_sound;
+}
+
 const tr_tensor *call_view(call *c, PyObject *array, tr_arg_kind access) {
     static const tr_tensor none;
     view *v = &c->views[c->view_count];
@@ -35,7 +69,7 @@ const tr_tensor *call_view(call *c, PyObject *array, tr_arg_kind access) {
     else if (access != TR_ARG_IN && v->read_only)
         raise_status(TR_ERR_ARGUMENT, "%s: the array cannot be an output: %s", c->site,
                      v->read_only);
-    else
+    else if (!v->gpu_array || admit_gpu_array(c, v->gpu_array))
         return &v->tensor;
     c->has_failed = true;
     return &none;
@@ -54,6 +88,7 @@ void *call_handle(call *c, PyObject *object) {
         return NULL;
     }
     c->views[c->view_count++] = (view){.owner = Py_NewRef(object)};
+    c->has_failed = ((handle *)object)->gpu_arrays && !follow_streams_of((handle *)object);
     return ((handle *)object)->pointer;
 }
 
@@ -115,6 +150,8 @@ static bool is_still_allowed(call *c) {
         return false;
     }
     if (!runtime_check_open(self) || !call_check_handles(c))
+        return false;
+    if (self->recording && !note_gpu_arrays(c, self->recording))
         return false;
     if (!c->keeper)
         c->keeper = self->recording ? &self->recording->kept : &self->in_flight;

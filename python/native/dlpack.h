@@ -5,7 +5,8 @@
 
 #include <stdint.h>
 
-enum { DL_CPU = 1, DL_CUDA_HOST = 3 };
+enum { DL_CPU = 1, DL_CUDA, DL_CUDA_HOST, DL_CUDA_MANAGED = 13 };
+enum { DL_LEGACY_STREAM = 1 }; /* CUDA's default stream */
 enum { DL_INT, DL_UINT, DL_FLOAT, DL_BFLOAT = 4, DL_BOOL = 6 };
 enum { DL_READ_ONLY = 1 };
 

@@ -59,7 +59,7 @@ static bool free_graph(runtime *self, handle *graph, bool waits) {
     }
     bool is_sound = call_leave(&c, TR_OK);
     if (is_idle)
-        keeper_clear(&graph->kept);
+        handle_clear(graph);
     return is_sound;
 }
 

@@ -46,6 +46,7 @@ typedef struct view {
     PyObject *owner;       /* a reference that keeps the memory; NULL for a runtime's own */
     size_t owner_bytes;    /* about how much memory that is */
     const char *read_only; /* why it must not be written, or NULL */
+    PyObject *gpu_array;   /* what it is a view of, if that is on a GPU; only a Tensor owns this */
 } view;
 
 bool arrays_init(void);
@@ -54,6 +55,10 @@ bool arrays_init(void);
  * has been checked before. */
 struct keeper;
 bool view_of(PyObject *array, bool may_write, const struct keeper *known, view *v);
+
+/* Makes CUDA's default stream, which the cuda platform follows, wait for the work that the array's
+ * library has queued on its current one. */
+bool follow_stream_of(PyObject *gpu_array);
 
 /* Raises the cause if the view is invalid. */
 bool check_valid(const tr_tensor *t);
@@ -117,8 +122,9 @@ void turn_give(turn *t);
 typedef struct handle {
     PyObject ob_base;
     void *pointer;
-    const char *gone; /* why it can no longer be used, or NULL */
-    keeper kept;      /* what a graph's tasks use */
+    const char *gone;     /* why it can no longer be used, or NULL */
+    keeper kept;          /* what a graph's tasks use */
+    PyObject *gpu_arrays; /* NULL, or a dict with one of those for each type that is on a GPU */
 } handle;
 
 typedef struct runtime {
@@ -131,7 +137,8 @@ typedef struct runtime {
     bool was_opened, is_in_call;
     bool is_rank;      /* tr_run_ranks opened it, and will close it */
     bool is_simulated; /* then any call may run kernels, or wait for another rank */
-    bool gave_up;      /* its last wait was interrupted or timed out */
+    bool has_gpu;
+    bool gave_up;                          /* its last wait was interrupted or timed out */
     const _Atomic bool *ranks_interrupted; /* only the main thread hears signals; relaxed, a hint */
     keeper in_flight, until_close;
     handle *recording;
@@ -148,6 +155,7 @@ bool runtime_is_open(const runtime *self);
 bool runtime_check_open(const runtime *self);
 bool runtime_close(runtime *self);
 handle *handle_new(void);
+void handle_clear(handle *self); /* lets go of its arrays */
 
 /* ---- call.c: one call into the library ----
  * call_init(), then call_view() for each tensor, call_enter() and, if that succeeds, call_leave().

@@ -5,8 +5,13 @@
 
 /* ---- Handles ---- */
 
-static void handle_destroy(handle *self) {
+void handle_clear(handle *self) {
     keeper_clear(&self->kept);
+    Py_CLEAR(self->gpu_arrays);
+}
+
+static void handle_destroy(handle *self) {
+    handle_clear(self);
     PyObject_Free(self);
 }
 
@@ -29,23 +34,25 @@ static int convert_size(PyObject *object, void *size) {
 
 /* The options point at the arguments' text. */
 bool parse_options(PyObject *args, PyObject *keywords, tr_options *o) {
-    static char *names[] = {"platform",       "threads",     "task_window", "heap_bytes",
-                            "memory_limit",   "stack_bytes", "timeout_ms",  "seed",
-                            "clusters",       "unchecked",   "ranks",       "communicator",
-                            "swimlane",       "counters",    "dump",        "output",
-                            "buffer_records", "may_drop",    NULL};
+    static char *names[] = {
+        "platform",    "threads",        "task_window", "heap_bytes",   "memory_limit",
+        "stack_bytes", "timeout_ms",     "seed",        "clusters",     "unchecked",
+        "ranks",       "communicator",   "swimlane",    "counters",     "dump",
+        "output",      "buffer_records", "may_drop",    "device_table", "device_limit_ms",
+        NULL};
     *o = (tr_options){.on_wait = call_on_wait};
     tr_profile_options *p = &o->profile;
     int unchecked = 0, may_drop = 0;
-    size_t communicator = 0;
+    size_t communicator = 0, table = 0;
     bool is_sound = PyArg_ParseTupleAndKeywords(
-        args, keywords, "|z$iiO&O&O&iO&ipiO&iizyip:Runtime", names, &o->platform, &o->threads,
+        args, keywords, "|z$iiO&O&O&iO&ipiO&iizyipO&i:Runtime", names, &o->platform, &o->threads,
         &o->task_window, convert_size, &o->heap_bytes, convert_size, &o->memory_limit, convert_size,
         &o->stack_bytes, &o->timeout_ms, convert_size, &o->seed, &o->clusters, &unchecked,
         &o->ranks, convert_size, &communicator, &p->swimlane, &p->counters, &p->dump, &p->output,
-        &p->buffer_records, &may_drop);
+        &p->buffer_records, &may_drop, convert_size, &table, &o->device_limit_ms);
     o->unchecked = unchecked;
     o->communicator = (const void *)communicator;
+    o->device_table = (const tr_dev_table *)table;
     p->may_drop = may_drop;
     return is_sound;
 }
@@ -55,6 +62,7 @@ static void attach(runtime *self, tr_runtime *rt) {
     self->was_opened = true;
     self->forks = process_forks;
     self->is_simulated = strstr(tr_get_stats(rt).platform, "sim") != NULL;
+    self->has_gpu = strcmp(tr_get_stats(rt).platform, "cuda") == 0;
 }
 
 static PyObject *construct(PyTypeObject *type, PyObject *Py_UNUSED(args),
@@ -105,7 +113,7 @@ static void release_memory(runtime *self) {
     keeper_clear(&self->until_close);
     Py_CLEAR(self->recording);
     for (Py_ssize_t i = 0; self->graphs && i < PyList_GET_SIZE(self->graphs); i++)
-        keeper_clear(&((handle *)PyList_GET_ITEM(self->graphs, i))->kept);
+        handle_clear((handle *)PyList_GET_ITEM(self->graphs, i));
 }
 
 bool runtime_close(runtime *self) {
@@ -226,6 +234,8 @@ static PyObject *notify(runtime *self, PyObject *args, PyObject *keywords) {
     const tr_tensor *signal = call_view(&c, array, TR_ARG_NODEP);
     if (!c.has_failed && (signal->dtype != TR_I32 || tr_element_count(signal) != 1))
         raise_status(TR_ERR_ARGUMENT, "a signal is a view of one int32");
+    else if (!c.has_failed && self->has_gpu && (c.views->gpu_array || !c.views->owner))
+        raise_status(TR_ERR_ARGUMENT, "the host cannot raise a signal that is on a GPU");
     else if (!c.has_failed && runtime_check_open(self) && call_check_handles(&c) &&
              check_scope(self, c.views))
         tr_raise(self->rt, signal->data, adds ? TR_ADD : TR_SET, value);

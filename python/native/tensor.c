@@ -7,6 +7,7 @@ PyObject *tensor_new(const view *v, runtime *owner) {
         self->view = *v;
         self->runtime = (runtime *)Py_XNewRef(owner);
         Py_XINCREF(v->owner);
+        Py_XINCREF(v->gpu_array);
     }
     return (PyObject *)self;
 }
@@ -28,6 +29,7 @@ static PyObject *construct(PyTypeObject *Py_UNUSED(type), PyObject *args, PyObje
 
 static void destroy(tensor *self) {
     Py_XDECREF(self->view.owner);
+    Py_XDECREF(self->view.gpu_array);
     Py_XDECREF(self->runtime);
     PyObject_Free(self);
 }
@@ -174,6 +176,8 @@ static PyObject *get_reversed(tensor *self, void *Py_UNUSED(closure)) {
 static PyObject *to_numpy(tensor *self, PyObject *Py_UNUSED(args)) {
     if (self->runtime) /* a copy, since the runtime will use the memory again */
         return PyObject_CallMethod((PyObject *)self->runtime, "read", "O", self);
+    if (self->view.gpu_array)
+        return raise_status(TR_ERR_ARGUMENT, "the tensor is on a GPU; Runtime.read() copies it");
     const tr_tensor *t = &self->view.tensor;
     npy_intp strides[TR_MAX_RANK];
     for (int d = 0; d < t->rank; d++)

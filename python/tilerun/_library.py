@@ -122,6 +122,10 @@ class Library:
             raise TypeError(f"{name} is a tr_kernel, not a function")
         return Function(address, parameters, returns, keeps)
 
+    def device_table(self, name: str) -> int:
+        """The TR_DEV_TABLE of that name, for `Runtime("cuda", device_table=...)`."""
+        return ctypes.addressof(ctypes.c_char.in_dll(self.cdll, name))
+
     def __getattr__(self, name: str) -> Kernel:
         if name.startswith("_") or name in ("path", "cdll", "kernels"):
             raise AttributeError(name)

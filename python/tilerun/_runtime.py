@@ -44,6 +44,8 @@ class Options(TypedDict, total=False):
     output: str | os.PathLike[str]
     buffer_records: int
     may_drop: bool
+    device_table: int  # from Library.device_table
+    device_limit_ms: int
 
 
 def _native_options(options: Options) -> dict[str, Any]:
