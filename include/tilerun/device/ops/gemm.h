@@ -64,10 +64,11 @@ TR_LANE_CALLED void gemm_zero(tr_dev *k) {
     for (int64_t i = 0; i < all_c->shape[0]; i++) {
         const matrix c = matrix_at(all_c, i);
         TR_ROLLED
-        for (int64_t row = thread_of(k) / WARP_LANES; row < c.rows; row += WARPS)
+        for (int64_t row = thread_of(k) / WARP_LANES; row < c.rows; row += WARPS) {
             TR_ROLLED
-        for (int64_t col = thread_of(k) % WARP_LANES; col < c.cols; col += WARP_LANES)
-            put(&c, row, col, 0);
+            for (int64_t col = thread_of(k) % WARP_LANES; col < c.cols; col += WARP_LANES)
+                put(&c, row, col, 0);
+        }
     }
 }
 

@@ -227,10 +227,11 @@ TR_LANE_FN void multiply_tile(tr_dev *k, const product *p, int64_t row, int64_t 
 TR_LANE_CALLED void multiply_tiles(tr_dev *k) {
     const product *p = &workspace_of(k)->product;
     TR_ROLLED
-    for (int64_t row = 0; row < p->c.rows; row += TILE_ROWS)
+    for (int64_t row = 0; row < p->c.rows; row += TILE_ROWS) {
         TR_ROLLED
-    for (int64_t col = 0; col < p->c.cols; col += TILE_COLS)
-        multiply_tile(k, p, row, col);
+        for (int64_t col = 0; col < p->c.cols; col += TILE_COLS)
+            multiply_tile(k, p, row, col);
+    }
 }
 
 TR_LANE_FN void multiply(tr_dev *k, const product *p) {
