@@ -29,6 +29,12 @@
 /* From this many edges, the submitter reads the workers' lines to drop those already met. */
 #define MANY_EDGES 32
 
+/* A recording gets a fence once its tasks with a crowd of edges have this many between them, beyond
+ * an allowance for every task. Sooner loses parallelism; later takes time and memory to record. */
+#define CROWD_OF_EDGES 128
+#define CROWDED_EDGES_TO_FENCE 32768
+#define CROWDED_EDGES_PER_TASK 8
+
 /* Tasks that a worker admits for one atomic. More is cheaper; fewer spreads work sooner. */
 #define ADMIT_BATCH 64
 
@@ -101,24 +107,36 @@
 
 /* Views remembered after their tasks finish. More spares repeated searches; fewer stays in L2. */
 #define REGIONS_KEPT 8192
+/* That doubles when irregular views keep coming back after they were forgotten. Past the most, the
+ * cache misses cost more than searching again does. One view in a sample leaves a trace, and so
+ * many of those must return. */
+#define MOST_REGIONS_KEPT ((size_t)1 << 16)
+#define REGION_TRACE_SAMPLE 64
+#define REGION_RETURNS_TO_GROW 4
+/* For that, each may take this much of memory_limit: about 16 times its size. */
+#define LIMIT_BYTES_PER_REGION 8192
 /* A finished view is forgotten once others have looked at it this often for nothing, which has
  * by then cost as much as finding its overlaps again would. */
 #define REGION_IDLE_VISITS 64
 #define REGION_IDLE_VISITS_PER_LINK 4
 /* With no more overlaps than this, looking for finished ones costs more than it saves. */
 #define REGION_FEW_LINKS 16
+/* A new view may have this many and leave the old ones be, as a 3-D tile with its halo does. */
+#define REGION_FEW_OVERLAPS 32
 /* Searches of the region tree between looks for tilings, the fewest views that make one, and how
  * many there may be. */
 #define TILING_SEARCH_INTERVAL 64
 #define TILING_MOST_BACK_OFF 3 /* doublings of that, after looks that found none */
 #define TILING_MIN_TILES 16
 #define MAX_TILINGS 64
+#define TILING_LAYOUTS 8 /* a 3-D tile, and its seven ragged forms */
 
 /* Distinct layouts before unused ones are first collected. */
 #define LAYOUTS_KEPT 4096
 
 /* Candidates that the overlap test tries before it answers "maybe". Boxes need under 3^5. */
 #define OVERLAP_STEPS 512
+#define OVERLAP_BOX_STEPS 16 /* before it sorts and merges their strides */
 
 /* Failed tasks remembered until tr_wait. Past this, every task is refused until then. */
 #define MAX_FAILED_TASKS ((size_t)1 << 20)

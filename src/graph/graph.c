@@ -33,6 +33,7 @@ tr_runtime *graph_create(const tr_options *options, world *w, int rank) {
     if (tracker_init(&rt->tracker, window) &&
         task_ring_init(&rt->ring, &rt->tracker.ledger, window, most) &&
         scope_push(rt, TR_SCOPE_INFERRED, NULL) == TR_OK) {
+        rt->tracker.regions.most_kept = options->memory_limit / LIMIT_BYTES_PER_REGION;
         direct_restart(rt);
         return rt;
     }

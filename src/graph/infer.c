@@ -49,13 +49,18 @@ OFF_PATH static void follow_overlaps(tracker *t, region *r, bool writes) {
     tr_task_id implied = r->writer;
     if (!writes && r->node->writes_joined > implied)
         ledger_follow(&t->ledger, implied = r->node->writes_joined);
+    if (!writes && r->node->is_all_joined)
+        return;
     r->node->idle_visits_left = REGION_IDLE_VISITS + REGION_IDLE_VISITS_PER_LINK * (int64_t)count;
     for (size_t i = 0; i < count;) {
         if (region_link_holds(links[i]) &&
-            (count <= REGION_FEW_LINKS || region_map_visit(&t->regions, links[i].region)))
+            (count <= REGION_FEW_LINKS || region_map_visit(&t->regions, links[i].region))) {
+            if (writes && t->has_joins)
+                links[i].region->node->is_all_joined = false;
             follow_users(t, links[i++].region, writes, implied);
-        else
+        } else {
             links[i] = links[--count];
+        }
     }
     r->node->overlaps.count = count;
 }

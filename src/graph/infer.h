@@ -8,6 +8,7 @@
 typedef struct tracker {
     ledger ledger;
     tr_task_id manual_from; /* the first task of the open manual scope, or NO_TASK */
+    bool has_joins;         /* some region has had is_all_joined */
     layout_table layouts;
     region_map regions;
 } tracker;

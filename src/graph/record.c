@@ -123,6 +123,7 @@ tr_status tr_record_begin(tr_runtime *rt, const tr_arg *params, int param_count)
         graph->next->link = &graph->next;
     rt->graphs = r->graph = graph;
     r->first_id = id_at(FIRST_RECORDED_LAP + rt->last_scope_serial % FIRST_RECORDED_LAP, 0);
+    r->mapped_from = r->first_id;
     r->scope_depth = rt->scopes.count + 1;
     rt->recorder = r;
     direct_restart(rt);
@@ -253,6 +254,7 @@ static tr_status record_task(tr_runtime *rt, const tr_task *spec, const char *si
         if ((status = resolve_params(rt, spec, site, args)) != TR_OK)
             return status;
     }
+    recorder_limit_edges(r);
     size_t size = encoded_size(&resolved);
     for (int i = 0; size != 0 && i < spec->arg_count; i++)
         if (kind_is_tensor(spec->args[i].kind) && graph_can_use(rt, spec->args[i].as.tensor) &&

@@ -24,6 +24,8 @@ bool recorder_add_node(recorder *r) {
     if (l->lost_track || !vector_reserve(&graph->edges, graph->edges.count + l->edge_count) ||
         !vector_push(&graph->nodes, (node){graph->calls.count, graph->edges.count}))
         return false;
+    if (l->edge_count >= CROWD_OF_EDGES)
+        r->crowded_edges += l->edge_count;
     for (uint32_t i = 0; i < l->edge_count; i++)
         graph->edges.items[graph->edges.count++] = id_slot(l->edges[i]);
     graph->calls.count += call_bytes(recording_next_call(graph));
@@ -39,17 +41,30 @@ static tr_task_id open_join(recorder *r) {
     return recorder_next_id(r);
 }
 
-bool recorder_follow_scope(recorder *r, const closed_scope *s) {
+bool recorder_fence(recorder *r, tr_task_id first, tr_task_id end) {
     /* New edges could hang kernels that signal each other. */
     tr_task_id id = r->may_signal || r->status != TR_OK ? 0 : open_join(r);
     if (id == 0)
         return false;
-    for (tr_task_id user = s->tasks.first; user < s->tasks.end; user++)
+    for (tr_task_id user = first; user < end; user++)
         ledger_follow(&r->tracker.ledger, user);
     if (!recorder_add_node(r))
         return false;
     r->fence = id;
     return true;
+}
+
+/* No join helps where each of many views overlaps many others, as rows and columns do, and edges
+ * would grow as the square of the tasks. Behind a fence, the past needs no more of them. */
+void recorder_limit_edges(recorder *r) {
+    const tr_task_id next = recorder_next_id(r);
+    if (r->crowded_edges <
+            CROWDED_EDGES_TO_FENCE + CROWDED_EDGES_PER_TASK * (next - r->mapped_from) ||
+        !recorder_fence(r, r->mapped_from, next))
+        return;
+    region_map_clear(&r->tracker.regions);
+    r->mapped_from = r->fence;
+    r->crowded_edges = 0;
 }
 
 /* Lets one join stand for the readers of a region. */
@@ -76,6 +91,7 @@ bool recorder_join_crowds(recorder *r, tr_arg access) {
         tr_task_id id = open_join(r);
         graph_access_view(t, access, 0);
         bytes->node->writes_joined = id;
+        bytes->node->is_all_joined = t->has_joins = true;
         return id && recorder_add_node(r);
     }
     for (size_t i = 0; i < bytes->node->overlaps.count; i++) {

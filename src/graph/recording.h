@@ -70,11 +70,13 @@ struct recorder {
     tr_graph *graph;
     tracker tracker;
     tr_task_id first_id;
-    size_t scope_depth; /* of the recording's own scope */
-    tr_status status;   /* the first failure */
-    bool may_signal;    /* some task could be waiting for a later one */
-    tr_task_id fence;   /* a join that every later task follows, or 0 */
-    call *declared;     /* the parameters as declared */
+    size_t scope_depth;     /* of the recording's own scope */
+    tr_status status;       /* the first failure */
+    bool may_signal;        /* some task could be waiting for a later one */
+    tr_task_id fence;       /* a join that every later task follows, or 0 */
+    tr_task_id mapped_from; /* the region map knows of no earlier task */
+    size_t crowded_edges;   /* since then, of nodes that have a crowd of them */
+    call *declared;         /* the parameters as declared */
 };
 
 static inline tr_task_id recorder_next_id(const recorder *r) {
@@ -91,9 +93,11 @@ bool recorder_add_node(recorder *r);
 /* Before that, for each valid view of the task. */
 bool recorder_join_crowds(recorder *r, tr_arg access);
 
-/* Makes every later task follow those of a closed scope, whose memory can then be reused however
- * tasks reach it. Returns false if that is not possible. */
-bool recorder_follow_scope(recorder *r, const closed_scope *s);
+/* Makes every later task follow first..end-1. Returns false if that is not possible. */
+bool recorder_fence(recorder *r, tr_task_id first, tr_task_id end);
+
+/* Call it between tasks. */
+void recorder_limit_edges(recorder *r);
 
 /* Spoils the recording, if there is one and `status` is an error. Returns `status`. */
 static inline tr_status recorder_fail(tr_runtime *rt, tr_status status) {

@@ -57,6 +57,7 @@ void region_map_clear(region_map *map) {
 
 void region_map_destroy(region_map *map) {
     region_map_clear(map);
+    region_tree_destroy(&map->tree);
     for (size_t i = 0; i < map->count; i++)
         if (pool_at(map, i)->sharer_capacity > INLINE_SHARERS)
             free(pool_at(map, i)->sharers);
@@ -72,7 +73,8 @@ void region_map_mark_layouts(const region_map *map) {
         if (pool_at(map, i)->layout)
             layout_mark(pool_at(map, i)->layout);
     for (int i = 0; i < map->tilings.count; i++)
-        layout_mark(map->tilings.items[i].layout);
+        for (int j = 0; j < map->tilings.items[i].layout_count; j++)
+            layout_mark(map->tilings.items[i].layouts[j]);
 }
 
 static tr_task_id last_use(const region *r) {
@@ -110,13 +112,43 @@ OFF_PATH static region *extend_pool(region_map *map) {
     return r;
 }
 
+/* Where the region leaves its trace, or NULL if it is not in the sample. */
+static region_trace *trace_of(region_map *map, const region *r, uint32_t *hash) {
+    const uint64_t plain = region_hash(r->low, r->layout);
+    *hash = (uint32_t)(hash_word(plain ^ plain >> 32) >> 32);
+    const size_t place = *hash % MOST_REGIONS_KEPT;
+    return place < MOST_REGIONS_KEPT / REGION_TRACE_SAMPLE ? &map->traces[place] : NULL;
+}
+
+OFF_PATH static void leave_trace(region_map *map, const region *r) {
+    uint32_t hash;
+    region_trace *trace = trace_of(map, r, &hash);
+    if (trace)
+        *trace = (region_trace){hash, map->recycled};
+}
+
+static void look_for_trace(region_map *map, const region *r) {
+    uint32_t hash;
+    const region_trace *trace = trace_of(map, r, &hash);
+    if (!trace || trace->hash != hash || map->count < map->limit)
+        return;
+    const size_t to_keep_it = map->limit + (map->recycled - trace->recycled);
+    if (MAX(to_keep_it, 2 * map->limit) <= MIN(map->most_kept, MOST_REGIONS_KEPT) &&
+        ++map->returns % REGION_RETURNS_TO_GROW == 0)
+        map->limit *= 2;
+}
+
 static region *free_region(region_map *map) {
     while (map->count == map->limit) {
         if (map->hand == map->count)
             map->hand = map->busy_this_turn = 0;
         region *r = pool_at(map, map->hand++);
-        if (r->layout && is_finished(map, r))
+        map->recycled++;
+        if (r->layout && is_finished(map, r)) {
+            if (r->node)
+                leave_trace(map, r);
             forget(map, r);
+        }
         if (!r->layout)
             return r;
         if (++map->busy_this_turn > map->count / 2)
@@ -148,7 +180,7 @@ static size_t fit_tiling(region_map *map, region *const *sorted, size_t count, t
     size_t fitted = 1;
     *t = tiling_of(sorted[0]);
     while (fitted < count && (is_last || sorted[fitted]->low < above->claim_low) &&
-           tiling_admit(t, sorted[fitted]))
+           sorted[fitted]->low != sorted[fitted - 1]->low && tiling_admit(t, sorted[fitted]))
         fitted++;
     return fitted;
 }
@@ -183,8 +215,8 @@ static bool link_overlaps(region_map *map, region *r, region_filter filter) {
         return false;
     for (size_t i = 0; i < map->scratch.count; i++) {
         region *other = map->scratch.items[i];
-        /* What was last used before a tr_wait is probably an old way to cut up this memory. */
-        if (last_use(other) < map->ledger->drained)
+        /* A crowd last used before a tr_wait is probably an old way to cut up this memory. */
+        if (map->scratch.count > REGION_FEW_OVERLAPS && last_use(other) < map->ledger->drained)
             forget(map, other);
         else if (region_map_visit(map, other) && !region_tree_link(r, other))
             return false;
@@ -199,13 +231,28 @@ OFF_PATH static bool add_to_tree(region_map *map, region *r, bool writes) {
     if (!region_tree_insert(&map->tree, r, writes) ||
         !link_overlaps(map, r, writes ? REGIONS_ALL : REGIONS_WRITTEN))
         return false;
-    if (++map->searches < (TILING_SEARCH_INTERVAL + map->tree.count / 2) << map->fruitless_looks)
+    look_for_trace(map, r);
+    /* A look goes through the tree, and to dissolve what it finds through the pool. */
+    const size_t interval = TILING_SEARCH_INTERVAL + map->tree.count / 2 + map->count / 64;
+    if (++map->searches < interval << map->fruitless_looks)
         return true;
     /* A full set makes way, so that the tilings of long ago do not keep out today's. */
     if (map->tilings.count == MAX_TILINGS &&
         !dissolve(map, &map->tilings.items[map->tree.serial % MAX_TILINGS], NULL))
         return false;
     return find_tilings(map);
+}
+
+static bool joins_tiling(region_map *map, const region *r) {
+    const tiling *t = tiling_set_admit(&map->tilings, r);
+    if (!t || t->layout_count == 1)
+        return t != NULL;
+    for (int i = 0; i < t->layout_count; i++) { /* it may be another cut of a tile that is there */
+        const region *known = region_map_known(map, r->low, t->layouts[i]);
+        if (known && known != r)
+            return false;
+    }
+    return true;
 }
 
 static region *lose_track(region_map *map) {
@@ -226,10 +273,10 @@ HOT_PATH OFF_PATH region *region_map_add(region_map *map, uintptr_t low, const l
     r->sharer_count = r->note = 0;
     r->shared_by_writer = false;
     hash_in(map, r);
-    return tiling_set_admit(&map->tilings, r) || add_to_tree(map, r, writes) ? r : lose_track(map);
+    return joins_tiling(map, r) || add_to_tree(map, r, writes) ? r : lose_track(map);
 }
 
 OFF_PATH region *region_map_first_write(region_map *map, region *r) {
-    region_tree_mark_written(&map->tree, r);
+    region_tree_mark_written(r);
     return link_overlaps(map, r, REGIONS_ONLY_READ) ? r : lose_track(map);
 }

@@ -7,6 +7,11 @@
 #include "graph/region_tree.h"
 #include "graph/tiling.h"
 
+typedef struct region_trace {
+    uint32_t hash;
+    uint32_t recycled; /* the map's count, when it was forgotten */
+} region_trace;
+
 typedef struct region_map {
     region **buckets;
     int bucket_shift;
@@ -22,6 +27,11 @@ typedef struct region_map {
     int fruitless_looks;
     region_list scratch;
     tiling_set tilings;
+
+    /* Of some forgotten regions. If those come back, the limit rises, up to most_kept. */
+    region_trace traces[MOST_REGIONS_KEPT / REGION_TRACE_SAMPLE];
+    uint32_t recycled, returns;
+    size_t most_kept;
 } region_map;
 
 bool region_map_init(region_map *map, ledger *l);
@@ -37,8 +47,19 @@ region *region_map_first_write(region_map *map, region *r);
  * been of no use too often. */
 bool region_map_visit(region_map *map, region *r);
 
+static inline uint64_t region_hash(uintptr_t low, const layout *l) {
+    return hash_word(low) + l->footprint_hash;
+}
+
 static inline region **region_map_bucket(const region_map *map, uintptr_t low, const layout *l) {
-    return &map->buckets[(hash_word(low) + l->footprint_hash) >> map->bucket_shift];
+    return &map->buckets[region_hash(low, l) >> map->bucket_shift];
+}
+
+static inline region *region_map_known(const region_map *map, uintptr_t low, const layout *l) {
+    region *r = *region_map_bucket(map, low, l);
+    while (r && !(r->low == low && layouts_cover_alike(r->layout, l)))
+        r = r->next;
+    return r;
 }
 
 /* The region of a view, or NULL if the view is empty or the ledger has lost track. Running out of
@@ -46,10 +67,10 @@ static inline region **region_map_bucket(const region_map *map, uintptr_t low, c
 static inline region *region_map_find(region_map *map, const void *data, const layout *l,
                                       bool writes) {
     uintptr_t low = (uintptr_t)data + (uintptr_t)l->low_offset;
-    for (region *r = *region_map_bucket(map, low, l); r; r = r->next)
-        if (r->low == low && layouts_cover_alike(r->layout, l))
-            return writes && r->node && !r->node->is_written ? region_map_first_write(map, r) : r;
-    return region_map_add(map, low, l, writes);
+    region *r = region_map_known(map, low, l);
+    if (!r)
+        return region_map_add(map, low, l, writes);
+    return writes && r->node && !r->node->is_written ? region_map_first_write(map, r) : r;
 }
 
 /* Forgets every region. */

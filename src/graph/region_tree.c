@@ -25,89 +25,118 @@ static inline void take_in(region_node *node, const region_node *below) {
     node->subtree_columns = columns_around(node->subtree_columns, below->subtree_columns);
 }
 
-static inline region_node *summarise(region_node *node) {
-    node->subtree_is_written = node->is_written;
-    node->subtree_low = node->low;
-    node->subtree_high = node->high;
-    node->subtree_columns = node->columns;
+/* Returns whether the summary has changed. */
+static inline bool summarise(region_node *node) {
+    region_node now = {.subtree_is_written = node->is_written,
+                       .subtree_low = node->low,
+                       .subtree_high = node->high,
+                       .subtree_columns = node->columns};
     for (int side = 0; side < 2; side++)
         if (node->child[side])
-            take_in(node, node->child[side]);
+            take_in(&now, node->child[side]);
+    const columns was = node->subtree_columns, is = now.subtree_columns;
+    const bool has_changed =
+        (now.subtree_low ^ node->subtree_low) | (now.subtree_high ^ node->subtree_high) |
+        (uint64_t)((was.pitch ^ is.pitch) | (was.begin ^ is.begin) | (was.end ^ is.end)) |
+        (now.subtree_is_written ^ node->subtree_is_written);
+    node->subtree_is_written = now.subtree_is_written;
+    node->subtree_low = now.subtree_low;
+    node->subtree_high = now.subtree_high;
+    node->subtree_columns = is;
+    return has_changed;
+}
+
+static region_node **link_to(region_tree *tree, const region_node *node) {
+    return node->parent ? &node->parent->child[node->parent->child[1] == node] : &tree->root;
+}
+
+/* Puts a node in its parent's place. */
+static void rotate_up(region_tree *tree, region_node *node) {
+    region_node *parent = node->parent;
+    const int side = parent->child[1] == node;
+    *link_to(tree, parent) = node;
+    node->parent = parent->parent;
+    if ((parent->child[side] = node->child[!side]))
+        parent->child[side]->parent = parent;
+    node->child[!side] = parent;
+    parent->parent = node;
+    summarise(parent);
+    summarise(node);
+}
+
+static bool belongs_right_of(const region_node *node, const region_node *at) {
+    return node->columns.pitch != at->columns.pitch ? node->columns.pitch > at->columns.pitch
+                                                    : node->low >= at->low;
+}
+
+static region_node *take_node(region_tree *tree) {
+    region_node *node = tree->spare;
+    if (!node)
+        return calloc(1, sizeof *node);
+    tree->spare = node->parent;
     return node;
 }
 
-static uint64_t priority(const region_node *node) {
-    uint64_t hash = hash_word(node->serial);
-    return hash_word(hash ^ hash >> 32);
-}
-
-/* 1 if `node` belongs to the right of `at`, else 0. */
-static int side_of(const region_node *node, const region_node *at) {
-    if (node->columns.pitch != at->columns.pitch)
-        return node->columns.pitch > at->columns.pitch;
-    return node->low != at->low ? node->low > at->low : node->serial > at->serial;
-}
-
-static region_node *with(region_node *root, region_node *node) {
-    if (!root)
-        return node;
-    take_in(root, node);
-    int side = side_of(node, root);
-    region_node *child = root->child[side] = with(root->child[side], node);
-    if (child != node || priority(child) <= priority(root))
-        return root;
-    root->child[side] = child->child[!side];
-    child->child[!side] = summarise(root);
-    return summarise(child);
-}
-
-static region_node *joined(region_node *left, region_node *right) {
-    if (!left || !right)
-        return left ? left : right;
-    if (priority(left) > priority(right)) {
-        left->child[1] = joined(left->child[1], right);
-        return summarise(left);
-    }
-    right->child[0] = joined(left, right->child[0]);
-    return summarise(right);
-}
-
-static region_node *without(region_node *root, const region_node *node) {
-    if (root == node)
-        return joined(root->child[0], root->child[1]);
-    int side = side_of(node, root);
-    root->child[side] = without(root->child[side], node);
-    return summarise(root);
-}
-
 bool region_tree_insert(region_tree *tree, region *r, bool is_written) {
-    region_node *node = malloc(sizeof *node);
+    region_node *node = take_node(tree);
     if (!node)
         return false;
-    *node = (region_node){.region = r,
-                          .is_written = is_written,
-                          .idle_visits_left = REGION_IDLE_VISITS,
-                          .low = r->low,
-                          .high = region_high(r),
-                          .columns = columns_of(r, footprint_rows(&r->layout->footprint).pitch),
-                          .serial = ++tree->serial};
+    const uint64_t hash = hash_word(++tree->serial);
+    node->priority = (uint32_t)(hash_word(hash ^ hash >> 32) >> 32);
+    node->child[0] = node->child[1] = node->parent = NULL;
+    node->low = r->low;
+    node->high = region_high(r);
+    node->columns = columns_of(r, footprint_rows(&r->layout->footprint).pitch);
+    node->region = r;
+    node->is_written = is_written;
+    node->idle_visits_left = REGION_IDLE_VISITS;
+    node->overlaps.count = node->writes_joined = 0;
+    node->is_all_joined = false;
+    summarise(node);
     r->node = node;
-    tree->root = with(tree->root, summarise(node));
     tree->count++;
+
+    region_node **link = &tree->root;
+    for (; *link; link = &(*link)->child[belongs_right_of(node, *link)])
+        take_in(node->parent = *link, node);
+    *link = node;
+    while (node->parent && node->priority > node->parent->priority)
+        rotate_up(tree, node);
     return true;
 }
 
 OFF_PATH void region_tree_remove(region_tree *tree, region *r) {
-    tree->root = without(tree->root, r->node);
+    region_node *node = r->node;
+    while (node->child[0] && node->child[1])
+        rotate_up(tree, node->child[node->child[1]->priority > node->child[0]->priority]);
+    region_node *heir = node->child[!node->child[0]];
+    *link_to(tree, node) = heir;
+    if (heir)
+        heir->parent = node->parent;
+    for (region_node *above = node->parent; above && summarise(above);)
+        above = above->parent;
+    if (node->overlaps.capacity > REGION_FEW_LINKS) {
+        free(node->overlaps.items);
+        node->overlaps.items = NULL;
+        node->overlaps.capacity = 0;
+    }
+    node->parent = tree->spare;
+    tree->spare = node;
     tree->count--;
-    free(r->node->overlaps.items);
-    free(r->node);
     r->node = NULL;
 }
 
-void region_tree_mark_written(region_tree *tree, region *r) {
-    r->node->is_written = r->node->subtree_is_written = true;
-    for (region_node *at = tree->root; at != r->node; at = at->child[side_of(r->node, at)])
+void region_tree_destroy(region_tree *tree) {
+    while (tree->spare) {
+        region_node *node = take_node(tree);
+        free(node->overlaps.items);
+        free(node);
+    }
+}
+
+void region_tree_mark_written(region *r) {
+    r->node->is_written = true;
+    for (region_node *at = r->node; at && !at->subtree_is_written; at = at->parent)
         at->subtree_is_written = true;
 }
 
@@ -121,7 +150,7 @@ typedef struct search {
 } search;
 
 /* Whether the wanted region may have a byte in low..high-1, and in those columns. */
-static bool may_lie_in(search *s, uintptr_t low, uintptr_t high, columns c) {
+static inline bool may_lie_in(search *s, uintptr_t low, uintptr_t high, columns c) {
     if (high <= s->wanted->low || low >= s->high)
         return false;
     int64_t pitch = s->own.pitch, span = (int64_t)(high - low);
@@ -137,19 +166,25 @@ static bool may_lie_in(search *s, uintptr_t low, uintptr_t high, columns c) {
     return columns_meet(c, s->columns);
 }
 
+static inline bool is_worth_a_look(search *s, const region_node *node) {
+    return node && (node->subtree_is_written || s->filter != REGIONS_WRITTEN) &&
+           may_lie_in(s, node->subtree_low, node->subtree_high, node->subtree_columns);
+}
+
 static bool search_below(search *s, const region_node *node) {
     const region *wanted = s->wanted;
-    for (; node && (node->subtree_is_written || s->filter != REGIONS_WRITTEN) &&
-           may_lie_in(s, node->subtree_low, node->subtree_high, node->subtree_columns);
-         node = node->child[1]) {
-        if (!search_below(s, node->child[0]))
-            return false;
-        if (s->filter & (node->is_written ? REGIONS_WRITTEN : REGIONS_ONLY_READ) &&
-            may_lie_in(s, node->low, node->high, node->columns) && node->region != wanted &&
+    while (node) {
+        if (may_lie_in(s, node->low, node->high, node->columns) && node->region != wanted &&
+            s->filter & (node->is_written ? REGIONS_WRITTEN : REGIONS_ONLY_READ) &&
             footprints_overlap(&wanted->layout->footprint, &node->region->layout->footprint,
                                (int64_t)(node->low - wanted->low)) &&
             !vector_push(s->found, node->region))
             return false;
+        const region_node *left = is_worth_a_look(s, node->child[0]) ? node->child[0] : NULL;
+        const region_node *right = is_worth_a_look(s, node->child[1]) ? node->child[1] : NULL;
+        if (left && right && !search_below(s, left))
+            return false;
+        node = right ? right : left;
     }
     return true;
 }

@@ -22,27 +22,32 @@ typedef struct region_link {
 } region_link;
 
 typedef struct region_node {
+    /* What a search reads of a subtree that it passes by. */
+    uintptr_t subtree_low, subtree_high;
+    columns subtree_columns;
+    bool subtree_is_written, is_written;
+    uint32_t priority;
+    struct region_node *child[2];
+
+    struct region_node *parent; /* or the next spare node */
+    uintptr_t low, high;
+    columns columns;
+    region *region;
+
     VECTOR(region_link) overlaps;
     /* Looks from overlapping regions that may yet find it finished before it is forgotten. */
     int64_t idle_visits_left;
     tr_task_id writes_joined; /* a task that follows every earlier write to it, or 0 */
-    bool is_written, subtree_is_written;
-    region *region;
-    uintptr_t low, high;
-    columns columns;
-
-    struct region_node *child[2];
-    uintptr_t subtree_low, subtree_high;
-    columns subtree_columns;
-    uint64_t serial; /* breaks ties, and hashed gives the priority */
+    bool is_all_joined;       /* and nothing has written over it since */
 } region_node;
 
 typedef VECTOR(region *) region_list;
 
 typedef struct region_tree {
     region_node *root;
+    region_node *spare; /* removed nodes, which keep their room for links */
     size_t count;
-    uint64_t serial;
+    uint64_t serial; /* of the last node; hashed, it gives the priority */
 } region_tree;
 
 static inline bool region_link_holds(region_link link) {
@@ -53,7 +58,10 @@ static inline bool region_link_holds(region_link link) {
 bool region_tree_insert(region_tree *tree, region *r, bool is_written);
 void region_tree_remove(region_tree *tree, region *r);
 
-void region_tree_mark_written(region_tree *tree, region *r);
+/* For an empty tree. */
+void region_tree_destroy(region_tree *tree);
+
+void region_tree_mark_written(region *r);
 
 typedef enum region_filter { REGIONS_WRITTEN = 1, REGIONS_ONLY_READ, REGIONS_ALL } region_filter;
 

@@ -182,7 +182,8 @@ static void *allocate_recorded(tr_runtime *rt, block_list *owner, size_t bytes) 
             return memory;
         bool fits = heap_make_budget(&rt->heap, bytes);
         if (heap_closed_count(h) == 0 || (fits && !ring_is_full(rt, h)) ||
-            !recorder_follow_scope(rt->recorder, heap_closed(h, 0)))
+            !recorder_fence(rt->recorder, heap_closed(h, 0)->tasks.first,
+                            heap_closed(h, 0)->tasks.end))
             return heap_extend(h, owner, bytes);
         heap_release_oldest(h);
     }

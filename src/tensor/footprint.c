@@ -7,7 +7,6 @@
 #include <string.h>
 
 /* NOLINTBEGIN(clang-analyzer-core.DivideZero): every pitch is at least 1 */
-static int64_t reach(repeat r) { return r.pitch * (r.count - 1); }
 
 /* Sorts by pitch, and folds each repeat into a finer one that leaves it no gap to jump. The set of
  * offsets that they add up to stays the same. Returns how many are left. */
@@ -26,7 +25,7 @@ static int simplify(repeat *repeats, int count) {
                (r.pitch > finer->pitch * finer->count || r.pitch % finer->pitch != 0))
             finer++;
         if (finer < repeats + kept)
-            finer->count += reach(r) / finer->pitch;
+            finer->count += repeat_reach(r) / finer->pitch;
         else
             repeats[kept++] = r;
     }
@@ -45,8 +44,8 @@ footprint footprint_of(const tr_tensor *t, int64_t *low_offset) {
         if (t->shape[d] == 1 || t->stride[d] == 0)
             continue;
         all[count] = (repeat){imaxabs(t->stride[d]) * size, t->shape[d]};
-        f.span += reach(all[count]);
-        *low_offset -= t->stride[d] < 0 ? reach(all[count]) : 0;
+        f.span += repeat_reach(all[count]);
+        *low_offset -= t->stride[d] < 0 ? repeat_reach(all[count]) : 0;
         count++;
     }
     f.repeat_count = simplify(all, count) - 1;
@@ -62,12 +61,12 @@ OFF_PATH bool footprint_equal(const footprint *a, const footprint *b) {
 /* Whether one offset from each repeat can add up to `target`: a bounded knapsack, searched from
  * the coarsest pitch down. Boxes of one array leave at most three candidates at each level. */
 static bool can_sum_to(const repeat *repeats, int count, int64_t target, int *steps) {
-    if (count == 0)
-        return target == 0;
+    if (count == 1) /* the run, of pitch 1 */
+        return target < repeats[0].count;
     repeat coarsest = repeats[count - 1];
     int64_t finer_reach = 0;
     for (int i = 0; i < count - 1; i++)
-        finer_reach += reach(repeats[i]);
+        finer_reach += repeat_reach(repeats[i]);
     for (int64_t n = MIN(target / coarsest.pitch, coarsest.count - 1);
          n >= 0 && target - n * coarsest.pitch <= finer_reach; n--)
         if (--*steps < 0 || can_sum_to(repeats, count - 1, target - n * coarsest.pitch, steps))
@@ -77,6 +76,21 @@ static bool can_sum_to(const repeat *repeats, int count, int64_t target, int *st
 
 /* NOLINTEND(clang-analyzer-core.DivideZero) */
 
+/* Boxes of one array have the same pitches, and need no sorting. Uses up `steps` for any others. */
+static bool boxes_overlap(const footprint *a, const footprint *b, int64_t target, int *steps) {
+    repeat all[1 + TR_MAX_RANK];
+    all[0] = (repeat){1, a->run + b->run - 1};
+    const int count = (int)MAX(a->repeat_count, b->repeat_count);
+    for (int i = 0; i < count; i++) {
+        if (a->repeats[i].pitch != b->repeats[i].pitch) {
+            *steps = -1;
+            return true;
+        }
+        all[1 + i] = (repeat){a->repeats[i].pitch, a->repeats[i].count + b->repeats[i].count - 1};
+    }
+    return can_sum_to(all, 1 + count, target, steps);
+}
+
 bool footprints_overlap(const footprint *a, const footprint *b, int64_t distance) {
     if (a->span == 0 || b->span == 0 || distance >= a->span || -distance >= b->span)
         return false;
@@ -84,6 +98,10 @@ bool footprints_overlap(const footprint *a, const footprint *b, int64_t distance
         return true;
     /* A byte counted up from a's bottom meets one counted down from b's top. */
     int64_t target = distance + b->span - 1;
+    int steps = OVERLAP_BOX_STEPS;
+    const bool as_boxes = boxes_overlap(a, b, target, &steps);
+    if (steps >= 0)
+        return as_boxes;
     repeat all[1 + 2 * TR_MAX_RANK] = {{1, a->run + b->run - 1}};
     int count = 1;
     for (int i = 0; i < a->repeat_count; i++)
@@ -97,7 +115,7 @@ bool footprints_overlap(const footprint *a, const footprint *b, int64_t distance
         common = greatest_common_divisor(all[i].pitch, common);
     if (common != 0 && target % common >= all[0].count)
         return false;
-    int steps = OVERLAP_STEPS;
+    steps = OVERLAP_STEPS;
     return can_sum_to(all, count, target, &steps);
 }
 
@@ -115,14 +133,14 @@ bool tr_overlap(const tr_tensor *a, const tr_tensor *b) {
 
 repeat footprint_rows(const footprint *f) {
     repeat rows = f->repeat_count ? f->repeats[f->repeat_count - 1] : (repeat){0};
-    return f->span - reach(rows) <= rows.pitch ? rows : (repeat){0};
+    return f->span - repeat_reach(rows) <= rows.pitch ? rows : (repeat){0};
 }
 
 int64_t footprint_width(const footprint *f, int64_t pitch) {
     int64_t width = f->run;
     for (int i = 0; i < f->repeat_count; i++)
         if (f->repeats[i].pitch != pitch && (pitch == 0 || f->repeats[i].pitch % pitch != 0))
-            width += reach(f->repeats[i]);
+            width += repeat_reach(f->repeats[i]);
     return width;
 }
 

@@ -9,6 +9,9 @@ typedef struct repeat {
     int64_t pitch, count;
 } repeat;
 
+/* From the first copy to the last. */
+static inline int64_t repeat_reach(repeat r) { return r.pitch * (r.count - 1); }
+
 /* A run of bytes, repeated. Repeats that continue each other are merged, so a row block of a
  * matrix is one run, and any other box of it is a run with one repeat. */
 typedef struct footprint {
