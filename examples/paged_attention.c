@@ -78,6 +78,7 @@ int main(void) {
         .values = random_tensor(rt, TR_BF16, cache, 1),
         .block_table = tr_wrap(block_table, TR_I32, TR_SHAPE(BATCH, BLOCKS_EACH)),
         .lengths = tr_wrap(lengths, TR_I32, TR_SHAPE(BATCH)),
+        .blocks_per_task = 1, /* the most tasks; the default is faster */
     };
 
     double best = INFINITY;

@@ -9,7 +9,7 @@ static tr_attention make_attention(tr_dtype dtype, sizes s) {
     const tr_shape heads = TR_SHAPE(s.batch, s.kv_heads * s.group, s.head_size);
     const int64_t blocks = s.batch * s.blocks_each;
     const tr_dtype index = random_below(2) ? TR_I32 : TR_I64;
-    tr_attention a = {0};
+    tr_attention a = {.blocks_per_task = 1};
     a.out = random_layout(random_below(2) ? dtype : TR_F32, heads);
     a.query = random_layout(dtype, heads);
     a.keys = random_layout(dtype, TR_SHAPE(blocks, s.block_size, s.kv_heads, s.head_size));
@@ -120,7 +120,7 @@ static void random_shapes_match_f64(void **state) {
 
 static void shapes_larger_than_a_tile_match_f64(void **state) {
     (void)state;
-    check_sizes(TR_BF16, (sizes){3, 1, 16, 128, 128, 3}, 0, 0);
+    check_sizes(TR_BF16, (sizes){3, 1, 16, 128, 128, 3}, 1, 0);
     check_sizes(TR_BF16, (sizes){3, 1, 3, 16, 32, 70}, 64, 0);
     check_sizes(TR_F32, (sizes){3, 1, 131, 10, 9, 3}, 2, 0);
     check_sizes(TR_F16, (sizes){3, 2, 5, 577, 7, 3}, 1, 0);
@@ -160,7 +160,7 @@ static void prefill_is_causal(void **state) {
 
 static void check_some_sizes(void) {
     check_prefill(TR_BF16, (sizes){2, 2, 2, 16, 16, 3}, 21, 2);
-    check_sizes(TR_BF16, (sizes){3, 1, 16, 128, 128, 3}, 0, 0);
+    check_sizes(TR_BF16, (sizes){3, 1, 16, 128, 128, 3}, 1, 0);
     check_sizes(TR_F16, (sizes){3, 2, 5, 40, 7, 5}, 2, 0);
     check_sizes(TR_F32, (sizes){3, 3, 1, 16, 16, 4}, 0, 0);
 }
@@ -172,7 +172,7 @@ static void it_is_right_on_the_simulators(void **state) {
 
 static void check_in_a_manual_scope(void) {
     tr_scope_begin_manual(rt);
-    check_sizes(TR_BF16, (sizes){4, 1, 16, 32, 16, 24}, 0, 0);
+    check_sizes(TR_BF16, (sizes){4, 1, 16, 32, 16, 24}, 1, 0);
     assert_int_equal(tr_scope_end(rt), TR_OK);
 }
 
@@ -199,11 +199,13 @@ static void there_are_four_tasks_a_span(void **state) {
     (void)state;
     tr_attention a = make_attention(TR_BF16, (sizes){2, 2, 2, 8, 4, 5});
     const uint64_t before = tr_get_stats(rt).tasks;
+    tr_paged_attention(rt, &a); /* so few tokens are one span */
+    a.blocks_per_task = 1;
     tr_paged_attention(rt, &a);
     a.blocks_per_task = 3;
     tr_paged_attention(rt, &a);
     expect_success();
-    assert_int_equal(tr_get_stats(rt).tasks - before, 4 * 2 * (5 + 2));
+    assert_int_equal(tr_get_stats(rt).tasks - before, 4 * 2 * (1 + 5 + 2));
 }
 
 static void one_recording_serves_many_steps(void **state) {

@@ -66,6 +66,29 @@ static void few_rows_times_a_transposed_matrix(void **state) {
     free_tensors();
 }
 
+/* Few rows take wide tiles, and few columns are turned round into few rows. */
+static void check_thin_products(void) {
+    static const int64_t sizes[][3] = {{1, 4200, 33}, {16, 1300, 70}, {3, 641, 300},
+                                       {1500, 1, 40}, {17, 8, 600},   {700, 4, 65}};
+    for (int round = 0; round < 2 * COUNT_OF(sizes); round++) {
+        const int64_t m = sizes[round / 2][0], n = sizes[round / 2][1], depth = sizes[round / 2][2];
+        const tr_dtype dtype = float_dtypes[round % 3];
+        const tr_tensor a = round % 2 ? tr_transpose(random_tensor(dtype, TR_SHAPE(depth, m)), 0, 1)
+                                      : random_tensor(dtype, TR_SHAPE(m, depth));
+        const tr_tensor b = random_tensor(dtype, TR_SHAPE(depth, n));
+        const tr_tensor c = random_layout(round % 2 ? dtype : TR_F32, TR_SHAPE(m, n));
+        tr_gemm(rt, &c, &a, &b, NULL);
+        expect_success();
+        check_product(c, a, b, false, 16);
+        free_tensors();
+    }
+}
+
+static void thin_products_match_f64(void **state) {
+    (void)state;
+    check_thin_products();
+}
+
 /* These sizes reach each way of multiplying by columns: stacked rows, single ones, turned pairs. */
 static void check_transposed_b(void) {
     static const int64_t heights[] = {4, 16, 21, 32, 37}, depths[] = {8, 72, 70, 33};
@@ -104,6 +127,7 @@ static void it_is_right_on_the_simulators(void **state) {
     (void)state;
     on_each_chip(check_sums_of_parts);
     on_each_chip(check_transposed_b);
+    on_each_chip(check_thin_products);
 }
 
 static void check_in_a_manual_scope(void) {
@@ -203,6 +227,7 @@ int main(void) {
         cmocka_unit_test(products_chain_without_a_wait),
         cmocka_unit_test(few_rows_times_a_transposed_matrix),
         cmocka_unit_test(many_tiles_in_parts_match_f64),
+        cmocka_unit_test(thin_products_match_f64),
         cmocka_unit_test(options_set_the_tasks),
         cmocka_unit_test(bad_arguments_are_named),
         cmocka_unit_test(consumers_of_a_refused_call_do_not_run),

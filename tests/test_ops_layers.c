@@ -39,6 +39,9 @@ static void linear_matches_f64(void **state) {
     check_linear(TR_BF16, 2, 500, 130);
     check_linear(TR_BF16, 260, 18, 270);
     check_linear(TR_BF16, 1, 2101, 520);
+    check_linear(TR_BF16, 1100, 7, 20);
+    check_linear(TR_F32, 130, 1030, 9);
+    check_linear(TR_F16, 400, 260, 5);
     check_linear(TR_F32, 0, 5, 5);
 }
 
@@ -69,10 +72,10 @@ static void check_norm(int64_t rows, int64_t size) {
     free_tensors();
 }
 
-static void check_swiglu(int64_t rows, int64_t size) {
-    const tr_tensor out = random_layout(any_float(), TR_SHAPE(rows, size));
-    const tr_tensor gate = random_layout(any_float(), TR_SHAPE(rows, size));
-    const tr_tensor up = random_layout(any_float(), TR_SHAPE(rows, size));
+static void check_swiglu(int64_t rows, int64_t size, tr_tensor (*make)(tr_dtype, tr_shape)) {
+    const tr_tensor out = make(any_float(), TR_SHAPE(rows, size));
+    const tr_tensor gate = make(any_float(), TR_SHAPE(rows, size));
+    const tr_tensor up = make(any_float(), TR_SHAPE(rows, size));
     SET(gate, random_below(2) ? -1000 : 1000, 0, 0);
     tr_swiglu(rt, &out, &gate, &up);
     expect_success();
@@ -88,7 +91,7 @@ static void norm_and_swiglu_match_f64(void **state) {
     static const int64_t sizes[][2] = {{1, 1}, {1, 576}, {7, 33}, {300, 40}, {3, 4100}, {9, 1500}};
     for (int i = 0; i < 2 * COUNT_OF(sizes); i++) {
         check_norm(sizes[i / 2][0], sizes[i / 2][1]);
-        check_swiglu(sizes[i / 2][0], sizes[i / 2][1]);
+        check_swiglu(sizes[i / 2][0], sizes[i / 2][1], i % 2 ? random_layout : random_tensor);
     }
 }
 

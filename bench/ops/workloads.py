@@ -37,10 +37,10 @@ class Attention:
     block_size: int = 128
     context: int = 8192
     dtype: torch.dtype = torch.bfloat16
-    blocks_per_task: int = 1
+    blocks_per_task: int = 0
 
     def __str__(self) -> str:
-        unrolled = f", {self.blocks_per_task} a task" if self.blocks_per_task > 1 else ""
+        unrolled = f", {self.blocks_per_task} a task" if self.blocks_per_task else ""
         return (
             f"attention {DTYPES[self.dtype]}, batch {self.batch}, {self.heads}/{self.kv_heads} "
             f"heads of {self.head_size}, {self.context} tokens in blocks of {self.block_size}"
@@ -134,18 +134,18 @@ class Gemm:
 Workload = Attention | Gemm
 
 WITH_TARGETS: list[Workload] = [
-    Attention(batch=16),
-    Attention(batch=256),
+    Attention(batch=16, blocks_per_task=1),
+    Attention(batch=256, blocks_per_task=1),
     Gemm(1000, 128, 128, 256, parts=2),
 ]
 
 OTHER_SHAPES: list[Workload] = [
+    Attention(),
     Attention(blocks_per_task=64),
     Attention(dtype=torch.float16),
     Attention(dtype=torch.float32),
     Attention(heads=32, kv_heads=8, context=2048),
     Attention(heads=32, kv_heads=8, context=2048, block_size=16),
-    Attention(heads=32, kv_heads=8, context=2048, block_size=16, blocks_per_task=16),
     Attention(heads=12, kv_heads=12, head_size=64, context=2048, block_size=32),
     Attention(batch=1, heads=28, kv_heads=4, head_size=80, context=32768, block_size=256),
     Gemm(1000, 128, 128, 256),
@@ -157,4 +157,6 @@ OTHER_SHAPES: list[Workload] = [
     Gemm(1, 2048, 2048, 2048),
     Gemm(1, 2048, 2048, 2048, dtype=torch.bfloat16, transposed="b"),
     Gemm(1, 1, 8192, 4096, dtype=torch.bfloat16, transposed="b"),
+    Gemm(1, 1, 8192, 4096, dtype=torch.bfloat16),
+    Gemm(1, 8192, 1, 4096, dtype=torch.bfloat16),
 ]

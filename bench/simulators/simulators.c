@@ -14,6 +14,7 @@ static tr_tensor gemm_a, gemm_b, gemm_c, square_a, square_b, square_out;
 
 static tr_tensor submit_attention(tr_runtime *rt, int64_t batch) {
     tr_attention part = attention;
+    part.blocks_per_task = 1;
     tr_tensor *by_sequence[] = {&part.out, &part.query, &part.block_table, &part.lengths};
     for (int i = 0; i < 4; i++)
         *by_sequence[i] = tr_slice(*by_sequence[i], 0, 0, batch);

@@ -36,7 +36,8 @@ int main(int argc, char **argv) {
                               .values = shared(rt[0], TR_SHAPE(BLOCKS, SIDE, 1, SIDE)),
                               .block_table =
                                   tr_wrap(block_table, TR_I32, TR_SHAPE(BATCH, BLOCKS_EACH)),
-                              .lengths = tr_wrap(lengths, TR_I32, TR_SHAPE(BATCH))};
+                              .lengths = tr_wrap(lengths, TR_I32, TR_SHAPE(BATCH)),
+                              .blocks_per_task = 1};
 
     for (int turn = 0; turn < 2 * TURNS; turn++) {
         const int which = turn % 2;

@@ -25,7 +25,7 @@ typedef struct tr_attention {
     tr_tensor block_table;  /* [batch, most blocks in a sequence]; i32 or i64 */
     tr_tensor lengths;      /* [batch]; i32 or i64 */
     double scale;           /* of the scores; 1 / sqrt(head_size) */
-    int blocks_per_task;    /* 1, which makes four tasks a block */
+    int blocks_per_task;    /* that share four tasks; up to 512 tokens' worth */
 } tr_attention;
 
 TR_API tr_status tr_paged_attention_at(tr_runtime *rt, const tr_attention *attention,

@@ -40,7 +40,7 @@ def main() -> int:
     try:
         with tilerun.Runtime() as rt:
             start = time.perf_counter()
-            rt.paged_attention(out, query, keys, values, table, lengths)
+            rt.paged_attention(out, query, keys, values, table, lengths, blocks_per_task=1)
             rt.wait()
             seconds, stats, summary = time.perf_counter() - start, rt.stats, rt.summary
     except tilerun.Error as failure:

@@ -93,6 +93,15 @@ static tr_status submit_prefill(const op_call *op, const chain *all, attention_s
     return status;
 }
 
+/* A span should repay its four tasks, and its blocks fit a core's cache. It does not depend on the
+ * number of cores, so neither does the result. */
+static int64_t blocks_per_task(const tr_attention *a) {
+    enum { SPAN_TOKENS = 512, SPAN_BYTES = 256 * 1024 };
+    const int64_t *cache = a->keys.shape, heads = a->query.rank == 4 ? 1 : cache[2];
+    const int64_t tokens = SPAN_BYTES / tr_dtype_size(a->keys.dtype) / heads / cache[3];
+    return a->blocks_per_task ? a->blocks_per_task : smaller(tokens, SPAN_TOKENS) / cache[1];
+}
+
 static tr_status submit_sequence(const op_call *op, const tr_attention *all, int64_t index) {
     chain s = {.out = tr_select(all->out, 0, index),
                .query = tr_select(all->query, 0, index),
@@ -103,7 +112,7 @@ static tr_status submit_sequence(const op_call *op, const tr_attention *all, int
     if (memcmp(s.keys.stride, s.values.stride, (size_t)s.keys.rank * sizeof *s.keys.stride) == 0)
         s.values_distance = (int64_t)((uintptr_t)s.values.data - (uintptr_t)s.keys.data);
     const int64_t block_size = s.keys.shape[1], blocks = s.table.shape[0];
-    const int64_t span_blocks = larger(1, smaller(all->blocks_per_task, blocks));
+    const int64_t span_blocks = larger(1, smaller(blocks_per_task(all), blocks));
     const attention_span span = {.sequence = (int32_t)index,
                                  .tokens = span_blocks * block_size,
                                  .capacity = blocks * block_size,

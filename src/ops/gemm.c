@@ -10,13 +10,27 @@ static void prefetch_matrix(tr_ctx *k, int argument, int64_t i) {
     }
 }
 
+/* A few rows are limited by memory, which serves long runs of b's rows faster than a square's. */
+enum { FEW_ROWS = 16, FEW_COLS = 8, SLAB_DEPTH = 32, OPERAND_BYTES = 64 * 1024 };
+
+static int64_t widest_tile(tr_dtype dtype) {
+    return OPERAND_BYTES / SLAB_DEPTH / tr_dtype_size(dtype);
+}
+
+static cube_step step_for(int64_t rows, const tr_tensor *b) {
+    if (b->shape[1] <= CUBE_TILE)
+        return cube_step_for(rows, b);
+    const int64_t cols = round_up(b->shape[1], CUBE_TILE);
+    return (cube_step){FEW_ROWS, cols, widest_tile(b->dtype) / cols * SLAB_DEPTH};
+}
+
 /* c = a b. Any further arguments are what the tasks after it will want, and are only prefetched. */
 enum { SUM_ARG = 3, NEXT_B_ARG };
 static void multiply(tr_ctx *k) {
     const tr_tensor *c = tr_arg_tensor(k, 0), *a = tr_arg_tensor(k, 1), *b = tr_arg_tensor(k, 2);
     cube_stream cube;
     const tr_tensor first_b = matrix_of(b, 0);
-    cube_begin(&cube, k, a->dtype, cube_step_for(a->shape[1], &first_b));
+    cube_begin(&cube, k, a->dtype, step_for(a->shape[1], &first_b));
     for (int64_t i = 0; i < c->shape[0]; i++) {
         const tr_tensor c_i = matrix_of(c, i), a_i = matrix_of(a, i);
         const tr_tensor b_i = matrix_of(b, i);
@@ -72,6 +86,7 @@ typedef struct gemm_plan {
     /* How much of k takes turns with one intermediate. Such a chain stays in one core's cache, but
      * its products no longer run side by side, so long ones need many tiles. */
     int64_t chain_depth;
+    int64_t tile_cols;
 } gemm_plan;
 
 /* c += a b, a part of k at a time. */
@@ -122,9 +137,9 @@ static tr_status submit_tiles(const op_call *op, tr_tensor c, tr_tensor a, tr_te
     for (int64_t row = 0; row < c.shape[1]; row += CUBE_TILE) {
         const tr_tensor c_rows = part_of(c, 1, row, CUBE_TILE);
         const tr_tensor a_rows = part_of(a, 1, row, CUBE_TILE);
-        for (int64_t col = 0; col < c.shape[2] && status == TR_OK; col += CUBE_TILE)
-            status = submit_tile(op, part_of(c_rows, 2, col, CUBE_TILE), a_rows,
-                                 part_of(b, 2, col, CUBE_TILE), plan);
+        for (int64_t col = 0; col < c.shape[2] && status == TR_OK; col += plan->tile_cols)
+            status = submit_tile(op, part_of(c_rows, 2, col, plan->tile_cols), a_rows,
+                                 part_of(b, 2, col, plan->tile_cols), plan);
     }
     return status;
 }
@@ -183,6 +198,18 @@ static int default_matrices_per_task(const op_call *op, const tr_tensor *c, int6
     return (int)larger(1, smaller(smaller(TASK_WORK / larger(work, 1), fair_share), MOST));
 }
 
+/* Only a plain product can be wide. Its sums are the same at any width. */
+static int64_t tile_cols(const op_call *op, const tr_tensor *c, const tr_tensor *b,
+                         const tr_gemm_options *options) {
+    enum { TASKS_PER_THREAD = 2 };
+    if (c->shape[1] > FEW_ROWS || b->stride[2] != 1 || b->stride[1] == 1 || options->accumulate ||
+        options->k_per_task < b->shape[1] || b->shape[1] == 0)
+        return CUBE_TILE;
+    const int64_t parts = count_of(TASKS_PER_THREAD * larger(tr_get_stats(op->rt).threads, 1),
+                                   count_of(c->shape[0], options->matrices_per_task));
+    return smaller(round_up(count_of(c->shape[2], parts), CUBE_TILE), widest_tile(b->dtype));
+}
+
 static tr_status submit_gemm(const op_call *op, const tr_tensor *c, const tr_tensor *a,
                              const tr_tensor *b, const tr_gemm_options *options) {
     tr_gemm_options chosen = options ? *options : (tr_gemm_options){0};
@@ -190,9 +217,16 @@ static tr_status submit_gemm(const op_call *op, const tr_tensor *c, const tr_ten
     if (status != TR_OK || tr_element_count(c) == 0)
         return status;
 
-    const tr_tensor all_c = batched(*c, 1);
+    tr_tensor all_c = batched(*c, 1);
     const int64_t batch = all_c.shape[0];
-    const tr_tensor all_a = batched(*a, batch), all_b = batched(*b, batch);
+    tr_tensor all_a = batched(*a, batch), all_b = batched(*b, batch);
+    if (all_c.shape[2] <= FEW_COLS &&
+        all_c.shape[1] > FEW_ROWS) { /* turned round, they are few rows */
+        const tr_tensor left = tr_transpose(all_b, 1, 2);
+        all_b = tr_transpose(all_a, 1, 2);
+        all_a = left;
+        all_c = tr_transpose(all_c, 1, 2);
+    }
     if (!chosen.k_per_task || chosen.k_per_task > all_a.shape[2])
         chosen.k_per_task = all_a.shape[2];
     if (!chosen.matrices_per_task)
@@ -202,7 +236,8 @@ static tr_status submit_gemm(const op_call *op, const tr_tensor *c, const tr_ten
     const int64_t tiles = count_of(batch, step) * count_of(all_c.shape[1], CUBE_TILE) *
                           count_of(all_c.shape[2], CUBE_TILE);
     const gemm_plan plan = {chosen,
-                            tiles >= plenty_of_tasks(op) ? all_a.shape[2] : chosen.k_per_task};
+                            tiles >= plenty_of_tasks(op) ? all_a.shape[2] : chosen.k_per_task,
+                            tile_cols(op, &all_c, &all_b, &chosen)};
     for (int64_t i = 0; i < batch && status == TR_OK; i += step)
         status = submit_tiles(op, part_of(all_c, 0, i, step), part_of(all_a, 0, i, step),
                               part_of(all_b, 0, i, step), &plan);

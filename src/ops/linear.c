@@ -1,4 +1,5 @@
-/* A linear layer: one task, whose blocks share out the outputs, so each weight is read once. */
+/* A linear layer: one task. With few rows its blocks share out the outputs, so that each weight is
+ * read once. With many, they share out square tiles. */
 #include "ops/cube.h"
 
 enum { OUT_ARG, IN_ARG, WEIGHT_ARG, ROUNDS_ARG, BIAS_ARG, COLUMN_UNIT = 16 };
@@ -16,7 +17,7 @@ static index_range tapered_share(tr_ctx *k, int64_t count) {
                          count - left + taken * (place + 1) / each};
 }
 
-static void linear(tr_ctx *k) {
+static void linear_by_columns(tr_ctx *k) {
     const tr_tensor *all = tr_arg_tensor(k, OUT_ARG), *in = tr_arg_tensor(k, IN_ARG);
     const index_range units = tapered_share(k, count_of(all->shape[1], COLUMN_UNIT));
     const int64_t begin = units.begin * COLUMN_UNIT;
@@ -34,7 +35,32 @@ static void linear(tr_ctx *k) {
     cube_end(&cube);
 }
 
-static const tr_kernel linear_kernel = {.name = "linear", .fn = linear, .core = TR_CUBE};
+static int64_t tile_count(const tr_tensor *out) {
+    return count_of(out->shape[0], CUBE_TILE) * count_of(out->shape[1], CUBE_TILE);
+}
+
+/* The larger operand is passed over once, and the smaller again and again from a cache. */
+static void linear_by_tiles(tr_ctx *k) {
+    const tr_tensor *out = tr_arg_tensor(k, OUT_ARG), *in = tr_arg_tensor(k, IN_ARG);
+    const tr_tensor *weight = tr_arg_tensor(k, WEIGHT_ARG);
+    const bool is_tall = out->shape[0] > out->shape[1];
+    const int64_t inner = count_of(out->shape[is_tall], CUBE_TILE);
+    const index_range mine = tapered_share(k, tile_count(out));
+    cube_stream cube;
+    cube_begin(&cube, k, in->dtype, cube_step_for(in->shape[0], weight));
+    if (tr_arg_count(k) > BIAS_ARG)
+        cube_add_bias(&cube, tr_arg_tensor(k, BIAS_ARG));
+    for (int64_t i = mine.begin; i < mine.end; i++) {
+        const int64_t row = (is_tall ? i / inner : i % inner) * CUBE_TILE;
+        const int64_t col = (is_tall ? i % inner : i / inner) * CUBE_TILE;
+        cube_accumulate(&cube, in, weight, row, col);
+        cube_store(&cube, out, row, col);
+    }
+    cube_end(&cube);
+}
+
+static const tr_kernel by_columns = {.name = "linear", .fn = linear_by_columns, .core = TR_CUBE};
+static const tr_kernel by_tiles = {.name = "linear", .fn = linear_by_tiles, .core = TR_CUBE};
 
 static tr_status check(const op_call *op, const tr_tensor *out, const tr_tensor *in,
                        const tr_tensor *weight, const tr_tensor *bias) {
@@ -52,23 +78,42 @@ static tr_status check(const op_call *op, const tr_tensor *out, const tr_tensor 
     return in->shape[1] == 0 ? refuse_call(op, "in has no columns") : TR_OK;
 }
 
+/* `each` blocks in each of `rounds`. */
+typedef struct sharing {
+    const tr_kernel *kernel;
+    int64_t each, rounds;
+} sharing;
+
+/* `least` items are just worth a block, and `tail` another for the same core. */
+static sharing share_out(const op_call *op, const tr_kernel *kernel, int64_t items, int64_t least,
+                         int64_t tail) {
+    sharing s = {kernel, blocks_for(op, items, least), 1};
+    while (s.each > 1 && items >> TAPER_BITS * s.rounds >= s.each * tail)
+        s.rounds++;
+    return s;
+}
+
+static sharing choose_sharing(const op_call *op, const tr_tensor *out, const tr_tensor *in) {
+    enum { BLOCK_PRODUCTS = 32 * 1024, TAIL_WEIGHTS = 128 * 1024, TAIL_UNITS = 8, TILES_EACH = 4 };
+    const int64_t units = count_of(out->shape[1], COLUMN_UNIT), tiles = tile_count(out);
+    const int64_t threads = tr_get_stats(op->rt).threads;
+    if (out->shape[0] > CUBE_TILE &&
+        (tiles >= TILES_EACH * threads || units < smaller(tiles, threads)))
+        return share_out(op, &by_tiles, tiles, 1, 1);
+    return share_out(op, &by_columns, units, BLOCK_PRODUCTS / COLUMN_UNIT / tr_element_count(in),
+                     larger(TAIL_UNITS, count_of(TAIL_WEIGHTS, COLUMN_UNIT * in->shape[1])));
+}
+
 static tr_status submit_linear(const op_call *op, const tr_tensor *out, const tr_tensor *in,
                                const tr_tensor *weight, const tr_tensor *bias) {
-    /* What is worth a block at all, and what is worth another for the same core. */
-    enum { BLOCK_PRODUCTS = 32 * 1024, TAIL_WEIGHTS = 128 * 1024, TAIL_UNITS = 8 };
     const tr_status status = check(op, out, in, weight, bias);
     if (status != TR_OK || tr_element_count(out) == 0)
         return status;
     const tr_tensor turned = tr_transpose(*weight, 0, 1);
-    const int64_t units = count_of(out->shape[1], COLUMN_UNIT);
-    const int64_t each = blocks_for(op, units, BLOCK_PRODUCTS / COLUMN_UNIT / tr_element_count(in));
-    const int64_t least = each * count_of(TAIL_WEIGHTS, COLUMN_UNIT * in->shape[1]);
-    int64_t rounds = 1;
-    while (each > 1 && units >> TAPER_BITS * rounds >= larger(least, each * TAIL_UNITS))
-        rounds++;
-    tr_task task = {.kernel = &linear_kernel,
-                    .blocks = (int)(each * rounds),
-                    TR_ARGS(tr_out(out), tr_in(in), tr_in(&turned), tr_i64(rounds), tr_in(bias))};
+    const sharing s = choose_sharing(op, out, in);
+    tr_task task = {.kernel = s.kernel,
+                    .blocks = (int)(s.each * s.rounds),
+                    TR_ARGS(tr_out(out), tr_in(in), tr_in(&turned), tr_i64(s.rounds), tr_in(bias))};
     task.arg_count -= !bias;
     return submit_task(op, &task);
 }

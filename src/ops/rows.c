@@ -1,9 +1,9 @@
-/* RMSNorm and SwiGLU. Each is one task, whose blocks share out the rows. */
+/* RMSNorm and SwiGLU. Each is one task, whose blocks share out the rows or the tiles. */
 #include "ops/common.h"
 
 enum { TILE_ELEMENTS = 4096 };
 
-/* A tensor's rows for this block, and the tiles that they pass through. */
+/* A tensor, and the tiles that it passes through. */
 typedef struct operand {
     tr_tensor rows;
     tr_tile *tile, *staging;
@@ -15,12 +15,9 @@ static tile_size size_for(const tr_tensor *t) {
     return (tile_size){smaller(t->shape[0], TILE_ELEMENTS / cols), cols};
 }
 
-static operand make_operand(tr_ctx *k, int argument, tile_size size) {
-    const tr_tensor *t = tr_arg_tensor(k, argument);
-    const index_range mine =
-        t->rank == 2 ? share_of(k, t->shape[0]) : (index_range){0, t->shape[0]};
-    return (operand){tr_slice(*t, 0, mine.begin, mine.end),
-                     tr_tile_new(k, TR_UB, TR_F32, size.rows, size.cols), staging_for(k, t, size)};
+static operand make_operand(tr_ctx *k, tr_tensor t, tile_size size) {
+    return (operand){t, tr_tile_new(k, TR_UB, TR_F32, size.rows, size.cols),
+                     staging_for(k, &t, size)};
 }
 
 static tr_tile *fetch(tr_ctx *k, const operand *from, int64_t row, int64_t col) {
@@ -28,19 +25,23 @@ static tr_tile *fetch(tr_ctx *k, const operand *from, int64_t row, int64_t col) 
     return from->tile;
 }
 
-static int blocks_for_rows(const op_call *op, const tr_tensor *t) {
-    return blocks_for(op, t->shape[0], TILE_ELEMENTS / t->shape[1]);
-}
-
 /* ---- RMSNorm ---- */
+
+static tr_tensor own_rows(tr_ctx *k, int argument) {
+    const tr_tensor *t = tr_arg_tensor(k, argument);
+    const index_range mine = share_of(k, t->shape[0]);
+    return tr_slice(*t, 0, mine.begin, mine.end);
+}
 
 static void rms_norm(tr_ctx *k) {
     enum { OUT_ARG, IN_ARG, WEIGHT_ARG, EPSILON_ARG, ADDEND_ARG };
     const bool adds = tr_arg_count(k) > ADDEND_ARG;
     const tile_size size = size_for(tr_arg_tensor(k, IN_ARG));
-    const operand out = make_operand(k, OUT_ARG, size), in = make_operand(k, IN_ARG, size);
-    const operand weight = make_operand(k, WEIGHT_ARG, (tile_size){1, size.cols});
-    const operand addend = adds ? make_operand(k, ADDEND_ARG, size) : in;
+    const operand out = make_operand(k, own_rows(k, OUT_ARG), size),
+                  in = make_operand(k, own_rows(k, IN_ARG), size);
+    const operand weight =
+        make_operand(k, *tr_arg_tensor(k, WEIGHT_ARG), (tile_size){1, size.cols});
+    const operand addend = adds ? make_operand(k, own_rows(k, ADDEND_ARG), size) : in;
     tr_tile *factor = tr_tile_new(k, TR_UB, TR_F32, round_up(size.rows, 8), 1);
     tr_tile *piece = tr_tile_new(k, TR_UB, TR_F32, round_up(size.rows, 8), 1);
     const int64_t cols = in.rows.shape[1];
@@ -93,7 +94,8 @@ tr_status tr_rms_norm_at(tr_runtime *rt, const tr_norm *norm, const char *site) 
     tr_status status = check_norm(op, norm);
     if (status == TR_OK && tr_element_count(&norm->out) > 0) {
         tr_task task = {.kernel = &kernel,
-                        .blocks = blocks_for_rows(op, &norm->out),
+                        .blocks =
+                            blocks_for(op, norm->out.shape[0], TILE_ELEMENTS / norm->out.shape[1]),
                         TR_ARGS(tr_out(&norm->out), (adds ? tr_inout : tr_in)(&norm->in),
                                 tr_in(&norm->weight), tr_f64(norm->epsilon), tr_in(&norm->addend))};
         task.arg_count -= !adds;
@@ -108,24 +110,40 @@ tr_status tr_rms_norm_at(tr_runtime *rt, const tr_norm *norm, const char *site) 
 
 static void swiglu(tr_ctx *k) {
     const tile_size size = size_for(tr_arg_tensor(k, 0));
-    const operand out = make_operand(k, 0, size), gate = make_operand(k, 1, size);
-    const operand up = make_operand(k, 2, size);
+    const operand out = make_operand(k, *tr_arg_tensor(k, 0), size);
+    const operand gate = make_operand(k, *tr_arg_tensor(k, 1), size);
+    const operand up = make_operand(k, *tr_arg_tensor(k, 2), size);
+    const int64_t across = count_of(out.rows.shape[1], size.cols);
+    const index_range mine = share_of(k, count_of(out.rows.shape[0], size.rows) * across);
     tr_tile *x = out.tile;
-    for (int64_t row = 0; row < out.rows.shape[0]; row += size.rows) {
-        for (int64_t col = 0; col < out.rows.shape[1]; col += size.cols) {
-            tr_neg(k, x, fetch(k, &gate, row, col));
-            tr_exp(k, x, x);
-            tr_add_scalar(k, x, x, 1);
-            tr_div(k, x, gate.tile, x);
-            tr_mul(k, x, x, fetch(k, &up, row, col));
-            store_as(k, &out.rows, row, col, x, out.staging);
-        }
+    for (int64_t i = mine.begin; i < mine.end; i++) {
+        const int64_t row = i / across * size.rows, col = i % across * size.cols;
+        tr_neg(k, x, fetch(k, &gate, row, col));
+        tr_exp(k, x, x);
+        tr_add_scalar(k, x, x, 1);
+        tr_div(k, x, gate.tile, x);
+        tr_mul(k, x, x, fetch(k, &up, row, col));
+        store_as(k, &out.rows, row, col, x, out.staging);
     }
+}
+
+/* Rows that would leave a tile ragged join into one, if there are no gaps between them. */
+static tr_status submit_swiglu(const op_call *op, tr_tensor out, tr_tensor gate, tr_tensor up) {
+    static const tr_kernel kernel = {.name = "swiglu", .fn = swiglu};
+    tr_tensor *const all[] = {&out, &gate, &up};
+    const int64_t elements = tr_element_count(&out);
+    bool joins = out.shape[1] % 16 != 0;
+    for (int i = 0; i < 3; i++)
+        joins &= all[i]->stride[0] == out.shape[1] && all[i]->stride[1] == 1;
+    for (int i = 0; i < 3 && joins; i++)
+        *all[i] = tr_reshape(*all[i], TR_SHAPE(1, elements));
+    return submit_task(op, &(tr_task){.kernel = &kernel,
+                                      .blocks = blocks_for(op, elements, TILE_ELEMENTS),
+                                      TR_ARGS(tr_out(&out), tr_in(&gate), tr_in(&up))});
 }
 
 tr_status tr_swiglu_at(tr_runtime *rt, const tr_tensor *out, const tr_tensor *gate,
                        const tr_tensor *up, const char *site) {
-    static const tr_kernel kernel = {.name = "swiglu", .fn = swiglu};
     const op_call *op = &(op_call){rt, "tr_swiglu", site};
     tr_status status = TR_OK;
     if (check_tensor(op, "gate", gate, FLOATS, TR_SHAPE(ANY_SIZE, ANY_SIZE)) ||
@@ -134,8 +152,6 @@ tr_status tr_swiglu_at(tr_runtime *rt, const tr_tensor *out, const tr_tensor *ga
         check_output(op, "out", out, "gate", gate) || check_output(op, "out", out, "up", up))
         status = TR_ERR_ARGUMENT;
     else if (tr_element_count(out) > 0)
-        status = submit_task(op, &(tr_task){.kernel = &kernel,
-                                            .blocks = blocks_for_rows(op, out),
-                                            TR_ARGS(tr_out(out), tr_in(gate), tr_in(up))});
+        status = submit_swiglu(op, *out, *gate, *up);
     return spoil_if_failed(op, status, out);
 }

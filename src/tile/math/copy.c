@@ -71,7 +71,7 @@ INLINE void copy_elements(matrix to, matrix from, int64_t size) {
 }
 
 INLINE void copy_rearranged(const matrix *to, const matrix *from, tr_dtype dtype) {
-    const bool has_squares = at_most(to->rows, to->cols) > LANES / 4;
+    const bool has_squares = at_most(to->rows, to->cols) >= 4;
     const bool to_rows = to->col_stride == 1 && from->row_stride == 1;
     if (has_squares && (to_rows || (to->row_stride == 1 && from->col_stride == 1)))
         copy_squares(to_rows ? *to : transposed(*to), to_rows ? transposed(*from) : *from, dtype);
