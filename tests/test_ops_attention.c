@@ -199,6 +199,7 @@ static void there_are_four_tasks_a_span(void **state) {
     (void)state;
     tr_attention a = make_attention(TR_BF16, (sizes){2, 2, 2, 8, 4, 5});
     const uint64_t before = tr_get_stats(rt).tasks;
+    a.blocks_per_task = 0;
     tr_paged_attention(rt, &a); /* so few tokens are one span */
     a.blocks_per_task = 1;
     tr_paged_attention(rt, &a);
