@@ -110,6 +110,10 @@ static inline int32_t *tr_pto_id(tr_ctx *k, tr_pto_ids *array, int64_t index, co
 /* tr_flush for the cache line where the view starts, or with NULL for all. */
 TR_API void tr_pto_flush(tr_ctx *k, const tr_pto_view *view, const char *site);
 
+/* The chip's counter of time. On a simulator it counts modelled time from the kernel's start, and
+ * on `cpu` real time, in a2a3's ticks of 20 ns. */
+TR_API int64_t tr_pto_ticks(tr_ctx *k);
+
 /* Writes the valid region to standard output, between two barriers on all pipes. */
 TR_API void tr_pto_print(tr_ctx *k, const tr_pto_tile *tile, const char *site);
 

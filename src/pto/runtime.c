@@ -1,8 +1,11 @@
 /* The calls of <tilerun/pto_kernel.h>. */
 #include "pto/regions.h"
 
+#include "base/clock.h"
 #include "base/vector.h"
 #include "tile/check/issued.h"
+#include "tile/check/pipes.h"
+#include "tile/chip.h"
 #include "tile/fifo.h"
 
 #include <inttypes.h>
@@ -270,6 +273,12 @@ void tr_pto_flush(tr_ctx *k, const tr_pto_view *view, const char *site) {
     const tr_tensor t = tensor_of(k, &first, site);
     const uint64_t into_line = (uint64_t)view->offset * tr_dtype_size(t.dtype) % CACHE_LINE;
     tr_flush_at(k, (char *)t.data - into_line, CACHE_LINE, site);
+}
+
+int64_t tr_pto_ticks(tr_ctx *k) {
+    const local_memory *local = local_memory_of(k);
+    return local->pipes ? (int64_t)pipes_read_clock(local->pipes) / local->chip->profiling_tick_ns
+                        : (int64_t)clock_ns() / chips[0].profiling_tick_ns;
 }
 
 void tr_pto_print(tr_ctx *k, const tr_pto_tile *tile, const char *site) {

@@ -31,6 +31,7 @@ void borrow_begin(tr_ctx *k, lenders *found, bool has_windows) {
         const tr_arg_kind kind = local_arg_kind(k, i);
         if (kind == TR_ARG_IN) {
             found->inputs[input_count].bytes = tensor_bytes(tr_arg_tensor(k, i));
+            found->inputs[input_count].streamed = found->inputs[input_count].bytes.begin;
             found->inputs[input_count++].argument = i;
         } else if (kind == TR_ARG_OUT || kind == TR_ARG_INOUT || kind == TR_ARG_NODEP) {
             writable[writable_count++] = tensor_bytes(tr_arg_tensor(k, i));

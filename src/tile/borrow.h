@@ -18,6 +18,7 @@ typedef struct lenders {
     int count;
     struct {
         byte_range bytes;
+        uintptr_t streamed; /* how far loads have walked through it from its start, with no gap */
         int argument;
     } inputs[TR_MAX_ARGS];
 } lenders;

@@ -236,6 +236,15 @@ void tr_free_at(tr_ctx *k, const tr_fifo *fifo, const char *site) {
 
 /* ---- Slots as bytes ---- */
 
+/* What the sender has written in place is no work of the pipe, and overlaps none of its work. */
+static void arrive(tr_ctx *k, tr_tile *tile, const tr_tensor *part, tr_pipe on, const char *site) {
+    if (on != TR_PIPE_MTE2)
+        tr_pipe_barrier_at(k, on, site);
+    tr_execute_transfer(k, TR_TLOAD, tile, part, 0, 0, site);
+    if (on != TR_PIPE_MTE2)
+        tr_pipe_barrier_at(k, on, site);
+}
+
 void fifo_pass(tr_ctx *k, const tr_fifo *fifo, tr_tile *tile, slot_place where, const char *site) {
     const bool pops = fifo && fifo->to == k->local.core;
     const char *name = pops ? "tr_pop" : "tr_push";
@@ -258,7 +267,10 @@ void fifo_pass(tr_ctx *k, const tr_fifo *fifo, tr_tile *tile, slot_place where, 
     const int32_t count = (pops ? await_full_slot : await_free_slot)(k, e, site);
     if (tile) {
         part.data = (char *)part.data + count % f->depth * slot_bytes(f);
-        tr_execute_transfer(k, pops ? TR_TLOAD : TR_TSTORE, tile, &part, 0, 0, site);
+        if (pops)
+            arrive(k, tile, &part, where.arrival, site);
+        else
+            tr_execute_transfer(k, TR_TSTORE, tile, &part, 0, 0, site);
     }
     if (!pops)
         publish(k, e, site);

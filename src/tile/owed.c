@@ -84,6 +84,21 @@ void owed_prepare(core_state *core, const instruction_rule *rule, decoded *d) {
     }
 }
 
+/* Kernels written for the chip give no hints. One that walks through an argument will go on. */
+static void fetch_ahead(core_state *core, matrix loaded) {
+    prefetch_add(&core->workspace.prefetch, loaded);
+    const byte_range bytes = matrix_bytes(&loaded);
+    const uintptr_t next_end = 2 * bytes.end - bytes.begin;
+    for (int i = 0; i < core->lenders.count && is_dense(&loaded); i++) {
+        if (core->lenders.inputs[i].streamed != bytes.begin)
+            continue;
+        core->lenders.inputs[i].streamed = bytes.end;
+        if (next_end <= core->lenders.inputs[i].bytes.end)
+            prefetch_add_hint(&core->workspace.prefetch, bytes.end, next_end);
+        return;
+    }
+}
+
 bool owed_add(core_state *core, const decoded *d) {
     const matrix *to = &d->operands[0], *from = &d->operands[1];
     if (to->dtype != from->dtype || d->tiles[0]->buffer == TR_BIAS ||
@@ -96,6 +111,6 @@ bool owed_add(core_state *core, const decoded *d) {
     core->owed.items[core->owed.count++] = (owed_copy){
         turns ? transposed(*to) : *to, turns ? transposed(*from) : *from, matrix_bytes(to)};
     if (!d->tiles[1] && d->tiles[0]->buffer == TR_L1)
-        prefetch_add(&core->workspace.prefetch, is_by_columns(from) ? transposed(*from) : *from);
+        fetch_ahead(core, is_by_columns(from) ? transposed(*from) : *from);
     return true;
 }

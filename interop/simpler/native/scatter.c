@@ -37,7 +37,8 @@ static void move_elements(tr_ctx *k, const tr_scene_indexed *in, const char *sit
     const tr_pto_view start = tr_pto_make_view(*in->table, (tr_shape){0}, (tr_shape){0});
     for (int64_t row = 0; row < tile->valid_rows; row++) {
         for (int64_t col = 0; col < tile->valid_cols; col++) {
-            const int64_t entry = entry_for(k, in, get(k, in->indices, row, col, site), count, site);
+            const int64_t entry =
+                entry_for(k, in, get(k, in->indices, row, col, site), count, site);
             const tr_pto_view element = tr_pto_advance(start, entry);
             tr_pto_instruction access = {TR_TLOAD_SCALAR, .view = &element};
             if (in->opcode == TR_TLOAD) {

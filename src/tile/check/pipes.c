@@ -196,6 +196,12 @@ void pipes_flush(pipes *p, tr_ctx *k, const void *address, size_t bytes) {
     require_memory(k, drains_flush(&p->drains, (address_range){start, end}));
 }
 
+double pipes_read_clock(pipes *p) {
+    enum { READ_CYCLES = 10 };
+    timeline_delay(&p->time, TR_PIPE_S, timeline_now(&p->time) + READ_CYCLES);
+    return nanoseconds(p, timeline_now(&p->time));
+}
+
 /* ---- Leaving the core ---- */
 
 access_number pipes_next_access(const pipes *p) { return p->is_manual ? p->time.accesses + 1 : 0; }

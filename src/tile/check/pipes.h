@@ -30,6 +30,9 @@ void pipes_barrier(pipes *p, tr_pipe pipe);
 void pipes_store_fence(pipes *p, tr_ctx *k, const char *site);
 void pipes_flush(pipes *p, tr_ctx *k, const void *address, size_t bytes);
 
+/* Nanoseconds since the kernel began. Looking takes time, so that a loop that waits for it ends. */
+double pipes_read_clock(pipes *p);
+
 /* Before a put or fetch uses a flag of its own. */
 void pipes_claim_flag(pipes *p, tr_ctx *k, flag_name flag, const char *user, const char *site);
 

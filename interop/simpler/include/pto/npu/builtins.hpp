@@ -112,6 +112,10 @@ inline int64_t get_subblockid() { return tr_lane(tr_scene_ctx()); }
 inline int64_t get_subblockid() { return 0; }
 #endif
 
+/* ---- Time ---- */
+
+inline int64_t get_sys_cnt() { return tr_pto_ticks(tr_scene_ctx()); }
+
 /* ---- Registers that no instruction here depends on ---- */
 
 inline void set_mask_norm() {}
