@@ -62,10 +62,10 @@ static struct program {
     job *manual_from; /* the first job of the outermost manual scope, or NULL */
     int manual_depth;
     recording graphs[GRAPHS], *recording;
-    int era;                     /* counts calls of tr_wait */
-    bool troubled;               /* a task has failed in this era */
-    int32_t stamp, opened, gate; /* a gated task waits for the gate to reach its stamp */
-    int gated_jobs;              /* since the gate was last opened */
+    int era;                      /* counts calls of tr_wait */
+    bool troubled;                /* a task has failed in this era */
+    int32_t stamp, opened, *gate; /* a gated task waits for the gate to reach its stamp */
+    int gated_jobs;               /* since the gate was last opened */
 } program;
 
 /* ---- What a task does, for the kernel and the model alike ---- */
@@ -103,7 +103,7 @@ static inline void run_job(tr_ctx *k) {
     job *j = tr_arg_struct(k, 0, job_handle)->job;
     int64_t stamp = tr_arg_i64(k, 1);
     if (j->gated)
-        tr_await(k, &program.gate, TR_GE, (int32_t)stamp);
+        tr_await(k, program.gate, TR_GE, (int32_t)stamp);
     if (j->delay_us)
         for (int64_t end = time_ns(CLOCK_MONOTONIC) + j->delay_us * 1000;
              time_ns(CLOCK_MONOTONIC) < end;) {
@@ -119,6 +119,18 @@ static inline void run_job(tr_ctx *k) {
         tr_barrier(k);
     write_outputs(j, views, hash, tr_block(k), tr_block_count(k));
 }
+
+#ifdef JOBS_RUN_ON_DEVICE
+#include "cuda/device_jobs.h"
+#else
+/* Memory that kernels reach through plain pointers. */
+static inline void *allocate_shared(size_t bytes) { return malloc(bytes); }
+static inline void free_shared(void *memory) { free(memory); }
+
+static inline tr_status submit_for_job(__attribute__((unused)) job *j, const tr_task *task) {
+    return tr_submit(rt, task);
+}
+#endif
 
 /* ---- The model ---- */
 
@@ -287,7 +299,7 @@ static inline void submit_job(job *j, const job *extra_edge) {
                     .id = &j->id,
                     .blocks = j->refused ? -1 : j->blocks,
                     .sync_start = j->sync_start};
-    assert_error(tr_submit(rt, &task), j->refused ? TR_ERR_ARGUMENT : TR_OK, "");
+    assert_error(submit_for_job(j, &task), j->refused ? TR_ERR_ARGUMENT : TR_OK, "");
     if (program.recording)
         return;
 
@@ -385,7 +397,7 @@ static inline void step_graph(int floor) {
 }
 
 static inline void raise_gate(tr_ctx *k) {
-    tr_notify(k, &program.gate, TR_ADD, (int32_t)tr_arg_i64(k, 0));
+    tr_notify(k, tr_arg_ptr(k, 0), TR_ADD, (int32_t)tr_arg_i64(k, 1));
 }
 
 /* Lets every task so far through: mostly from a task, which waits its turn behind the others. */
@@ -394,9 +406,9 @@ static inline void open_gate(void) {
     program.opened = program.stamp;
     program.gated_jobs = 0;
     if (one_in(4))
-        tr_raise(rt, &program.gate, TR_ADD, rise);
+        tr_raise(rt, program.gate, TR_ADD, rise);
     else
-        SUBMIT(raise_gate, TR_ARGS(tr_i64(rise)));
+        SUBMIT(raise_gate, TR_ARGS(tr_ptr(program.gate), tr_i64(rise)));
 }
 
 static inline void wait_for_all(void) {
@@ -517,10 +529,12 @@ static inline void compare_with_model(void) {
                 !j->log         ? "did not run"
                 : !j->model_log ? "should not have run"
                                 : "saw the wrong bytes");
-    for (int i = 0; i < program.live_count; i++)
-        REQUIRE(!memcmp(program.live[i]->real.data, program.live[i]->model,
-                        (size_t)tr_element_count(&program.live[i]->real)),
+    for (int i = 0; i < program.live_count; i++) {
+        const buffer *b = program.live[i];
+        assert_ok(tr_read(rt, &b->real, b->marks)); /* which are spent */
+        REQUIRE(!memcmp(b->marks, b->model, (size_t)tr_element_count(&b->real)),
                 "buffer %d ended up wrong", i);
+    }
 }
 
 /* Leaves `rt` ready for another program. */
@@ -528,10 +542,12 @@ static inline void run_random_program(recipe r) {
     size_t most = (size_t)r.steps * (r.replay_odds ? MAX_RECORDED_STEPS : 1) + OWN_BUFFERS;
     size_t bytes = (size_t)r.rows * (size_t)r.pitch;
     program = (struct program){.recipe = r, .era = 1};
-    program.jobs = program.next_job = malloc(most * sizeof(job));
+    program.jobs = program.next_job = allocate_shared(most * sizeof(job));
+    program.gate = allocate_shared(sizeof *program.gate);
     program.buffers = program.next_buffer = malloc(most * sizeof(buffer));
     char *memory = calloc(OWN_BUFFERS, bytes); /* one block, so that buffers are neighbours */
-    REQUIRE(program.jobs && program.buffers && memory, "out of memory");
+    REQUIRE(program.jobs && program.gate && program.buffers && memory, "out of memory");
+    *program.gate = 0;
     for (int i = 0; i < OWN_BUFFERS; i++)
         add_buffer(tr_wrap(memory + (size_t)i * bytes, TR_U8, TR_SHAPE(r.rows, r.pitch)));
 
@@ -556,7 +572,8 @@ static inline void run_random_program(recipe r) {
         free(j->operands);
     for (buffer *b = program.buffers; b < program.next_buffer; b++)
         free(b->model);
-    free(program.jobs);
+    free_shared(program.jobs);
+    free_shared(program.gate);
     free(program.buffers);
     free(memory);
 }

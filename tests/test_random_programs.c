@@ -1,11 +1,19 @@
 /* Seeded random programs give the result of running their tasks one at a time, bit for bit. */
 #include "random_program.h"
 
-/* Opens a runtime of random size, and returns a recipe with tasks and waits only. */
-static recipe plain_recipe(void) {
+#ifndef JOBS_RUN_ON_DEVICE
+#define ROUNDS(usual) (usual)
+
+static void open_random_runtime(void) {
     OPEN(.threads = (int)setting("TILERUN_THREADS", PICK(1, 1, 2, 2, 3, 4, 8)),
          .task_window = PICK(4, 4, 5, 7, 16, 64, 0), .heap_bytes = PICK(1, 1, 4096, 0),
          .stack_bytes = 256 << 10, .seed = round_seed);
+}
+#endif
+
+/* Opens a runtime of random size, and returns a recipe with tasks and waits only. */
+static recipe plain_recipe(void) {
+    open_random_runtime();
     return (recipe){.steps = PICK(20, 100, 400),
                     .rows = PICK(12, 16, 32),
                     .pitch = PICK(16, 48, 64),
@@ -87,13 +95,13 @@ static void long_round(void) {
     run_random_program(r);
 }
 
-TEST(overlapping_views) { run_rounds(200, views_round); }
-TEST(nested_and_manual_scopes) { run_rounds(150, scopes_round); }
-TEST(record_and_replay) { run_rounds(100, replay_round); }
-TEST(failing_and_refused_tasks) { run_rounds(150, failure_round); }
-TEST(tilings_with_strangers) { run_rounds(50, tiles_round); }
-TEST(tiles_off_the_grid) { run_rounds(60, misplaced_round); }
-TEST(long_programs) { run_rounds(8, long_round); }
+TEST(overlapping_views) { run_rounds(ROUNDS(200), views_round); }
+TEST(nested_and_manual_scopes) { run_rounds(ROUNDS(150), scopes_round); }
+TEST(record_and_replay) { run_rounds(ROUNDS(100), replay_round); }
+TEST(failing_and_refused_tasks) { run_rounds(ROUNDS(150), failure_round); }
+TEST(tilings_with_strangers) { run_rounds(ROUNDS(50), tiles_round); }
+TEST(tiles_off_the_grid) { run_rounds(ROUNDS(60), misplaced_round); }
+TEST(long_programs) { run_rounds(ROUNDS(8), long_round); }
 
 RUN_TESTS(RANDOM_CASE(overlapping_views), RANDOM_CASE(nested_and_manual_scopes),
           RANDOM_CASE(record_and_replay), RANDOM_CASE(failing_and_refused_tasks),

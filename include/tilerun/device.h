@@ -20,15 +20,11 @@
 #define TR_DEV_THREADS 128 /* in each thread block; define it before the include to change it */
 #endif
 
-#include <tilerun/device/program.h>
-
 #ifdef __CUDACC__
 #include <tilerun/device/on_gpu.h>
 #else
 #include <tilerun/device/on_host.h>
 #endif
-
-typedef struct tr_dev tr_dev;
 
 /* Arguments, as in kernel.h. Every address is the device's. Asking for the wrong kind fails the
  * task, and gives 0, an empty tensor, or a pointer to memory that nothing else uses. */
@@ -70,8 +66,8 @@ TR_DEV_FN bool tr_dev_barrier(tr_dev *k);
  * X("name", function, bytes of shared memory). A task runs the entry that has its kernel's name. */
 #define TR_DEV_TABLE(table, KERNELS)                                                               \
     enum { KERNELS(TR_DEV_NUMBER) tr_dev_kernel_count };                                           \
-    TR_DEV_FN void tr_dev_dispatch(tr_dev *k, int kernel) {                                        \
-        switch (kernel) {                                                                          \
+    TR_DEV_FN void tr_dev_dispatch(tr_dev *k) {                                                    \
+        switch (k->kernel) {                                                                       \
             KERNELS(TR_DEV_CASE)                                                                   \
         default:                                                                                   \
             tr_dev_defer_again(k);                                                                 \

@@ -123,6 +123,12 @@ TR_API bool tr_overlap(const tr_tensor *a, const tr_tensor *b);
 
 #define TR_INLINE static inline __attribute__((always_inline))
 
+#ifdef __CUDACC__ /* nvcc warns of the pragma */
+#define TR_EACH_DIMENSION
+#else
+#define TR_EACH_DIMENSION _Pragma("GCC unroll 5")
+#endif
+
 /* A copy by fields, which lets a view stay in registers where a copy of the whole would not. */
 TR_INLINE tr_tensor tr_by_fields(const tr_tensor *t) {
     tr_tensor copy = {t->data,
@@ -139,9 +145,7 @@ TR_INLINE tr_tensor tr_wrap(const void *data, tr_dtype dtype, tr_shape shape) {
     tr_tensor t = {(void *)data, {0}, {0}, dtype, (int16_t)shape.rank, 0, 0};
     bool is_plain = data && tr_dtype_size(dtype) && shape.rank >= 0 && shape.rank <= TR_MAX_RANK;
     int64_t count = 1;
-#ifndef __CUDACC__
-#pragma GCC unroll 5
-#endif
+    TR_EACH_DIMENSION
     for (int d = TR_MAX_RANK - 1; d >= 0; d--) {
         if (d >= shape.rank)
             continue;
@@ -181,7 +185,7 @@ TR_INLINE tr_tensor tr_select(tr_tensor t, int dim, int64_t index) {
                          1)) {
         part.data = (char *)part.data + index * part.stride[dim] * tr_dtype_size(part.dtype);
         part.rank--;
-#pragma GCC unroll 5
+    TR_EACH_DIMENSION
         for (int d = 0; d < TR_MAX_RANK; d++) {
             if (d < dim)
                 continue;

@@ -75,8 +75,8 @@ static const struct flag {
     const char *when_bare;  /* its value, if that may be left out */
     const char *other_name; /* or NULL */
 } flags[] = {
-    {'p', "platform", "NAME", "TILERUN_PLATFORM", "cpu (the default), a2a3sim or a5sim", is_name,
-     "a platform's name, such as cpu"},
+    {'p', "platform", "NAME", "TILERUN_PLATFORM", "cpu (the default), a2a3sim, a5sim or cuda",
+     is_name, "a platform's name, such as cpu"},
     {'d', "devices", "LIST", "TILERUN_DEVICES", "one rank for each, as in 0 or 0-3", is_device_list,
      "device numbers, such as 0, 0-1 or 0,2-3"},
     {'t', "threads", "N", "TILERUN_THREADS", "worker threads; one a CPU by default", is_count,

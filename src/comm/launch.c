@@ -1,9 +1,8 @@
 #include "comm/launch.h"
 
+#include "base/module.h"
 #include "comm/requests.h"
 
-#include <dlfcn.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,24 +19,18 @@ static const char *launcher_variable(void) {
     return NULL;
 }
 
-/* The module lies beside this library. It is never unloaded, since MPI cannot start twice. */
 static const mpi_module *load_module(message *why) {
-    Dl_info library;
-    const char *self = dladdr(launcher_variables, &library) ? library.dli_fname : "";
-    const char *slash = strrchr(self, '/');
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%.*s" MODULE_FILE, slash ? (int)(slash + 1 - self) : 0, self);
+    const char *cause;
     /* Global, for the plug-ins that MPI loads in its turn. */
-    void *handle = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
-    const mpi_module *module = handle ? dlsym(handle, MPI_MODULE_SYMBOL) : NULL;
+    const mpi_module *module = module_symbol(MODULE_FILE, MPI_MODULE_SYMBOL, true, &cause);
     if (module && strcmp(module->version, tr_version()) == 0)
         return module;
     if (module)
-        message_add(why, "%s is of tilerun %s, not %s", path, module->version, tr_version());
+        message_add(why, MODULE_FILE " is of tilerun %s, not %s", module->version, tr_version());
     else
         message_add(
             why, "ranks under MPI need " MODULE_FILE "; install MPI and build tilerun again (%s)",
-            dlerror());
+            cause);
     return NULL;
 }
 

@@ -27,7 +27,7 @@ const char *compare_symbol(tr_compare compare) {
 
 OFF_PATH bool call_predicate_holds(const call *c) {
     const call_arg *element = &c->args[c->arg_count], *value = element + 1;
-    tr_compare compare = (tr_compare)(value->tag / (ARG_KIND_MASK + 1));
+    tr_compare compare = arg_compare(value);
     long double actual = element_value(arg_layout(element)->view.dtype, element->as.ptr);
     return COMPARE(actual, compare, (long double)value->as.i64);
 }

@@ -72,6 +72,10 @@ static inline call_arg predicate_value_arg(tr_compare compare, int64_t value) {
     return (call_arg){.as.i64 = value, .tag = compare * (ARG_KIND_MASK + 1) | TR_ARG_I64};
 }
 
+static inline tr_compare arg_compare(const call_arg *arg) {
+    return (tr_compare)(arg->tag / (ARG_KIND_MASK + 1));
+}
+
 /* With the predicate's element, which is an input like any other. */
 static inline int call_tensor_slots(const call *c) {
     return c->arg_count + !!(c->flags & CALL_HAS_PREDICATE);

@@ -116,6 +116,10 @@ bool recording_plan(tr_graph *graph, bool fuses);
 /* Whether the platform runs a whole replay when it is given the first task. */
 static inline bool replays_go_whole(const tr_runtime *rt) { return rt->platform->forget_graph; }
 
+/* That task has no kernel, but this very text as its name. Its arguments are the parameters, and
+ * then the graph. */
+extern const char whole_replay_name[];
+
 /* Frees a graph of which no task is left, and takes it off the runtime's list. */
 void recording_destroy(tr_graph *graph);
 

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+const char whole_replay_name[] = "tr_replay";
+
 static bool same_layout(const tr_tensor *a, const tr_tensor *b) {
     bool same = a->dtype == b->dtype && a->rank == b->rank;
     for (int d = 0; same && d < a->rank; d++)
@@ -144,7 +146,7 @@ static tr_status submit_first(tr_runtime *rt, tr_graph *graph, const tr_arg *par
     for (int i = 0; i < count; i++)
         args[i] = params[i];
     args[count] = tr_ptr(graph);
-    tr_task spec = {.kernel = count || replays_go_whole(rt) ? &kernel : NULL,
+    tr_task spec = {.kernel = count && !replays_go_whole(rt) ? &kernel : NULL,
                     .args = args,
                     .arg_count = count + 1};
     task *t = graph_reserve(rt);
@@ -153,6 +155,8 @@ static tr_status submit_first(tr_runtime *rt, tr_graph *graph, const tr_arg *par
     tr_status status = graph_encode(rt, &spec, site, t);
     if (status != TR_OK)
         return status;
+    if (replays_go_whole(rt))
+        ((call *)t->call)->name = whole_replay_name;
     if (PROFILING(rt->profiling))
         profiling_replay_first(rt, graph, params, t);
     *id = rt->ring.head;

@@ -31,7 +31,7 @@ void task_advance(task *slots, task *t, task_list *ready) {
                 return;
         }
         /* Had its slot been reused after a failure, the submitter would have failed t first. */
-        if (seen == (gate_for(id) | GATE_FINISHED | GATE_FAILED))
+        if (gate_shows_failure(seen, id))
             task_fail(t);
     }
     make_ready(t, ready);

@@ -71,6 +71,10 @@ static inline bool gate_is_open(uint64_t gate, tr_task_id id) {
     return (gate & (UINT64_MAX << GATE_LAP_SHIFT | GATE_FINISHED)) == gate_for(id);
 }
 
+static inline bool gate_shows_failure(uint64_t gate, tr_task_id id) {
+    return gate == (gate_for(id) | GATE_FINISHED | GATE_FAILED);
+}
+
 /* Most tasks fill three lines of their slot. A worker writes only the first. */
 static inline void task_prefetch(const task *t, bool to_fill) {
     const char *lines = (const char *)t;

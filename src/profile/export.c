@@ -25,7 +25,7 @@ static void put_cell(output *o, uint64_t n) {
 
 static void put_counters(output *o, const profile *p) {
     static const int type_numbers[] = {
-        [CORE_TYPE_CUBE] = 0, [CORE_TYPE_VECTOR] = 1, [CORE_TYPE_CPU] = 2};
+        [CORE_TYPE_CUBE] = 0, [CORE_TYPE_VECTOR] = 1, [CORE_TYPE_CPU] = 2, [CORE_TYPE_GPU] = 3};
     put(o, "thread_id,core_id,task_id,func_id,core_type,pmu_total_cycles,");
     for (int i = 0; i < p->counter_count; i++) {
         put_csv_text(o, p->counter_names[i]);

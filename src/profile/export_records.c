@@ -52,8 +52,10 @@ static void put_fanout(output *o, const profile *p, size_t task) {
 }
 
 static void put_block(output *o, const profile *p, const block_record *b) {
-    static const char types[][4] = {
-        [CORE_TYPE_VECTOR] = "aiv", [CORE_TYPE_CUBE] = "aic", [CORE_TYPE_CPU] = "cpu"};
+    static const char types[][4] = {[CORE_TYPE_VECTOR] = "aiv",
+                                    [CORE_TYPE_CUBE] = "aic",
+                                    [CORE_TYPE_CPU] = "cpu",
+                                    [CORE_TYPE_GPU] = "gpu"};
     const task_record *task = &p->tasks.items[b->task];
     put(o, "{\"task_id\":");
     put_number(o, b->task);

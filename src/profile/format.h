@@ -61,7 +61,7 @@ typedef struct chunk_header {
     uint64_t bytes; /* that follow; no padding comes between chunks */
 } chunk_header;
 
-typedef enum core_type { CORE_TYPE_VECTOR, CORE_TYPE_CUBE, CORE_TYPE_CPU } core_type;
+typedef enum core_type { CORE_TYPE_VECTOR, CORE_TYPE_CUBE, CORE_TYPE_CPU, CORE_TYPE_GPU } core_type;
 
 typedef struct core_record {
     uint32_t type, thread;

@@ -75,7 +75,7 @@ static const char *link_clock_and_cores(linker *l) {
     if (p->cores.count != p->header.core_count)
         return "is damaged: its cores are not those that its header counts";
     EACH(core, &p->cores) {
-        if (core->type > CORE_TYPE_CPU || core->thread >= p->header.thread_count)
+        if (core->type > CORE_TYPE_GPU || core->thread >= p->header.thread_count)
             return "is damaged: a core has an unknown type or scheduler";
     }
     return NULL;

@@ -106,7 +106,8 @@ static void print_kernels(FILE *to, const run *r) {
 static void print_cores(FILE *to, const run *r, const rank *k, core_type type) {
     static const char *const names[] = {[CORE_TYPE_VECTOR] = "vector core",
                                         [CORE_TYPE_CUBE] = "cube core",
-                                        [CORE_TYPE_CPU] = "worker"};
+                                        [CORE_TYPE_CPU] = "worker",
+                                        [CORE_TYPE_GPU] = "thread block"};
     double busy = 0, least = 100, most = 0;
     size_t count = 0;
     for (size_t core = 0; core < k->p.cores.count; core++) {
@@ -164,6 +165,7 @@ static void print_utilisation(FILE *to, const run *r) {
         print_cores(to, r, k, CORE_TYPE_CUBE);
         print_cores(to, r, k, CORE_TYPE_VECTOR);
         print_cores(to, r, k, CORE_TYPE_CPU);
+        print_cores(to, r, k, CORE_TYPE_GPU);
         print_threads(to, r, k);
     }
 }

@@ -63,7 +63,8 @@ static void name_tracks(rank *k) {
     static const char *const pipes[] = {"S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX"};
     static const char *const types[] = {[CORE_TYPE_VECTOR] = "vector core",
                                         [CORE_TYPE_CUBE] = "cube core",
-                                        [CORE_TYPE_CPU] = "worker"};
+                                        [CORE_TYPE_CPU] = "worker",
+                                        [CORE_TYPE_GPU] = "thread block"};
     name_track(&k->tracks[CALLS_TRACK], SUBMITTER_TRACK, "submitter");
     name_track(&k->tracks[ROOM_TRACK], SUBMITTER_TRACK, "ring full");
     for (uint32_t i = 0; i < k->p.header.thread_count; i++)

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { CORE_TYPES = CORE_TYPE_CPU + 1 };
+enum { CORE_TYPES = CORE_TYPE_GPU + 1 };
 
 /* Where submit times are not recorded, a free core that waits this long for a task whose producers
  * have ended is taken to wait for the submitter. A scheduler is quicker. */

@@ -5,6 +5,7 @@
 #include "base/vector.h"
 #include "graph/ledger.h"
 #include "platform/chip/chip.h"
+#include "platform/cuda/tuning.h"
 #include "profile/profile.h"
 
 #include <ctype.h>
@@ -106,17 +107,20 @@ static bool complete_ranks(tr_options *o, const launch *how, const chip_spec *ch
                     chip ? MAX_SIMULATED_RANKS : MAX_RANKS, why);
 }
 
-static bool find_platform(tr_options *o, const chip_spec **chip, message *why) {
+static bool find_platform(tr_options *o, launch *how, message *why) {
     if (!o->platform || !*o->platform)
         o->platform = variable("TILERUN_PLATFORM");
-    *chip = NULL;
     if (!o->platform || strcmp(o->platform, "cpu") == 0) {
         o->platform = "cpu";
         return true;
     }
+    if ((how->is_cuda = strcmp(o->platform, "cuda") == 0)) {
+        o->platform = "cuda";
+        return true;
+    }
     for (const chip_spec *c = chips; c < chips + CHIP_COUNT; c++) {
         if (strcmp(o->platform, c->simulator) == 0) {
-            *chip = c;
+            how->chip = c;
             o->platform = c->simulator;
             return true;
         }
@@ -130,6 +134,7 @@ static bool find_platform(tr_options *o, const chip_spec **chip, message *why) {
     message_add(why, "there is no platform \"%s\"; there are cpu", o->platform);
     for (const chip_spec *c = chips; c < chips + CHIP_COUNT; c++)
         message_add(why, ", %s", c->simulator);
+    message_add(why, ", cuda");
     return false;
 }
 
@@ -206,11 +211,41 @@ static bool complete_profile(tr_profile_options *o, message *why) {
     return true;
 }
 
+/* Only the device can say how many thread blocks there are, so `threads` may stay 0. */
+static bool complete_for_cuda(tr_options *o, message *why) {
+    if (!complete_number(&o->threads, "threads", "TILERUN_THREADS", MAX_THREADS, why) ||
+        !complete_number(&o->device_limit_ms, "device_limit_ms", "TILERUN_DEVICE_LIMIT_MS",
+                         INT32_MAX, why))
+        return false;
+    if (o->device_limit_ms == 0)
+        o->device_limit_ms = CUDA_LIMIT_MS;
+    if (o->task_window == 0)
+        o->task_window = CUDA_WINDOW;
+    if (o->heap_bytes == 0)
+        o->heap_bytes = CUDA_HEAP_BYTES;
+    return true;
+}
+
+static bool cuda_supports(const tr_options *o, const launch *how, message *why) {
+    if (o->ranks > 1 || (how->outside && how->outside->size > 1))
+        message_add(why, "cuda runs one rank; for more, use cpu or a simulator");
+    else if (o->profile.counters || o->profile.dump)
+        message_add(why, "cuda records swimlanes, but neither counters nor dumps");
+    else
+        return true;
+    return false;
+}
+
+static bool complete_for_platform(tr_options *o, launch *how, message *why) {
+    if (how->chip)
+        return complete_for_chip(o, how->chip, why);
+    return how->is_cuda ? complete_for_cuda(o, why) : complete_for_cpu(o, how, why);
+}
+
 tr_status options_complete(tr_options *o, launch *how, message *why) {
-    const chip_spec **chip = &how->chip;
-    if (!find_platform(o, chip, why))
+    if (!find_platform(o, how, why))
         return TR_ERR_PLATFORM;
-    if (!complete_ranks(o, how, *chip, why))
+    if (!complete_ranks(o, how, how->chip, why))
         return TR_ERR_ARGUMENT;
     int memory_sharers = how->outside ? MAX(how->outside->node_sharers, 1) : o->ranks;
     if (o->memory_limit == 0)
@@ -218,10 +253,11 @@ tr_status options_complete(tr_options *o, launch *how, message *why) {
     if (o->stack_bytes == 0)
         o->stack_bytes = DEFAULT_STACK_BYTES;
     bool is_sound =
-        (*chip ? complete_for_chip(o, *chip, why) : complete_for_cpu(o, how, why)) &&
-        complete_profile(&o->profile, why) &&
+        complete_for_platform(o, how, why) && complete_profile(&o->profile, why) &&
         in_range("task_window", o->task_window, MIN_WINDOW, MAX_SLOTS - 1, why) &&
         in_range("stack_bytes", (long long)o->stack_bytes, MIN_STACK_BYTES, MAX_STACK_BYTES, why) &&
         in_range("timeout_ms", o->timeout_ms, 0, INT32_MAX, why);
-    return is_sound ? TR_OK : TR_ERR_ARGUMENT;
+    if (!is_sound)
+        return TR_ERR_ARGUMENT;
+    return !how->is_cuda || cuda_supports(o, how, why) ? TR_OK : TR_ERR_PLATFORM;
 }

@@ -3,6 +3,7 @@
 
 #include "platform/chip/chip.h"
 #include "platform/cpu/cpu.h"
+#include "platform/cuda/cuda.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,14 +35,16 @@ const char *tr_error(tr_runtime *rt) {
     return rt ? graph_message(rt) : whole_message() ? whole_message() : short_message;
 }
 
-static tr_status open_rank(world *w, int index, const tr_options *options, const chip_spec *chip,
+static tr_status open_rank(world *w, int index, const tr_options *options, const launch *how,
                            message *why) {
     tr_runtime *rt = graph_create(options, w, w->outside ? w->outside->rank : index);
     if (!(w->runtimes[index] = rt)) {
         message_add(why, "out of memory for a window of %d tasks", options->task_window);
         return TR_ERR_MEMORY;
     }
-    if ((chip ? chip_open(rt, chip) : cpu_open(rt)) != TR_OK)
+    if ((how->chip      ? chip_open(rt, how->chip)
+         : how->is_cuda ? cuda_open(rt)
+                        : cpu_open(rt)) != TR_OK)
         return error_take(&rt->error, why);
     return TR_OK;
 }
@@ -59,7 +62,7 @@ tr_status runtimes_open(const tr_options *options, launch how, world **opened, m
     }
     w->is_crowded = how.is_crowded;
     for (int i = 0; i < w->count && status == TR_OK; i++)
-        status = open_rank(w, i, &complete, how.chip, why);
+        status = open_rank(w, i, &complete, &how, why);
     return status;
 }
 

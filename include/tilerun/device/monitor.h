@@ -77,24 +77,24 @@ TR_DEV_FN void tr_dev_keep_watch(const tr_dev_launch *launch, tr_dev_watch *w) {
     }
 }
 
-TR_DEV_FN void tr_dev_monitor(tr_dev *k, const tr_dev_launch *launch) {
+TR_DEV_FN void tr_dev_monitor(const tr_dev_launch *launch) {
     const int64_t began = tr_dev_now_ns();
     tr_dev_watch watch = {began, began, 0, false};
-    uint32_t oldest = (uint32_t)tr_dev_thread(k), pushed = 0;
+    uint32_t oldest = (uint32_t)tr_dev_thread(NULL), pushed = 0;
     for (bool any_unmet;; tr_dev_relax()) {
-        const bool all_waited = tr_dev_leads(k) && tr_dev_all_wait(launch, &pushed);
-        if (tr_dev_leads(k))
+        const bool all_waited = tr_dev_leads() && tr_dev_all_wait(launch, &pushed);
+        if (tr_dev_leads())
             tr_dev_keep_watch(launch, &watch);
-        tr_dev_sync(k);
+        tr_dev_sync(NULL);
         any_unmet = tr_dev_settle_share(launch, &oldest);
-        tr_dev_sync(k);
+        tr_dev_sync(NULL);
         /* With every worker waiting, only that look at the conditions could have made work. */
         const bool is_over = all_waited && tr_dev_load(&launch->counters->pushed) == pushed;
-        if (!tr_dev_broadcast(k, is_over || tr_dev_has_trapped()))
+        if (!tr_dev_broadcast(is_over || tr_dev_has_trapped()))
             continue;
         if (any_unmet)
             tr_dev_store(&launch->counters->any_unmet, 1);
-        tr_dev_push_many(k, launch, TR_DEV_END, launch->worker_count);
+        tr_dev_push_many(launch, TR_DEV_END, launch->worker_count);
         return;
     }
 }

@@ -3,10 +3,11 @@
 #define TILERUN_DEVICE_ON_GPU_H
 
 #include <cuda_runtime.h>
-#include <tilerun/device/program.h>
+#include <tilerun/device/local.h>
 
 #define TR_DEV_FN static __device__ __forceinline__
 #define TR_DEV_COLD static __device__ __noinline__ __attribute__((unused))
+#define TR_DEV_ROLLED _Pragma("unroll 1")
 
 /* Relaxed. A volatile access has system scope, as the mailbox needs. */
 TR_DEV_FN uint32_t tr_dev_load(const uint32_t *p) { return *(const volatile uint32_t *)p; }
@@ -41,7 +42,11 @@ TR_DEV_FN int64_t tr_dev_now_ns(void) {
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(ns));
     return ns;
 }
-TR_DEV_FN int64_t tr_dev_cycles(void) { return clock64(); }
+TR_DEV_FN uint32_t tr_dev_cycles(void) {
+    uint32_t cycles;
+    asm volatile("mov.u32 %0, %%clock;" : "=r"(cycles));
+    return cycles;
+}
 
 TR_DEV_FN void tr_dev_relax(void) {}
 TR_DEV_FN void tr_dev_nap(void) { __nanosleep(100); }
@@ -53,19 +58,24 @@ TR_DEV_FN void tr_dev_trap(void) {
 }
 TR_DEV_FN bool tr_dev_has_trapped(void) { return false; }
 
-typedef struct tr_dev tr_dev;
+static __shared__ __attribute__((unused)) tr_dev_local tr_dev_local_memory;
 extern __shared__ __align__(128) unsigned char tr_dev_shared_memory[];
 
+TR_DEV_FN tr_dev_local *tr_dev_here(void) { return &tr_dev_local_memory; }
 TR_DEV_FN int tr_dev_thread(tr_dev *) { return (int)threadIdx.x; }
 TR_DEV_FN void tr_dev_sync(tr_dev *) { __syncthreads(); }
 TR_DEV_FN void *tr_dev_shared(tr_dev *) { return tr_dev_shared_memory; }
 
+/* On one multiprocessor. This keeps a thread to 128 registers. */
+#ifndef TR_DEV_LEAST_BLOCKS
+#define TR_DEV_LEAST_BLOCKS ((511 + TR_DEV_THREADS) / TR_DEV_THREADS)
+#endif
+
 /* A cooperative launch starts only once all of its blocks can be resident together. */
 #define TR_DEV_DEFINE(table, names, shared_bytes)                                                  \
-    static __global__ void __launch_bounds__(TR_DEV_THREADS)                                       \
+    static __global__ void __launch_bounds__(TR_DEV_THREADS, TR_DEV_LEAST_BLOCKS)                  \
         table##_resident(const __grid_constant__ tr_dev_launch launch) {                           \
-        __shared__ tr_dev k;                                                                       \
-        tr_dev_main(&k, &launch, blockIdx.x);                                                      \
+        tr_dev_main(&launch, blockIdx.x, tr_dev_dispatch);                                         \
     }                                                                                              \
     static int tr_dev_prepare(int *blocks) {                                                       \
         cudaError_t error = cudaFuncSetAttribute(                                                  \

@@ -59,8 +59,8 @@ TR_DEV_FN tr_dev_order tr_dev_order_element(const tr_tensor *element, int64_t va
 }
 
 TR_DEV_COLD bool tr_dev_predicate_holds(const tr_dev *k) {
-    const tr_dev_arg *value = &k->args[k->arg_count + 1];
-    const tr_dev_order order = tr_dev_order_element(&k->views[k->arg_count], value->value);
+    const tr_dev_arg *value = tr_dev_arg_at(k, k->arg_count + 1);
+    const tr_dev_order order = tr_dev_order_element(tr_dev_view_at(k, k->arg_count), value->value);
     const uint32_t compare = value->detail;
     if (order == TR_DEV_EQUAL)
         return compare == TR_EQ || compare == TR_GE || compare == TR_LE;

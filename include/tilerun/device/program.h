@@ -11,30 +11,40 @@
 
 #define TR_DEV_FORMAT 1
 
-/* ---- The code: for each task a record, its arguments, its edges, and its structs ---- */
-
-typedef struct tr_dev_unit {
-    alignas(16) uint64_t words[2];
-} tr_dev_unit;
+/* ---- The code ----
+ * It is made of runs. A run is a task, and as many plain ones as are chained behind it and fit the
+ * window: each record with its arguments, then the last one's edges, then all their structs. */
 
 #define TR_DEV_MAX_UNITS ((uint32_t)1 << 29)
-#define TR_DEV_WINDOW_UNITS 128 /* read at a time, so the code has as many spare at its end */
+#define TR_DEV_WINDOW_UNITS 96 /* read at a time, so the code has as many spare at its end */
+#define TR_DEV_RECORD_UNITS 2
 
-enum { TR_DEV_NO_KERNEL = 0xffff, TR_DEV_DEFER_AGAIN = 0xfffe };
+/* In place of a kernel: a task that only orders others, one that has failed already, and one that
+ * stands for a condition that an earlier launch left unmet. */
+enum { TR_DEV_NO_KERNEL = 0xffff, TR_DEV_REFUSED = 0xfffe, TR_DEV_DEFER_AGAIN = 0xfffd };
 
-typedef struct tr_dev_record {
+enum { TR_DEV_HAS_FAILED = 1, TR_DEV_HAS_DEFERRED = 2, TR_DEV_MUST_STOP = 4 };
+
+/* A task's record. Each of its units has zeros where an argument has its kind. */
+typedef struct __attribute__((may_alias)) tr_dev {
     alignas(16) uint32_t task;
+    uint32_t events; /* 0, but in a block's own copy */
+    uint16_t kernel;
+    uint8_t arg_count;
+    uint8_t next; /* units to the next record of the run, or 0 */
+    uint16_t no_kind;
+    uint8_t run_units;  /* from here to the run's edges */
+    bool has_predicate; /* its element and its value are two more arguments */
+
     uint32_t blocks;
     uint32_t edge_count;
     uint32_t chained; /* in place of edges: its only successor, which follows no other; or 0 */
-    uint16_t kernel;
-    uint8_t arg_count;
-    bool has_predicate; /* its element and its value are two more arguments */
+    uint16_t no_kind_either;
     bool sync_start;
-} tr_dev_record;
+} tr_dev;
 
 typedef struct tr_dev_arg {
-    alignas(16) int64_t value; /* a struct's is its offset from the record, unless a parameter */
+    alignas(16) int64_t value; /* a struct's is its offset from here, unless it is a parameter */
     uint32_t detail;           /* a tensor's layout, from 1; a struct's size; a tr_compare */
     uint16_t kind;
     uint16_t param; /* from 1: the launch's parameter that is added to the value */
@@ -44,6 +54,12 @@ typedef struct tr_dev_edge {
     alignas(16) uint32_t record;
     uint32_t task, predecessors; /* all three are the successor's */
 } tr_dev_edge;
+
+typedef union __attribute__((may_alias)) tr_dev_unit {
+    uint64_t words[2];
+    tr_dev_arg arg;
+    tr_dev_edge edge;
+} tr_dev_unit;
 
 /* An entry of the queue is a record's place above what to do with it. */
 enum { TR_DEV_RUN = 1, TR_DEV_SKIP, TR_DEV_JOIN, TR_DEV_FINISH, TR_DEV_END, TR_DEV_STEP_BITS = 3 };
@@ -141,23 +157,35 @@ struct tr_dev_table {
     const tr_dev_driver *driver; /* NULL for CUDA's, from libtilerun_cuda.so */
 };
 
-/* One device and a stream on it. Any thread may call these. */
+typedef enum tr_dev_side { TR_DEV_ON_HOST, TR_DEV_ON_DEVICE, TR_DEV_UNREACHABLE } tr_dev_side;
+
+#define TR_DEV_MAX_PITCH INT32_MAX
+
+/* A copy of `count` rows. The pitches matter only if there are several. */
+typedef struct tr_dev_rows {
+    void *to;
+    const void *from;
+    size_t bytes, count, to_pitch, from_pitch;
+} tr_dev_rows;
+
+/* `open` makes a stream on the thread's current device. Any thread may call the others with it. */
 struct tr_dev_driver {
-    int (*open)(void **device, const tr_dev_table *table, int *units, int *blocks_on_one_unit);
-    void (*close)(void *device);
+    int (*open)(void **stream);
+    void (*close)(void *stream);
+    void (*adopt)(void *stream); /* for a thread that will use no other device */
     const char *(*describe)(int error);
+    int (*load)(void *stream, const tr_dev_table *table, int *units, int *blocks_on_one_unit);
 
-    /* Both give NULL if there is no memory. Pinned memory has one address on both sides. */
-    void *(*allocate)(void *device, size_t bytes, bool is_pinned);
-    void (*free)(void *device, void *memory, bool is_pinned);
-    bool (*is_on_device)(void *device, const void *address);
+    /* NULL if there is no memory. Pinned memory has one address on both sides. */
+    void *(*allocate)(void *stream, size_t bytes, bool is_pinned);
+    void (*free)(void *stream, void *memory, bool is_pinned);
+    tr_dev_side (*side_of)(void *stream, const void *address);
 
-    /* These only queue their work. A copy has device memory on one side, and pinned on the other.
-     */
-    int (*copy)(void *device, void *to, const void *from, size_t bytes);
-    int (*zero)(void *device, void *memory, size_t bytes);
-    int (*launch)(void *device, const tr_dev_table *table, const tr_dev_launch *launch);
-    int (*query)(void *device, bool *is_done);
+    /* The first three only queue their work. */
+    int (*copy)(void *stream, const tr_dev_rows *rows);
+    int (*zero)(void *stream, void *memory, size_t bytes);
+    int (*launch)(void *stream, const tr_dev_table *table, const tr_dev_launch *launch);
+    int (*query)(void *stream, bool *is_done);
 };
 
 #endif

@@ -14,11 +14,10 @@ TR_DEV_FN void tr_dev_push(const tr_dev_launch *launch, uint32_t entry) {
 }
 
 /* For all threads. The copies lie side by side. */
-TR_DEV_FN void tr_dev_push_many(tr_dev *k, const tr_dev_launch *launch, uint32_t entry,
-                                uint32_t count) {
+TR_DEV_FN void tr_dev_push_many(const tr_dev_launch *launch, uint32_t entry, uint32_t count) {
     const uint32_t first =
-        tr_dev_broadcast(k, tr_dev_leads(k) ? tr_dev_add(&launch->counters->pushed, count) : 0);
-    TR_DEV_EACH(k, i, count) { tr_dev_store_release(&launch->queue[first + i], entry); }
+        tr_dev_broadcast(tr_dev_leads() ? tr_dev_add(&launch->counters->pushed, count) : 0);
+    TR_DEV_EACH(i, count) { tr_dev_store_release(&launch->queue[first + i], entry); }
 }
 
 /* The monitor bounds this wait: it ends the launch when all workers wait, or at the limit. */
@@ -28,7 +27,7 @@ TR_DEV_FN uint32_t tr_dev_draw(const tr_dev_launch *launch) {
     if (ticket < launch->root_count)
         return launch->roots[ticket];
     const uint32_t *place = &launch->queue[ticket - launch->root_count];
-    for (int poll = 0; poll < TR_DEV_EAGER_POLLS; poll++, tr_dev_relax()) {
+    TR_DEV_ROLLED for (int poll = 0; poll < TR_DEV_EAGER_POLLS; poll++, tr_dev_relax()) {
         const uint32_t entry = tr_dev_load_acquire(place);
         if (entry)
             return entry;

@@ -1,0 +1,11 @@
+# The cuda platform's test programs, each built on `kernels`: a library of kernels.c.
+function(add_cuda_tests suffix kernels)
+  set(tests ${PROJECT_SOURCE_DIR}/tests)
+  add_executable(test_cuda${suffix} ${ARGN} ${tests}/cuda/test_cuda.c)
+  add_executable(test_cuda_random${suffix} ${ARGN} ${tests}/test_random_programs.c)
+  add_executable(test_cuda_profiled${suffix} ${ARGN} ${tests}/cuda/profiled.c)
+  target_compile_definitions(test_cuda_random${suffix} PRIVATE JOBS_RUN_ON_DEVICE)
+  foreach(name test_cuda test_cuda_random test_cuda_profiled)
+    target_link_libraries(${name}${suffix} PRIVATE ${kernels} tilerun Threads::Threads m)
+  endforeach()
+endfunction()
