@@ -12,6 +12,16 @@ extern "C" {
  * anything until that kernel sets it. NULL outside a kernel. */
 TR_API void **tr_kernel_slot(void);
 
+typedef struct tr_allocation {
+    const void *start;
+    size_t bytes;
+} tr_allocation;
+
+/* Tells the checker what the first `count` arguments are views of. The kernel may then load from
+ * anywhere in those, as through tr_nodep, and cache lines count from their starts. The array must
+ * last until the kernel returns. */
+TR_API void tr_note_allocations(tr_ctx *k, const tr_allocation *allocations, int count);
+
 #ifdef __cplusplus
 }
 #endif

@@ -20,6 +20,8 @@ typedef struct local_memory {
     bool in_fifo;  /* inside a push, pop or free, whose slots and signals are the runtime's own */
     int fifo_pipe; /* ... whose signal queues behind the work on this tr_pipe */
     bool pokes;    /* inside tr_poke */
+    const struct tr_allocation *allocations; /* from tr_note_allocations */
+    int allocation_count;
 } local_memory;
 
 static inline local_memory *local_memory_of(tr_ctx *k) { return (local_memory *)k; }

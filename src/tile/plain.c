@@ -4,6 +4,8 @@
 #include "tile/check/access.h"
 #include "tile/remote.h"
 
+#include <tilerun/binding.h>
+
 static bool is_of_a_peer(tr_ctx *k, const int32_t *word) {
     window_part part;
     return remote_find_signal(runtime_of(k), word, &part) && part.rank != runtime_of(k)->rank;
@@ -46,4 +48,11 @@ void tr_note_access_at(tr_ctx *k, const void *address, size_t bytes, bool writes
     if (is_checked(k, &t))
         check_instruction(k, &(issued){writes ? "a plain store" : "a plain load", site, TR_PIPE_S,
                                        .touch_count = 1, .touches = {t}});
+}
+
+void tr_note_allocations(tr_ctx *k, const tr_allocation *allocations, int count) {
+    if (count < 0 || count > k->call->arg_count || (count > 0 && !allocations))
+        tr_fail(k, "tr_note_allocations needs an array, and no more of them than arguments");
+    k->local.allocations = allocations;
+    k->local.allocation_count = count;
 }

@@ -31,11 +31,14 @@ static void call_entry(tr_ctx *k, int core) {
     const tr_scene_place place = {tr_block(k), tr_block_count(k), core == TR_SCENE_VECTOR_1};
 
     tr_scene_descriptor tensors[TR_SCENE_MAX_TENSORS];
+    tr_allocation allocations[TR_SCENE_MAX_TENSORS];
     int64_t args[TR_SCENE_PLACE_INDEX + 1] = {[TR_SCENE_PLACE_INDEX] = (intptr_t)&place};
     for (int i = 0; i < head->tensor_count; i++) {
         describe(&tensors[i], tr_arg_tensor(k, i), &buffers[i]);
         args[i] = (intptr_t)&tensors[i];
+        allocations[i] = (tr_allocation){(void *)tensors[i].buffer.addr, buffers[i].size};
     }
+    tr_note_allocations(k, allocations, head->tensor_count);
     for (int i = head->tensor_count; i < count; i++)
         args[i] = tr_arg_i64(k, i);
 

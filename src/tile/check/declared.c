@@ -3,6 +3,7 @@
 #include "tile/check/findings.h"
 
 #include <inttypes.h>
+#include <tilerun/binding.h>
 
 declaration declaration_of(const call *c) {
     arg_mask by_kind[TR_ARG_NODEP + 1] = {0};
@@ -95,6 +96,23 @@ static byte_run first_stray(const call *c, arg_mask allowed, const transfer *t) 
     return (byte_run){0};
 }
 
+byte_run declared_allocation(const tr_ctx *k, int index) {
+    if (index >= k->local.allocation_count)
+        return bounds_of_arg(&k->call->args[index]);
+    const tr_allocation *a = &k->local.allocations[index];
+    return (byte_run){(uintptr_t)a->start, (uintptr_t)a->start + a->bytes};
+}
+
+/* The first argument whose noted allocation holds the run, or -1. */
+static int allocation_holding(const tr_ctx *k, byte_run run) {
+    for (int i = 0; i < k->local.allocation_count; i++) {
+        const byte_run whole = declared_allocation(k, i);
+        if (whole.begin <= run.begin && run.end <= whole.end)
+            return i;
+    }
+    return -1;
+}
+
 void describe_arg_bytes(const call *c, int index, byte_run run, message *m) {
     const uintptr_t first = (uintptr_t)c->args[index].as.ptr;
     message_add(m, "bytes %" PRId64 "..%" PRId64 " of argument %d", (int64_t)(run.begin - first),
@@ -106,6 +124,11 @@ void describe_bytes(const tr_ctx *k, byte_run run, message *m) {
         return;
     const call *c = k->call;
     const int holder = holder_of(c, declared_tensors(declaration_of(c)), run.begin);
+    if (holder < 0) {
+        describe_arg_bytes(c, allocation_holding(k, run), run, m);
+        message_add(m, ", outside that view");
+        return;
+    }
     run.end = MIN(run.end, run.begin + arg_run_from(&c->args[holder], run.begin));
     describe_arg_bytes(c, holder, run, m);
 }
@@ -154,7 +177,8 @@ transfer declared_check(tr_ctx *k, declaration d, const issued *instruction, con
     if (found.is_in_window)
         return found;
     const byte_run stray = first_stray(k->call, found.args & ~(t->writes ? d.in : 0), &found);
-    if (stray.begin < stray.end)
+    found.strays = stray.begin < stray.end;
+    if (found.strays && (t->writes || allocation_holding(k, bounds_of(&found.bytes)) < 0))
         report_stray(k, d, &found, stray);
     return found;
 }

@@ -37,6 +37,7 @@ typedef struct transfer {
     const touch *touch;
     byte_set bytes;
     arg_mask args; /* those that it shares a byte with */
+    bool strays;   /* a load that leaves its views, though not their allocation */
     bool is_in_window;
     window_part window;
 } transfer;
@@ -46,6 +47,9 @@ arg_mask declared_sharing(const call *c, arg_mask candidates, const byte_set *by
 
 /* Fails the task unless its arguments allow the touch, or it is to a window. */
 transfer declared_check(tr_ctx *k, declaration d, const issued *instruction, const touch *t);
+
+/* The allocation that an argument is a view of, as far as its kernel has said. */
+byte_run declared_allocation(const tr_ctx *k, int index);
 
 /* Those of `candidates` that lie in a window. */
 arg_mask declared_in_window(const tr_ctx *k, arg_mask candidates);

@@ -215,7 +215,7 @@ static byte_set units_of(byte_run bytes, uintptr_t unit, uintptr_t origin) {
 static bool note_scalar_store(races *r, const strand *s, tr_ctx *k, declaration d, arg_mask args,
                               byte_run bytes, past_access access) {
     const bool is_wrapped = !(args & d.from_new);
-    const uintptr_t origin = is_wrapped ? bounds_of_arg(&k->call->args[first_arg(args)]).begin : 0;
+    const uintptr_t origin = is_wrapped ? declared_allocation(k, first_arg(args)).begin : 0;
     const byte_set lines = units_of(bytes, CHIP_CACHE_LINE, origin);
     const byte_set granules = units_of(bytes, STEADY_ALIGNMENT, 0);
     conflict found;
@@ -266,7 +266,7 @@ bool races_check(races *r, const strand *s, tr_ctx *k, declaration d, const tran
         kind == ACCESS_WRITE && t->instruction->pipe == TR_PIPE_S && when.pipe != PIPE_DMA;
     if (t->is_in_window)
         return note_window_access(r, s, k, &t->window, &t->bytes, access, is_scalar_store);
-    if (t->args & d.nodep && !r->has_seen_nodep && !stop_all_listing(r))
+    if ((t->args & d.nodep || t->strays) && !r->has_seen_nodep && !stop_all_listing(r))
         return false;
     return note_access(r, s, k, &t->bytes, access) &&
            (!is_scalar_store ||

@@ -276,6 +276,7 @@ void shadow_kernel_begin(shadow *s, tr_ctx *k) {
         *kernel = (watched_kernel){0};
     }
     kernel->context = k;
+    k->local.allocation_count = 0;
     kernel->notified.keeper = NULL;
     copies_clear(&kernel->copies);
     order_begin_strand(&s->order, &kernel->strand, order_task_in(&s->order, slot_of(s, k)),

@@ -82,7 +82,7 @@ static snapshot *snapshot_of(const task_contents *contents, arg_mask index) {
 
 static void check_read(unwritten *u, task_contents *contents, tr_ctx *k, declaration d,
                        const transfer *t) {
-    const bool is_output = (t->args & ~d.out) == 0;
+    const bool is_output = (t->args & ~d.out) == 0 && !t->strays;
     byte_run bytes = contents->marked & t->args ? poison_find(&u->poison, t) : (byte_run){0};
     if (bytes.end)
         report_read(contents, k, t, bytes, is_output);
