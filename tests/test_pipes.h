@@ -22,7 +22,7 @@ static int32_t flag_word;
 static __attribute__((unused)) bool mended;
 
 /* Remembers the line of a call that a report should name. */
-static const char *marks[2];
+static __attribute__((unused)) const char *marks[2];
 #define MARK(index, ...) (marks[index] = TR_HERE, __VA_ARGS__)
 
 static inline const tr_tensor *in(tr_ctx *k) { return tr_arg_tensor(k, 0); }

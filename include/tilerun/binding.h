@@ -17,10 +17,10 @@ typedef struct tr_allocation {
     size_t bytes;
 } tr_allocation;
 
-/* Tells the checker what the first `count` arguments are views of. The kernel may then load from
- * anywhere in those, as through tr_nodep, and cache lines count from their starts. The array must
- * last until the kernel returns. */
-TR_API void tr_note_allocations(tr_ctx *k, const tr_allocation *allocations, int count);
+/* For a kernel that was written against a device: the checker only warns of what a device forgives,
+ * as docs/checker.md lists. The first `count` arguments are views of these allocations, and cache
+ * lines count from their starts. The array must last until the kernel returns. */
+TR_API void tr_check_as_device(tr_ctx *k, const tr_allocation *allocations, int count);
 
 #ifdef __cplusplus
 }

@@ -20,7 +20,7 @@ typedef struct local_memory {
     bool in_fifo;  /* inside a push, pop or free, whose slots and signals are the runtime's own */
     int fifo_pipe; /* ... whose signal queues behind the work on this tr_pipe */
     bool pokes;    /* inside tr_poke */
-    const struct tr_allocation *allocations; /* from tr_note_allocations */
+    const struct tr_allocation *allocations; /* NULL until tr_check_as_device */
     int allocation_count;
 } local_memory;
 

@@ -50,9 +50,9 @@ void tr_note_access_at(tr_ctx *k, const void *address, size_t bytes, bool writes
                                        .touch_count = 1, .touches = {t}});
 }
 
-void tr_note_allocations(tr_ctx *k, const tr_allocation *allocations, int count) {
-    if (count < 0 || count > k->call->arg_count || (count > 0 && !allocations))
-        tr_fail(k, "tr_note_allocations needs an array, and no more of them than arguments");
+void tr_check_as_device(tr_ctx *k, const tr_allocation *allocations, int count) {
+    if (count < 0 || count > k->call->arg_count || !allocations)
+        tr_fail(k, "tr_check_as_device needs an array, with at most one entry for each argument");
     k->local.allocations = allocations;
     k->local.allocation_count = count;
 }

@@ -38,7 +38,7 @@ static void call_entry(tr_ctx *k, int core) {
         args[i] = (intptr_t)&tensors[i];
         allocations[i] = (tr_allocation){(void *)tensors[i].buffer.addr, buffers[i].size};
     }
-    tr_note_allocations(k, allocations, head->tensor_count);
+    tr_check_as_device(k, allocations, head->tensor_count);
     for (int i = head->tensor_count; i < count; i++)
         args[i] = tr_arg_i64(k, i);
 

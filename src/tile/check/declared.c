@@ -1,7 +1,5 @@
 #include "tile/check/declared.h"
 
-#include "tile/check/findings.h"
-
 #include <inttypes.h>
 #include <tilerun/binding.h>
 
@@ -169,7 +167,18 @@ report_stray(tr_ctx *k, declaration d, const transfer *t, byte_run stray) {
                   m.text, t->touch->writes ? "tr_out or tr_inout" : "tr_in");
 }
 
-transfer declared_check(tr_ctx *k, declaration d, const issued *instruction, const touch *t) {
+__attribute__((cold, noinline)) static void warn_of_stray(findings *f, tr_ctx *k, const transfer *t,
+                                                          byte_run stray) {
+    message m = {0};
+    describe_bytes(k, stray, &m);
+    findings_warn(f, k, t->instruction->site, "load past a view",
+                  "%s  %s reads %s\n  they are in its buffer, but give the task no edge: all is "
+                  "well unless a race is reported",
+                  t->instruction->site, t->instruction->name, m.text);
+}
+
+transfer declared_check(findings *f, tr_ctx *k, declaration d, const issued *instruction,
+                        const touch *t) {
     const tr_tensor view = matrix_view(&t->elements);
     transfer found = {.instruction = instruction, .touch = t, .bytes = bytes_of_view(&view)};
     found.args = declared_sharing(k->call, declared_tensors(d), &found.bytes);
@@ -180,5 +189,7 @@ transfer declared_check(tr_ctx *k, declaration d, const issued *instruction, con
     found.strays = stray.begin < stray.end;
     if (found.strays && (t->writes || allocation_holding(k, bounds_of(&found.bytes)) < 0))
         report_stray(k, d, &found, stray);
+    if (found.strays)
+        warn_of_stray(f, k, &found, stray);
     return found;
 }

@@ -4,6 +4,7 @@
 
 #include "graph/context.h"
 #include "tile/check/byte_set.h"
+#include "tile/check/findings.h"
 #include "tile/check/issued.h"
 #include "tile/remote.h"
 
@@ -46,7 +47,8 @@ typedef struct transfer {
 arg_mask declared_sharing(const call *c, arg_mask candidates, const byte_set *bytes);
 
 /* Fails the task unless its arguments allow the touch, or it is to a window. */
-transfer declared_check(tr_ctx *k, declaration d, const issued *instruction, const touch *t);
+transfer declared_check(findings *f, tr_ctx *k, declaration d, const issued *instruction,
+                        const touch *t);
 
 /* The allocation that an argument is a view of, as far as its kernel has said. */
 byte_run declared_allocation(const tr_ctx *k, int index);

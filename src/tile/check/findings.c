@@ -63,6 +63,13 @@ void findings_warn(findings *f, tr_ctx *k, const char *site, const char *kind, c
     add(f, site, m.text, true);
 }
 
+void findings_unwritten(findings *f, tr_ctx *k, const char *site, const char *details) {
+    if (!is_judged_as_device(k))
+        findings_fail(k, "read of unwritten memory", "%s", details);
+    findings_warn(f, k, site, "read of unwritten memory",
+                  "%s\n  if no result depends on them, all is well", details);
+}
+
 void findings_note_unseen(findings *f, tr_ctx *k) {
     const char *name = kernel_name(context_kernel(k).name);
     if (k->call->fn != replay_patch_params && (f->notes.count == 0 || is_new(f, name, false)))

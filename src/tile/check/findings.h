@@ -31,6 +31,12 @@ PRINTF_LIKE(5, 6)
 void findings_warn(findings *f, tr_ctx *k, const char *site, const char *kind, const char *details,
                    ...);
 
+/* A device forgives some faults, and a kernel may have asked to be judged likewise. */
+static inline bool is_judged_as_device(const tr_ctx *k) { return k->local.allocations != NULL; }
+
+/* For a read whose result may go unused: a warning for such a kernel, and otherwise an error. */
+void findings_unwritten(findings *f, tr_ctx *k, const char *site, const char *details);
+
 /* The kernel took raw pointers, so it was judged by its declared arguments alone. */
 void findings_note_unseen(findings *f, tr_ctx *k);
 

@@ -31,7 +31,8 @@ bool flags_set(raised_flags *flags, timeline *t, findings *f, tr_ctx *k, flag_na
     if (earlier && f)
         findings_warn(f, k, site, "double set", DOUBLE_SET, site, FLAG_VALUES(name), earlier->site,
                       FLAG_VALUES(name));
-    return vector_push(flags, (raised_flag){name, site, timeline_drained(t, name.from)});
+    return vector_push(flags, (raised_flag){name, site, timeline_drained(t, name.from),
+                                            t->queued.done[TR_PIPE_S]});
 }
 
 static __attribute__((noreturn, cold)) void report_wait(const raised_flags *flags, tr_ctx *k,
@@ -58,6 +59,8 @@ void flags_wait(raised_flags *flags, timeline *t, findings *f, tr_ctx *k, flag_n
         return;
     }
     timeline_hold(t, name.to, &flag->fires);
+    if (name.to == TR_PIPE_MTE3)
+        t->before_store_flag = MAX(t->before_store_flag, flag->scalar_accesses);
     flags->count--;
     memmove(flag, flag + 1, (size_t)(flags->items + flags->count - flag) * sizeof *flag);
 }

@@ -14,6 +14,7 @@ typedef struct raised_flag {
     flag_name name;
     const char *site;
     moment fires;
+    access_number scalar_accesses; /* the last of S before the set */
 } raised_flag;
 
 /* Oldest first. Kernels keep only a few raised, so a list beats a table that needs clearing. */

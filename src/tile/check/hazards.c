@@ -3,7 +3,13 @@
 /* A vector instruction this long has written its first bytes before the next one reads them. */
 enum { CHAINED_BYTES = 16 * 256 };
 
-typedef enum order_need { NEEDS_NOTHING, MAY_NEED_BARRIER, NEEDS_BARRIER, NEEDS_FLAG } order_need;
+typedef enum order_need {
+    NEEDS_NOTHING,
+    MAY_NEED_BARRIER,
+    MAY_NEED_FLAG,
+    NEEDS_BARRIER,
+    NEEDS_FLAG
+} order_need;
 
 static order_need need_between(const chip_spec *chip, tr_pipe earlier, tr_pipe later) {
     if (earlier != later)
@@ -18,6 +24,14 @@ static bool is_chained(const pipe_access *a) {
     if (a->pipe == TR_PIPE_V)
         return a->reads && patch_is_contiguous(&a->bytes) && a->bytes.run >= CHAINED_BYTES;
     return a->reads && a->pipe == TR_PIPE_M; /* an accumulation */
+}
+
+/* A tile that S has filled, and a store behind a later flag from some other pipe. Devices are seen
+ * to win this race, since S queues that flag itself. */
+static bool follows_other_flag(const timeline *t, const pipe_access *earlier,
+                               const pipe_access *later) {
+    return earlier->pipe == TR_PIPE_S && later->pipe == TR_PIPE_MTE3 && later->place == TR_UB &&
+           earlier->number <= t->before_store_flag;
 }
 
 static uint32_t conflicting_lanes(const history *h, const pipe_access *a) {
@@ -81,7 +95,13 @@ static __attribute__((cold, noinline)) void report(const raised_flags *flags, fi
         findings_fail(k, "race", "%s", m.text);
     if (need == NEEDS_BARRIER)
         findings_fail(k, "missing barrier", "%s", m.text);
-    findings_warn(f, k, later->site, "barrier possibly missing", "%s", m.text);
+    if (need == MAY_NEED_FLAG)
+        findings_warn(f, k, later->site, "possible race",
+                      "%s\n  behind a flag from another pipe it passes on the device, but only one "
+                      "from S is sure to work",
+                      m.text);
+    else
+        findings_warn(f, k, later->site, "barrier possibly missing", "%s", m.text);
 }
 
 void hazards_check(const history *h, const timeline *t, const raised_flags *flags, findings *f,
@@ -95,14 +115,17 @@ void hazards_check(const history *h, const timeline *t, const raised_flags *flag
     for (uint32_t lanes = conflicting_lanes(h, a) | own_adds; lanes; lanes &= lanes - 1) {
         const int lane = __builtin_ctz(lanes);
         const tr_pipe other = lane % CORE_PIPES;
-        const order_need need =
+        order_need need =
             own_adds >> lane & 1 ? MAY_NEED_BARRIER : need_between(k->local.chip, other, a->pipe);
         if (need == NEEDS_NOTHING || need < worst_need)
             continue;
         history_query query = query_for(a, lane);
         query.after = timeline_known(t, a->pipe, other);
         const pipe_access *earlier = history_newest(h, a->place, lane, query);
-        if (earlier && (!worst || need > worst_need || earlier->number > worst->number)) {
+        if (earlier && is_judged_as_device(k) && follows_other_flag(t, earlier, a))
+            need = MAY_NEED_FLAG;
+        if (earlier && need >= worst_need &&
+            (!worst || need > worst_need || earlier->number > worst->number)) {
             worst = earlier;
             worst_need = need;
         }

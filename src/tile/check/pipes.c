@@ -91,7 +91,7 @@ static void remember(pipes *p, tr_ctx *k, const pipe_access *a) {
 
 static void before_access(pipes *p, tr_ctx *k, const pipe_access *a) {
     if (p->findings && a->reads && a->place != PLACE_GLOBAL)
-        written_check(&p->written[a->place], k, a);
+        written_check(&p->written[a->place], p->findings, k, a);
     if (!p->is_manual)
         hazards_await(&p->accesses, p->chip, &p->time, a);
     else if (p->findings)

@@ -276,6 +276,7 @@ void shadow_kernel_begin(shadow *s, tr_ctx *k) {
         *kernel = (watched_kernel){0};
     }
     kernel->context = k;
+    k->local.allocations = NULL;
     k->local.allocation_count = 0;
     kernel->notified.keeper = NULL;
     copies_clear(&kernel->copies);
@@ -290,7 +291,8 @@ void shadow_kernel_begin(shadow *s, tr_ctx *k) {
 static int judge_touch(shadow *s, tr_ctx *k, const strand *own, const issued *instruction, int i,
                        instant when) {
     watched_task *w = &s->tasks.items[slot_of(s, k)];
-    const transfer t = declared_check(k, w->declared, instruction, &instruction->touches[i]);
+    const transfer t =
+        declared_check(s->findings, k, w->declared, instruction, &instruction->touches[i]);
     w->touched |= t.args | (t.is_in_window ? w->declared.in_window : 0); /* tr_peer takes those */
     w->has_transfers = true;
     require_memory(s, k, races_check(&s->races, own, k, w->declared, &t, when));

@@ -23,6 +23,7 @@ typedef struct timeline {
     moment queued; /* only `done`: the last access queued on each pipe */
     double idle_at[CORE_PIPES];
     access_number accesses;
+    access_number before_store_flag; /* S's last, when the last flag that MTE3 took was set */
 } timeline;
 
 const char *pipe_label(tr_pipe pipe);

@@ -58,12 +58,12 @@ static void describe_read(const task_contents *contents, const tr_ctx *k, const 
                        "order the read after it");
 }
 
-__attribute__((noreturn, cold, noinline)) static void report_read(const task_contents *contents,
-                                                                  tr_ctx *k, const transfer *t,
-                                                                  byte_run bytes, bool is_output) {
+__attribute__((cold, noinline)) static void report_read(unwritten *u, const task_contents *contents,
+                                                        tr_ctx *k, const transfer *t,
+                                                        byte_run bytes, bool is_output) {
     message m = {0};
     describe_read(contents, k, t, bytes, is_output, &m);
-    findings_fail(k, "read of unwritten memory", "%s", m.text);
+    findings_unwritten(u->findings, k, t->instruction->site, m.text);
 }
 
 /* A plain pointer may have written the bytes with what they already held. */
@@ -85,8 +85,8 @@ static void check_read(unwritten *u, task_contents *contents, tr_ctx *k, declara
     const bool is_output = (t->args & ~d.out) == 0 && !t->strays;
     byte_run bytes = contents->marked & t->args ? poison_find(&u->poison, t) : (byte_run){0};
     if (bytes.end)
-        report_read(contents, k, t, bytes, is_output);
-    if (!is_output)
+        report_read(u, contents, k, t, bytes, is_output);
+    if (bytes.end || !is_output)
         return;
     FOR_ARGS(i, t->args) {
         if (!bytes.end && snapshot_of(contents, i))

@@ -1,7 +1,5 @@
 #include "tile/check/written.h"
 
-#include "tile/check/findings.h"
-
 /* The first stretch of those bytes that is not in the set; empty if there is none. */
 static address_range first_gap(const span_set *set, address_range bytes) {
     const marked_span *span = spans_after(set, bytes.start);
@@ -17,22 +15,25 @@ static bool holds(const span_set *set, address_range bytes) {
     return gap.start == gap.end;
 }
 
-static __attribute__((noreturn, cold, noinline)) void report(tr_ctx *k, const pipe_access *a,
-                                                             address_range gap) {
+static __attribute__((cold, noinline)) void report(findings *f, tr_ctx *k, const pipe_access *a,
+                                                   address_range gap) {
     message m = {0};
     access_describe(&m, k, a);
     message_add(&m, "\n  nothing in this kernel has written ");
     access_describe_bytes(&m, k, a->place, gap);
-    findings_fail(k, "read of unwritten memory",
-                  "%s\n  load or fill them first, or shrink the tile with tr_set_valid", m.text);
+    message_add(&m, "\n  load or fill them first, or shrink the tile with tr_set_valid");
+    findings_unwritten(f, k, a->site, m.text);
 }
 
-void written_check(const span_set *written, tr_ctx *k, const pipe_access *a) {
+void written_check(const span_set *written, findings *f, tr_ctx *k, const pipe_access *a) {
     if (holds(written, (address_range){a->bytes.start, a->bytes.end}))
         return;
-    for (int64_t i = 0; i < patch_run_count(&a->bytes); i++)
-        if (!holds(written, patch_run(&a->bytes, i)))
-            report(k, a, first_gap(written, patch_run(&a->bytes, i)));
+    for (int64_t i = 0; i < patch_run_count(&a->bytes); i++) {
+        if (!holds(written, patch_run(&a->bytes, i))) {
+            report(f, k, a, first_gap(written, patch_run(&a->bytes, i)));
+            return;
+        }
+    }
 }
 
 bool written_add(span_set *written, const patch *bytes) {
