@@ -76,6 +76,6 @@ def compile_kernel(
     flags += [f"-D__DAV_{core}__", f"-D__DAV_C{version}_{core}__"]
     if has_stand_in(path):
         session.tally.note(f"stand-in: {path.name} ran its __CPU_SIM code, not its device code")
-        flags += ["-D__CPU_SIM", "-O2"]
+        flags += ["-D__CPU_SIM", "-O3"]
     flags += instrument.flags(path, _existing(folders), shows_plain=session.plain_accesses)
     return _build(path, *flags, *_search(folders))
