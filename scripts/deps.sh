@@ -34,6 +34,7 @@ find_missing_packages() {
         need libcmocka-dev pkg-config cmocka
         need g++ has_command c++
         need libjansson-dev pkg-config jansson
+        need libopenblas-dev pkg-config openblas
         need libopenmpi-dev has_command mpicc
         need openmpi-bin has_command mpirun
         need iproute2 has_command ip
