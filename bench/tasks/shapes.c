@@ -159,6 +159,21 @@ static void signals(int64_t n) {
                                  .id = ids});
 }
 
+static void expect_and_fail(tr_ctx *k) {
+    expect(k);
+    if (tr_block(k) == 1)
+        tr_fail(k, "as planned");
+}
+
+static void failures(int64_t n) {
+    static const tr_kernel kernels[] = {{.name = "expect", .fn = expect},
+                                        {.name = "expect_and_fail", .fn = expect_and_fail},
+                                        {.name = "notify", .fn = notify}};
+    for (int64_t i = 0; i <= n; i++)
+        tr_submit(rt, &(tr_task){
+                          .kernel = &kernels[i / (n / 2)], TR_ARGS(tr_ptr(counters)), .blocks = 2});
+}
+
 static const struct shape {
     const char *name;
     void (*submit)(int64_t n);
@@ -178,7 +193,8 @@ static const struct shape {
               {"A `tr_new` each, in one scope", one_scope},
               {"Explicit edges", explicit_edges},
               {"Four blocks and a barrier", gangs},
-              {"Deferred waits, then their signals", signals}};
+              {"Deferred waits, then their signals", signals},
+              {"Deferred waits, then tasks that fail", failures}};
 
 /* ---- Timing ---- */
 
@@ -189,7 +205,7 @@ static double cpu_ns(void) {
 }
 
 static void check(tr_status status) {
-    if (status != TR_OK)
+    if (status != TR_OK && !strstr(tr_error(rt), "as planned"))
         fatal("%s", tr_error(rt));
 }
 

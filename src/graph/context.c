@@ -167,8 +167,8 @@ void task_abort(tr_runtime *rt, executor *from, task *t, tr_status status, const
     bool is_first = !task_has_failed(t);
     task_fail(t);
     /* The task's other kernels may be waiting for this one, at a barrier, a FIFO or a signal. */
-    if (is_first && (t->call->blocks > 1 || task_defers_on_counter(t)))
-        waiters_resume(from, signal_table_cancel(&rt->world->signals, CANCEL_FAILED));
+    if (is_first)
+        waiters_resume(from, signal_table_cancel_task(&rt->world->signals, rt, t));
 }
 
 void context_fail(tr_ctx *k, tr_status status, const message *m) {

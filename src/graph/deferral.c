@@ -8,15 +8,9 @@
 
 /* A task's `holds`. Every change is acquire-release, so the last to let go has seen all writes. */
 #define HAS_DEFERRED 1U
-#define HAS_COUNTER 2U
-#define HAS_REST 4U
-#define KERNELS_LEFT 8U
-#define ONE_CONDITION 16U
-
-/* It writes, so that a counter added after this look is sure to see the failure before it. */
-bool task_defers_on_counter(task *t) {
-    return atomic_fetch_or_explicit(&t->holds, 0, memory_order_acq_rel) & HAS_COUNTER;
-}
+#define HAS_REST 2U
+#define KERNELS_LEFT 4U
+#define ONE_CONDITION 8U
 
 condition *condition_create(tr_ctx *k, size_t bytes, const char *site) {
     /* Relaxed: each block may add one more past this, and there is room for that. */
@@ -34,9 +28,7 @@ condition *condition_create(tr_ctx *k, size_t bytes, const char *site) {
 
 void condition_add(tr_ctx *k, condition *c) {
     tr_runtime *rt = k->executor->rt;
-    atomic_fetch_or_explicit(&k->task->holds,
-                             HAS_DEFERRED | (c->waiter.is_certain ? 0 : HAS_COUNTER),
-                             memory_order_acq_rel);
+    atomic_fetch_or_explicit(&k->task->holds, HAS_DEFERRED, memory_order_acq_rel);
     atomic_fetch_add_explicit(&k->task->holds, ONE_CONDITION, memory_order_acq_rel);
     if (!signal_table_park(&rt->world->signals, &c->waiter))
         rt->platform->resume(rt->platform, k->executor, &c->waiter);

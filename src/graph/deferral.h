@@ -28,7 +28,6 @@ task *condition_settle(waiter *w, const call **rest);
 static inline bool task_has_deferred(const task *t) {
     return __builtin_expect(atomic_load_explicit(&t->holds, memory_order_relaxed) != 0, false);
 }
-bool task_defers_on_counter(task *t);
 
 /* The kernels of a task that has deferred let go. Returns true if the caller keeps the task. */
 bool deferral_leave(task *t, const call *rest);

@@ -9,7 +9,44 @@ static signal_bucket *bucket_of(signal_table *table, const int32_t *signal) {
 void signal_table_init(signal_table *table) {
     for (int i = 0; i < 1 << SIGNAL_BUCKET_BITS; i++)
         table->buckets[i] = (signal_bucket){.lock = PTHREAD_MUTEX_INITIALIZER};
+    for (int i = 0; i < 1 << SIBLING_LOCK_BITS; i++)
+        table->siblings[i].lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }
+
+/* ---- A task's list ---- */
+
+static pthread_mutex_t *lock_siblings(signal_table *table, const task *t) {
+    pthread_mutex_t *lock =
+        &table->siblings[hash_word((uintptr_t)t) >> (64 - SIBLING_LOCK_BITS)].lock;
+    pthread_mutex_lock(lock);
+    return lock;
+}
+
+static waiter **siblings_of(tr_runtime *rt, const task *t) {
+    return &rt->ring.waiters[t - rt->ring.slots];
+}
+
+static void join_siblings(signal_table *table, waiter *w) {
+    if (w->is_certain)
+        return;
+    pthread_mutex_t *lock = lock_siblings(table, w->task);
+    w->sibling_link = siblings_of(w->rt, w->task);
+    if ((w->sibling = *w->sibling_link))
+        w->sibling->sibling_link = &w->sibling;
+    *w->sibling_link = w;
+    pthread_mutex_unlock(lock);
+}
+
+static void leave_siblings(signal_table *table, waiter *w) {
+    if (w->is_certain)
+        return;
+    pthread_mutex_t *lock = lock_siblings(table, w->task);
+    if ((*w->sibling_link = w->sibling))
+        w->sibling->sibling_link = w->sibling_link;
+    pthread_mutex_unlock(lock);
+}
+
+/* ---- A signal's heap ---- */
 
 static bool waits_for_fall(const waiter *w) {
     return w->wait.compare == TR_LT || w->wait.compare == TR_LE;
@@ -24,16 +61,19 @@ static int64_t threshold(const waiter *w) {
 }
 
 static waiter *merged(waiter *a, waiter *b) {
-    waiter *top = NULL, **place = &top;
+    waiter *top = NULL, **place = &top, *above = NULL;
     while (a && b) {
         waiter *lower = threshold(a) <= threshold(b) ? a : b, *other = lower == a ? b : a;
         *place = lower;
+        lower->above = above;
         a = lower->below[1];
         b = other;
         lower->below[1] = lower->below[0];
         place = &lower->below[0];
+        above = lower;
     }
-    *place = a ? a : b;
+    if ((*place = a ? a : b))
+        (*place)->above = above;
     return top;
 }
 
@@ -67,6 +107,27 @@ static waiter *pluck_leaf(heap_branches *branches) {
     return leaf;
 }
 
+/* Puts what is left of a heap in its place, or else another heap, or none. */
+static void replace_heap(waiter **link, heap_branches branches, waiter *rest) {
+    if ((*link = rest ? rest : pluck_leaf(&branches)))
+        (*link)->branches = branches;
+}
+
+static void remove_waiter(signal_bucket *bucket, waiter *w) {
+    waiter *rest = merged(w->below[0], w->below[1]), **link = &bucket->heaps;
+    if (w->above) {
+        w->above->below[w->above->below[1] == w] = rest;
+        if (rest)
+            rest->above = w->above;
+        return;
+    }
+    for (uint64_t path = path_of(w->wait.signal); *link != w; path <<= 1)
+        link = &(*link)->branches.to[path >> 63];
+    replace_heap(link, w->branches, rest);
+}
+
+/* ---- The table ---- */
+
 /* Which waiters to take from the table. */
 typedef struct selection {
     const int32_t *signal; /* those on this signal, or on any */
@@ -88,6 +149,14 @@ static void count_waiters(signal_table *table, int change) {
         atomic_fetch_add_explicit(table->waiters, change, memory_order_seq_cst);
 }
 
+/* For a waiter that has left its heap. */
+static void dismiss(signal_table *table, waiter *w, waiter **taken) {
+    leave_siblings(table, w);
+    count_waiters(table, -1);
+    w->next = *taken;
+    *taken = w;
+}
+
 /* Prepends the selected waiters to *taken, and returns the rest. */
 static waiter *take_from_heap(signal_table *table, waiter *top, selection which, waiter **taken) {
     int32_t now = signal_value(top->wait.signal);
@@ -100,9 +169,7 @@ static waiter *take_from_heap(signal_table *table, waiter *top, selection which,
                           : COMPARE(now, w->wait.compare, w->wait.value)) {
             w->cancelled = which.cancels != CANCEL_NONE;
             reached -= w->takes ? w->wait.value : 0;
-            count_waiters(table, -1);
-            w->next = *taken;
-            *taken = w;
+            dismiss(table, w, taken);
         } else {
             w->below[0] = w->below[1] = NULL;
             passed_over = merged(passed_over, w);
@@ -115,8 +182,7 @@ static waiter *take_from_heap(signal_table *table, waiter *top, selection which,
 static bool take_at(signal_table *table, waiter **link, selection which, waiter **taken) {
     heap_branches branches = (*link)->branches;
     waiter *rest = take_from_heap(table, *link, which, taken);
-    if ((*link = rest ? rest : pluck_leaf(&branches)))
-        (*link)->branches = branches;
+    replace_heap(link, branches, rest);
     return rest != NULL;
 }
 
@@ -142,14 +208,14 @@ bool signal_table_park(signal_table *table, waiter *w) {
     pthread_mutex_lock(&bucket->lock);
     atomic_store_explicit(&bucket->in_use, true, memory_order_seq_cst);
     count_waiters(table, 1);
-    /* The lock orders this with signal_table_cancel(). */
+    join_siblings(table, w);
+    /* The bucket's lock orders this with signal_table_cancel(), and the siblings' with a task's. */
     w->cancelled = is_cancelled(w, CANCEL_FAILED);
-    w->next = NULL;
     bool must_wait = !w->cancelled && !wait_is_over(w->wait);
     if (must_wait)
         add_waiter(bucket, w);
     else
-        count_waiters(table, -1);
+        dismiss(table, w, &(waiter *){NULL});
     pthread_mutex_unlock(&bucket->lock);
     return must_wait;
 }
@@ -179,6 +245,29 @@ waiter *signal_table_poll(signal_table *table) {
 
 waiter *signal_table_cancel(signal_table *table, cancellation which) {
     return take_from_all_buckets(table, (selection){.cancels = which});
+}
+
+waiter *signal_table_cancel_task(signal_table *table, tr_runtime *rt, const task *t) {
+    waiter *taken = NULL;
+    /* A waiter stays in the list while its bucket is locked, but that lock must be taken first. */
+    for (signal_bucket *held = NULL;;) {
+        pthread_mutex_t *lock = lock_siblings(table, t);
+        waiter *w = *siblings_of(rt, t);
+        signal_bucket *bucket =
+            w && is_cancelled(w, CANCEL_FAILED) ? bucket_of(table, w->wait.signal) : NULL;
+        pthread_mutex_unlock(lock);
+        if (bucket && bucket == held) {
+            remove_waiter(bucket, w);
+            w->cancelled = true;
+            dismiss(table, w, &taken);
+            continue;
+        }
+        if (held)
+            pthread_mutex_unlock(&held->lock);
+        if (!(held = bucket))
+            return taken;
+        pthread_mutex_lock(&held->lock);
+    }
 }
 
 waiter *signal_table_wake(signal_table *table, const int32_t *signal) {

@@ -7,6 +7,7 @@
 #include <pthread.h>
 
 #define SIGNAL_BUCKET_BITS 8
+#define SIBLING_LOCK_BITS 6
 
 /* Those that wait for one signal to rise form a skew heap, with the first to be satisfied on
  * top, so a notifier looks at no more than it wakes; likewise those that wait for it to fall, and
@@ -22,6 +23,10 @@ typedef struct signal_bucket {
 
 typedef struct signal_table {
     signal_bucket buckets[1 << SIGNAL_BUCKET_BITS];
+    /* A task's waiters are also listed together, under one of these, taken after a bucket's. */
+    struct {
+        alignas(TR_CACHE_LINE) pthread_mutex_t lock;
+    } siblings[1 << SIBLING_LOCK_BITS];
     /* NULL, or set before any task runs: counts the waiters, for other processes to see. It rises,
      * sequentially consistent, before a waiter reads its signal. */
     _Atomic int32_t *waiters;
@@ -40,5 +45,8 @@ typedef enum cancellation { CANCEL_NONE, CANCEL_FAILED, CANCEL_NAPS, CANCEL_ALL 
 waiter *signal_table_wake(signal_table *table, const int32_t *signal);
 waiter *signal_table_poll(signal_table *table);
 waiter *signal_table_cancel(signal_table *table, cancellation which);
+
+/* Likewise for one task, which has failed and cannot complete meanwhile. */
+waiter *signal_table_cancel_task(signal_table *table, tr_runtime *rt, const task *t);
 
 #endif

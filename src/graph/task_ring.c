@@ -5,9 +5,20 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
+
+/* With the extra slots, the address of a prefetch stays inside the mapping. */
+static size_t slot_space(uint32_t most_slots) {
+    return round_up((most_slots + SLOT_PREFETCH_DISTANCE) * sizeof(task), (size_t)getpagesize());
+}
+
+static size_t address_space(uint32_t most_slots) {
+    return slot_space(most_slots) + most_slots * sizeof(struct waiter *);
+}
 
 static bool map_slots(task_ring *ring, uint32_t capacity) {
-    if (mprotect(ring->slots, capacity * sizeof(task), PROT_READ | PROT_WRITE) != 0)
+    if (mprotect(ring->slots, capacity * sizeof(task), PROT_READ | PROT_WRITE) != 0 ||
+        mprotect(ring->waiters, capacity * sizeof(struct waiter *), PROT_READ | PROT_WRITE) != 0)
         return false;
     ring->capacity = capacity;
     atomic_store_explicit(&ring->published_capacity, capacity, memory_order_relaxed);
@@ -20,19 +31,19 @@ bool task_ring_init(task_ring *ring, ledger *l, uint32_t capacity, uint32_t most
     atomic_init(&ring->published, ring->head);
     atomic_init(&ring->admitted, ring->head);
     ledger_drain(l, ring->head);
-    /* With the extra slots, the address of a prefetch stays inside the mapping. */
-    void *slots = mmap(NULL, (most_slots + SLOT_PREFETCH_DISTANCE) * sizeof(task), PROT_NONE,
+    void *slots = mmap(NULL, address_space(most_slots), PROT_NONE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (slots == MAP_FAILED)
         return false;
     ring->slots = slots;
+    ring->waiters = (struct waiter **)((char *)slots + slot_space(most_slots));
     ring->most_slots = most_slots;
     return map_slots(ring, capacity);
 }
 
 void task_ring_destroy(task_ring *ring) {
     if (ring->slots)
-        munmap(ring->slots, (ring->most_slots + SLOT_PREFETCH_DISTANCE) * sizeof(task));
+        munmap(ring->slots, address_space(ring->most_slots));
 }
 
 bool task_ring_grow(task_ring *ring, uint32_t capacity) {

@@ -9,6 +9,7 @@
 typedef struct task_ring {
     /* Fixed. Address space is set aside for the ring to grow into, so slots never move. */
     task *slots;
+    struct waiter **waiters; /* each slot's; see signal_table.h */
     uint32_t most_slots;
     observer *observer; /* on a simulator */
 

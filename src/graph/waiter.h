@@ -27,9 +27,11 @@ typedef struct waiter {
     bool takes;      /* it will subtract its value, so only as many wake as the signal can serve */
     bool naps;       /* its kernel polls, and may yet go on with no signal */
     bool cancelled;
-    struct waiter *next;     /* in whichever list holds it */
-    struct waiter *below[2]; /* see signal_table.h */
-    heap_branches branches;  /* likewise, while it is a heap's top */
+    struct waiter *next;                    /* in whichever list holds it */
+    struct waiter *below[2];                /* see signal_table.h */
+    struct waiter *above;                   /* likewise; NULL for a heap's top */
+    heap_branches branches;                 /* likewise, while it is a heap's top */
+    struct waiter *sibling, **sibling_link; /* among its task's, unless it is certain */
 } waiter;
 
 /* Signals are plain int32_t in the user's tensors, hence the builtins in place of _Atomic. */
