@@ -114,17 +114,18 @@ void direct_review(tr_runtime *rt) {
 
 HOT_PATH static void run_on_fiber(tr_ctx *k) { context_run_task(k, k->task); }
 
-static inline leave_reason run_here(direct_mode *d, void (*fn)(tr_ctx *)) {
-    leave_reason left = executor_enter(&d->executor, d->context, fn);
-    return left == LEFT_IDLE && task_has_failed(d->context->task) ? LEFT_FAILED : left;
+static inline direct_outcome run_here(direct_mode *d, void (*fn)(tr_ctx *)) {
+    if (executor_enter(&d->executor, d->context, fn) == LEFT_BLOCKED)
+        return DIRECT_BLOCKED;
+    return task_has_failed(d->context->task) ? DIRECT_FAILED : DIRECT_DONE;
 }
 
 /* Runs a task and checks the pace. The submitter's own work slows that too, and sharing would not
  * help there, so the bar is lower while the kernels themselves look fast. */
-OFF_PATH static leave_reason run_timed(tr_runtime *rt) {
+OFF_PATH static direct_outcome run_timed(tr_runtime *rt) {
     direct_mode *d = &rt->direct;
     int64_t began = clock_ns();
-    leave_reason left = run_here(d, run_on_fiber);
+    const direct_outcome outcome = run_here(d, run_on_fiber);
     int64_t now = clock_ns();
     /* Profiling costs no less when tasks are shared. */
     int64_t bar = DIRECT_TASK_NS + (rt->profiling ? rt->profiling->level * DIRECT_PROFILING_NS : 0);
@@ -141,7 +142,7 @@ OFF_PATH static leave_reason run_timed(tr_runtime *rt) {
         d->patience = 0;
         schedule_review(rt, DIRECT_REVIEW_TASKS);
     }
-    return left;
+    return outcome;
 }
 
 /* The task may have a rare kernel that is as tiny as the rest. Look again while it is in the ring,
@@ -155,52 +156,43 @@ OFF_PATH static void make_way(tr_runtime *rt) {
     }
 }
 
-bool direct_run(tr_runtime *rt, task *t) {
+direct_outcome direct_run(tr_runtime *rt, task *t) {
     direct_mode *d = &rt->direct;
+    direct_outcome outcome = DIRECT_NOT_STARTED;
     if (!atomic_load_explicit(&d->is_on, memory_order_relaxed))
-        return false;
+        return outcome;
     if (rt->ring.live == 0 && !t->owns_call && is_tiny(d, t->call)) {
         atomic_store_explicit(&t->failed, false, memory_order_relaxed); /* no other thread looks */
         d->context->task = t;
-        if (--d->until_check > 0) {
-            d->interrupted = run_here(d, run_on_fiber);
-        } else {
-            d->interrupted = run_timed(rt);
-        }
-        if (d->interrupted == LEFT_IDLE) {
-            bool is_plain = t->call == (const call *)t->payload && t->call->fn &&
-                            !(t->call->flags & CALL_HAS_PREDICATE);
-            d->repeatable = is_plain ? t : NULL;
-            return true;
-        }
+        outcome = --d->until_check > 0 ? run_here(d, run_on_fiber) : run_timed(rt);
     }
-    make_way(rt);
-    return false;
+    if (outcome != DIRECT_DONE) {
+        make_way(rt);
+        return outcome;
+    }
+    bool is_plain = t->call == (const call *)t->payload && t->call->fn &&
+                    !(t->call->flags & CALL_HAS_PREDICATE);
+    d->repeatable = is_plain ? t : NULL;
+    return outcome;
 }
 
-static inline bool repeat_with(tr_runtime *rt, void (*fn)(tr_ctx *)) {
+static void run_profiled(tr_ctx *k) { profiling_run_kernel(k, k->call->fn); }
+
+/* The context is still set up for this call, so the kernel itself is the fiber's function. */
+direct_outcome direct_repeat(tr_runtime *rt, bool is_profiled) {
     direct_mode *d = &rt->direct;
     d->until_check--;
     d->context->local.in_use = false;
-    leave_reason left = run_here(d, fn);
-    if (left != LEFT_FAILED)
+    const direct_outcome outcome = run_here(d, is_profiled ? run_profiled : d->context->call->fn);
+    if (outcome != DIRECT_FAILED)
         executor_count_call(&d->executor);
-    if (left == LEFT_IDLE)
-        return true;
-    d->interrupted = left;
-    make_way(rt);
-    return false;
+    if (outcome != DIRECT_DONE)
+        make_way(rt);
+    return outcome;
 }
 
-/* The context is still set up for this call, so the kernel itself is the fiber's function. */
-bool direct_repeat(tr_runtime *rt) { return repeat_with(rt, rt->direct.context->call->fn); }
-
-static void run_profiled(tr_ctx *k) { profiling_run_kernel(k, k->call->fn); }
-bool direct_repeat_profiled(tr_runtime *rt) { return repeat_with(rt, run_profiled); }
-
-OFF_PATH void direct_publish(tr_runtime *rt, task *t) {
-    bool is_blocked = rt->direct.interrupted == LEFT_BLOCKED;
-    rt->direct.interrupted = LEFT_IDLE;
+OFF_PATH void direct_publish(tr_runtime *rt, task *t, direct_outcome outcome) {
+    const bool is_blocked = outcome == DIRECT_BLOCKED;
     rt->tracker.ledger.follows_failure = task_has_failed(t); /* so that it does not run again */
     task_ring_publish(&rt->ring, t, is_blocked ? RUNNING : PENDING);
     if (!is_blocked)

@@ -17,8 +17,7 @@ typedef struct direct_mode {
     _Atomic bool is_on;
     executor executor;
     tr_ctx *context;
-    task *repeatable;         /* the last task, if it ran here and its slot still holds its call */
-    leave_reason interrupted; /* how the task now being submitted left, if it was started */
+    task *repeatable; /* the last task, if it ran here and its slot still holds its call */
     void (*kernels[DIRECT_KERNELS])(tr_ctx *);
     int kernel_count;
 
@@ -38,17 +37,23 @@ void direct_restart(tr_runtime *rt);
 /* Due once the head reaches next_review. May wait for the ring to drain, and turn it on. */
 void direct_review(tr_runtime *rt);
 
-/* Returns true if the reserved task has run. If not, the caller gives it its edges, and publishes
- * it with direct_publish() if `interrupted` is set. */
-bool direct_run(tr_runtime *rt, task *t);
-void direct_publish(tr_runtime *rt, task *t);
+typedef enum direct_outcome {
+    DIRECT_DONE,
+    DIRECT_NOT_STARTED,
+    DIRECT_FAILED,
+    DIRECT_BLOCKED
+} direct_outcome;
+
+/* Tries the reserved task. Unless it is done, the caller gives it its edges and publishes it; one
+ * that has started, with direct_publish(). */
+direct_outcome direct_run(tr_runtime *rt, task *t);
+void direct_publish(tr_runtime *rt, task *t, direct_outcome outcome);
 
 /* direct_run() for the repeatable task with new arguments, which spares most checks. */
 static inline bool direct_may_repeat(direct_mode *d) {
     return d->until_check > 1 && atomic_load_explicit(&d->is_on, memory_order_relaxed);
 }
-bool direct_repeat(tr_runtime *rt);
-bool direct_repeat_profiled(tr_runtime *rt);
+direct_outcome direct_repeat(tr_runtime *rt, bool is_profiled);
 
 /* For a thread of the platform to call every millisecond or so, until it returns false. Slow
  * kernels would hold off the submitter's own check of the pace. */

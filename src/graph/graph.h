@@ -135,7 +135,7 @@ region *graph_access_view(tracker *t, tr_arg access, tr_task_id id);
 void graph_access_usable(tr_runtime *rt, const tr_arg *args, int count, tr_task_id id);
 
 /* Publishes the task. Fails if inference has lost track. */
-tr_status graph_close_task(tr_runtime *rt, task *t);
+tr_status graph_close_task(tr_runtime *rt, task *t, direct_outcome tried);
 tr_status graph_refuse_untracked(tr_runtime *rt);
 
 /* A refused task takes its turn as a failed one, so that nothing runs on what it did not write. */

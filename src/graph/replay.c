@@ -164,7 +164,7 @@ static tr_status submit_first(tr_runtime *rt, tr_graph *graph, const tr_arg *par
     if (graph->last_replayed != NO_TASK) /* or else a tr_wait has come between */
         ledger_follow(&rt->tracker.ledger, graph->last_replayed);
     access_boundary(rt, graph, params, count, 0);
-    return graph_close_task(rt, t);
+    return graph_close_task(rt, t, DIRECT_NOT_STARTED);
 }
 
 HOT_PATH static tr_status submit_nodes(tr_runtime *rt, tr_graph *graph, tr_task_id first) {
@@ -179,7 +179,8 @@ HOT_PATH static tr_status submit_nodes(tr_runtime *rt, tr_graph *graph, tr_task_
         graph->ids[i] = 0;
         if (PROFILING(rt->profiling))
             profiling_replay_node(rt, graph, i, t);
-        if (direct_run(rt, t))
+        const direct_outcome tried = direct_run(rt, t);
+        if (tried == DIRECT_DONE)
             continue;
         graph->ids[i] = rt->ring.head;
         ledger_enter(l, rt->ring.head);
@@ -187,7 +188,7 @@ HOT_PATH static tr_status submit_nodes(tr_runtime *rt, tr_graph *graph, tr_task_
             ledger_follow(l, first);
         for (size_t e = n[0].first_edge; e < n[1].first_edge; e++)
             ledger_follow(l, graph->ids[graph->edges.items[e]]);
-        status = graph_close_task(rt, t);
+        status = graph_close_task(rt, t, tried);
     }
     return status;
 }
@@ -222,7 +223,7 @@ static tr_status submit_last(tr_runtime *rt, tr_graph *graph, const tr_arg *para
         l->follows_failure = true;
     }
     access_boundary(rt, graph, params, count, rt->ring.head);
-    return graph_close_task(rt, t);
+    return graph_close_task(rt, t, DIRECT_NOT_STARTED);
 }
 
 static bool owns_graph(const tr_runtime *rt, const tr_graph *graph) {

@@ -101,12 +101,11 @@ region *graph_access_view(tracker *t, tr_arg access, tr_task_id id) {
     return graph_access(t, &arg, id);
 }
 
-tr_status graph_close_task(tr_runtime *rt, task *t) {
-    if (rt->direct.interrupted) {
-        direct_publish(rt, t);
-    } else {
+tr_status graph_close_task(tr_runtime *rt, task *t, direct_outcome tried) {
+    if (tried == DIRECT_NOT_STARTED)
         task_ring_publish(&rt->ring, t, PENDING);
-    }
+    else
+        direct_publish(rt, t, tried);
     rt->platform->submitted(rt->platform);
     return rt->tracker.ledger.lost_track ? graph_refuse_untracked(rt) : TR_OK;
 }
@@ -125,7 +124,7 @@ OFF_PATH void graph_submit_refused(tr_runtime *rt, const tr_task *spec) {
         return;
     graph_access_usable(rt, spec->args, spec->arg_count, rt->ring.head);
     rt->tracker.ledger.follows_failure = true;
-    graph_close_task(rt, t);
+    graph_close_task(rt, t, DIRECT_NOT_STARTED);
 }
 
 OFF_PATH tr_status graph_check_after(tr_runtime *rt, const tr_task *spec, const char *site,
@@ -141,7 +140,8 @@ OFF_PATH tr_status graph_check_after(tr_runtime *rt, const tr_task *spec, const 
     return TR_OK;
 }
 
-HOT_PATH OFF_PATH static tr_status infer_and_publish(tr_runtime *rt, const tr_task *spec, task *t) {
+HOT_PATH OFF_PATH static tr_status infer_and_publish(tr_runtime *rt, const tr_task *spec, task *t,
+                                                     direct_outcome tried) {
     tr_task_id id = rt->ring.head;
     ledger_enter(&rt->tracker.ledger, id);
     for (int i = 0; i < spec->after_count; i++)
@@ -151,7 +151,7 @@ HOT_PATH OFF_PATH static tr_status infer_and_publish(tr_runtime *rt, const tr_ta
         graph_access(&rt->tracker, arg, id);
     if (spec->id)
         *spec->id = id;
-    return graph_close_task(rt, t);
+    return graph_close_task(rt, t, tried);
 }
 
 static inline tr_status submit(tr_runtime *rt, const tr_task *spec, const char *site) {
@@ -166,7 +166,8 @@ static inline tr_status submit(tr_runtime *rt, const tr_task *spec, const char *
     rt->task_count++;
     if (PROFILING(rt->profiling))
         profiling_submit(rt, spec, t);
-    return !spec->id && direct_run(rt, t) ? TR_OK : infer_and_publish(rt, spec, t);
+    const direct_outcome tried = spec->id ? DIRECT_NOT_STARTED : direct_run(rt, t);
+    return tried == DIRECT_DONE ? TR_OK : infer_and_publish(rt, spec, t, tried);
 }
 
 HOT_PATH OFF_PATH static tr_status submit_any(tr_runtime *rt, const tr_task *spec,
@@ -184,18 +185,23 @@ HOT_PATH OFF_PATH static tr_status submit_any(tr_runtime *rt, const tr_task *spe
     return status;
 }
 
-static inline bool encodes_again(tr_runtime *rt, const tr_task *spec, const char *site) {
-    return spec && site && direct_may_repeat(&rt->direct) &&
-           encode_again(rt, spec, site, (call *)rt->direct.repeatable->payload);
+/* The short way, if the task is the last one again with other arguments. */
+static inline tr_status submit_repeat(tr_runtime *rt, const tr_task *spec, const char *site,
+                                      bool is_profiled) {
+    task *t = rt->direct.repeatable;
+    if (!spec || !site || !direct_may_repeat(&rt->direct) ||
+        !encode_again(rt, spec, site, (call *)t->payload))
+        return submit_any(rt, spec, site);
+    rt->task_count++;
+    if (is_profiled)
+        profiling_submit(rt, spec, t);
+    const direct_outcome tried = direct_repeat(rt, is_profiled);
+    return tried == DIRECT_DONE ? TR_OK : infer_and_publish(rt, spec, t, tried);
 }
 
 HOT_PATH OFF_PATH static tr_status submit_again(tr_runtime *rt, const tr_task *spec,
                                                 const char *site) {
-    task *t = rt->direct.repeatable;
-    if (!encodes_again(rt, spec, site))
-        return submit_any(rt, spec, site);
-    rt->task_count++;
-    return direct_repeat(rt) ? TR_OK : infer_and_publish(rt, spec, t);
+    return submit_repeat(rt, spec, site, false);
 }
 
 HOT_PATH OFF_PATH static tr_status submit_profiled(tr_runtime *rt, const tr_task *spec,
@@ -204,15 +210,8 @@ HOT_PATH OFF_PATH static tr_status submit_profiled(tr_runtime *rt, const tr_task
         return TR_ERR_STATE;
     const timed_phase phase = phase_begin(rt);
     const uint64_t direct_calls = executor_calls(&rt->direct.executor);
-    task *t = rt->direct.repeatable;
-    tr_status status;
-    if (t && encodes_again(rt, spec, site)) {
-        rt->task_count++;
-        profiling_submit(rt, spec, t);
-        status = direct_repeat_profiled(rt) ? TR_OK : infer_and_publish(rt, spec, t);
-    } else {
-        status = submit_any(rt, spec, site);
-    }
+    const tr_status status =
+        rt->direct.repeatable ? submit_repeat(rt, spec, site, true) : submit_any(rt, spec, site);
     if (phase.is_timed) /* a kernel that ran here is no part of the submitter's time */
         profiling_write_phase(rt, PHASE_SUBMIT, phase,
                               executor_calls(&rt->direct.executor) != direct_calls

@@ -71,18 +71,24 @@ tr_status graph_refuse_for_timeout(tr_runtime *rt) {
     return graph_refuse(rt, status, "%s", rt->last_message.text);
 }
 
-tr_status graph_wait_span(tr_runtime *rt, task_span span, wait_purpose purpose) {
-    rt->gave_up = TR_OK;
+/* Whether the span's tasks have finished. Without `waits` it only looks. */
+static bool finish_span(tr_runtime *rt, task_span span, bool waits, wait_purpose purpose,
+                        stall_remedy remedy) {
     if (PROFILING(rt->profiling))
         rt->profiling->epoch++;
     for (task *t; (t = task_ring_unfinished(&rt->ring, &span));) {
-        wait_result result = graph_wait(rt, t, purpose);
+        wait_result result = waits ? graph_wait(rt, t, purpose) : WAIT_TIMED_OUT;
         if (result == WAIT_STALLED)
-            result = stall_outwait(rt, REPORT_HANG);
-        if (result == WAIT_TIMED_OUT)
-            return rt->gave_up;
+            result = stall_outwait(rt, remedy);
+        if (result == WAIT_TIMED_OUT || (result == WAIT_STALLED && remedy != REPORT_HANG))
+            return false;
     }
-    return TR_OK;
+    return true;
+}
+
+tr_status graph_wait_span(tr_runtime *rt, task_span span, wait_purpose purpose) {
+    rt->gave_up = TR_OK;
+    return finish_span(rt, span, true, purpose, REPORT_HANG) ? TR_OK : rt->gave_up;
 }
 
 tr_task_id tr_next_task(tr_runtime *rt) { return rt->ring.head; }
@@ -91,19 +97,8 @@ bool tr_tasks_finished(tr_runtime *rt, tr_task_id first, tr_task_id end, bool wa
     if (called_from_kernel(rt, "tr_tasks_finished"))
         return false;
     end = MIN(end, rt->ring.head);
-    if (first >= end)
-        return true;
-    if (PROFILING(rt->profiling))
-        rt->profiling->epoch++;
-    task_span span = task_ring_span(&rt->ring, first, end);
-    for (task *t; (t = task_ring_unfinished(&rt->ring, &span));) {
-        wait_result result = wait ? graph_wait(rt, t, WAIT_FOR_ROOM) : WAIT_TIMED_OUT;
-        if (result == WAIT_STALLED)
-            result = stall_outwait(rt, GROW_RING);
-        if (result == WAIT_STALLED || result == WAIT_TIMED_OUT)
-            return false;
-    }
-    return true;
+    return first >= end ||
+           finish_span(rt, task_ring_span(&rt->ring, first, end), wait, WAIT_FOR_ROOM, GROW_RING);
 }
 
 void tr_cancel(tr_runtime *rt) {
