@@ -33,9 +33,8 @@ static inline void follow_users(tracker *t, const region *r, bool writes, tr_tas
     uint32_t end = writes || r->shared_by_writer ? r->sharer_count : 0;
     if (end > 0 && t->manual_from != NO_TASK)
         end = sharers_before(r, t->manual_from);
-    /* Every sharer follows the writer, so a task that follows them all need not. A profile shows
-     * where data came from all the same. */
-    if (r->writer > implied && (!(writes && end > 0) || t->ledger.keeps_all))
+    /* Every sharer follows the writer, so a task that follows them all need not. */
+    if (r->writer > implied && (!(writes && end > 0) || t->lists_every_writer))
         ledger_follow(&t->ledger, r->writer);
     for (; end > 0 && sharer_task(r->sharers[end - 1]) > implied; end--)
         if (writes || sharer_writes(r->sharers[end - 1]))
@@ -107,7 +106,7 @@ region *infer_access(tracker *t, const void *data, const layout *l, bool writes,
         r->sharers[r->sharer_count++] = id << 1 | writes;
         r->shared_by_writer |= writes;
     } else {
-        t->ledger.lost_track = true;
+        t->ledger.lost_track = LOST_FOR_MEMORY;
     }
     return r;
 }

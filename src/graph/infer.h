@@ -7,8 +7,9 @@
 /* All that inference keeps. The running graph has one, and so has a recording. */
 typedef struct tracker {
     ledger ledger;
-    tr_task_id manual_from; /* the first task of the open manual scope, or NO_TASK */
-    bool has_joins;         /* some region has had is_all_joined */
+    tr_task_id manual_from;  /* the first task of the open manual scope, or NO_TASK */
+    bool has_joins;          /* some region has had is_all_joined */
+    bool lists_every_writer; /* even an implied one, for a profile to show where data came from */
     layout_table layouts;
     region_map regions;
 } tracker;

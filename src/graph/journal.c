@@ -48,8 +48,9 @@ typedef struct history {
     edge_record edges[BATCH];
 } history;
 
-/* What the tracker knows a task by. Its ledger has one slot, for the present task. */
-static tr_task_id tracked_id(uint64_t number) { return id_at(number + 1, 0); }
+/* What the tracker knows a task by. No task is consumed, until one MAX_SLOTS later takes its slot.
+ */
+static tr_task_id tracked_id(uint64_t number) { return MAX_SLOTS + number; }
 
 static void note_id(history *h, tr_task_id id, uint64_t number) {
     if (h->ids.count > 0) {
@@ -60,7 +61,7 @@ static void note_id(history *h, tr_task_id id, uint64_t number) {
         }
     }
     if (!vector_push(&h->ids, (id_run){id, number, 1}))
-        h->tracker.ledger.lost_track = true;
+        h->tracker.ledger.lost_track = LOST_FOR_MEMORY;
 }
 
 static int compare_to_run(const void *key, const void *item) {
@@ -110,7 +111,7 @@ static void drop_overwritten(region_map *map, const region *written) {
 
 /* Nor has what came before the last write to all of an access's bytes, though it lives on beside
  * them. A chain over a shrinking view would otherwise have an edge for every pair of tasks. */
-static void drop_hidden_edges(ledger *l, const region *accessed, size_t first_edge) {
+static void drop_hidden_edges(ledger *l, const region *accessed, uint32_t first_edge) {
     tr_task_id last_cover = 0;
     for (size_t i = accessed->node->overlaps.count; i-- > 0;) {
         region_link link = accessed->node->overlaps.items[i];
@@ -118,15 +119,11 @@ static void drop_hidden_edges(ledger *l, const region *accessed, size_t first_ed
             covers(link.region, accessed))
             last_cover = link.region->writer;
     }
-    size_t kept = first_edge;
-    for (size_t i = first_edge; i < l->past.count; i++)
-        if (l->past.items[i] >= last_cover)
-            l->past.items[kept++] = l->past.items[i];
-    l->past.count = kept;
+    ledger_unfollow(l, first_edge, last_cover);
 }
 
 static void touch(history *h, const event *e) {
-    const size_t first_edge = h->tracker.ledger.past.count;
+    const uint32_t first_edge = h->tracker.ledger.edge_count;
     const bool writes = e->op == JOURNAL_WRITE;
     const region *r =
         infer_access(&h->tracker, as_address(e->value), h->layouts.items[e->detail - 1], writes,
@@ -140,7 +137,8 @@ static void touch(history *h, const event *e) {
 
 static const layout *find_layout(history *h, const tr_tensor *view) {
     const layout *l = layout_of(&h->tracker.layouts, view);
-    h->tracker.ledger.lost_track |= !l;
+    if (!l)
+        h->tracker.ledger.lost_track = LOST_FOR_MEMORY;
     return l;
 }
 
@@ -148,7 +146,7 @@ static void add_layout(history *h, tr_dtype dtype) {
     h->next_layout.dtype = dtype;
     h->next_layout.data = h; /* any pointer will do */
     if (!vector_push(&h->layouts, find_layout(h, &h->next_layout)))
-        h->tracker.ledger.lost_track = true;
+        h->tracker.ledger.lost_track = LOST_FOR_MEMORY;
     h->next_layout = (tr_tensor){0};
 }
 
@@ -156,11 +154,11 @@ static void add_layout(history *h, tr_dtype dtype) {
 static void renew(history *h, const event *e) {
     const tr_tensor bytes = tr_wrap(as_address(e->value), TR_U8, TR_SHAPE((int64_t)e->detail));
     const layout *l = find_layout(h, &bytes);
-    const size_t edges_before = h->tracker.ledger.past.count;
+    const uint32_t edges_before = h->tracker.ledger.edge_count;
     region *r = l ? infer_access(&h->tracker, bytes.data, l, true, 0) : NULL;
     if (r)
         infer_renew(r);
-    h->tracker.ledger.past.count = edges_before;
+    ledger_unfollow(&h->tracker.ledger, edges_before, NO_TASK);
 }
 
 static int by_id(const void *a, const void *b) {
@@ -175,27 +173,34 @@ static void write_batch(history *h) {
 
 /* Sorted, since the order that edges are found in can depend on addresses. */
 static void end_task(history *h) {
-    tr_task_id *ids = h->tracker.ledger.past.items;
-    const size_t count = h->tracker.ledger.past.count;
-    h->tracker.ledger.past.count = 0;
-    if (count > 1)
-        qsort(ids, count, sizeof *ids, by_id);
-    for (size_t i = 0; i < count; i++) {
-        if (i == 0 || ids[i] != ids[i - 1])
-            h->edges[h->edge_count++] = (edge_record){id_lap(ids[i]) - 1, h->tasks - 1};
+    ledger *l = &h->tracker.ledger;
+    if (l->edge_count > 1)
+        qsort(l->edges, l->edge_count, sizeof *l->edges, by_id);
+    for (uint32_t i = 0; i < l->edge_count; i++) {
+        h->edges[h->edge_count++] = (edge_record){l->edges[i] - tracked_id(0), h->tasks - 1};
         if (h->edge_count == BATCH)
             write_batch(h);
     }
+    l->edge_count = 0;
+}
+
+static bool begin_task(history *h) {
+    ledger *l = &h->tracker.ledger;
+    end_task(h);
+    if (id_slot(h->tasks) == l->capacity && !ledger_grow(l, 2 * l->capacity)) {
+        l->lost_track = LOST_FOR_MEMORY;
+        return false;
+    }
+    ledger_enter(l, tracked_id(h->tasks++));
+    return true;
 }
 
 static void apply(history *h, journal_entry entry) {
     tracker *t = &h->tracker;
     const event *e = &(event){entry.op, h->high_value | entry.value, h->high_detail | entry.detail};
     h->high_value = h->high_detail = 0;
-    if (entry.begins_task) {
-        end_task(h);
-        ledger_enter(&t->ledger, tracked_id(h->tasks++));
-    }
+    if (entry.begins_task && !begin_task(h))
+        return;
     switch (e->op) {
     case JOURNAL_NOTHING:
         break;
@@ -238,9 +243,9 @@ static void apply(history *h, journal_entry entry) {
 bool journal_write_edges(FILE *log, record_channel *to) {
     history h = {.channel = to};
     ledger *l = &h.tracker.ledger;
-    l->keeps_all = true;
-    l->settled = 1; /* only a region that has no users is finished with */
-    l->lost_track = !tracker_init(&h.tracker, 1);
+    h.tracker.lists_every_writer = true;
+    if (!tracker_init(&h.tracker, 1))
+        l->lost_track = LOST_FOR_MEMORY;
     journal_entry entries[BATCH];
     for (size_t count; !l->lost_track && (count = fread(entries, sizeof *entries, BATCH, log));)
         for (size_t i = 0; i < count && !l->lost_track; i++)

@@ -23,7 +23,17 @@ void ledger_destroy(ledger *l) {
     free(l->entries);
     free(l->edges);
     free(l->failed);
-    free(l->past.items);
+}
+
+void ledger_unfollow(ledger *l, uint32_t first, tr_task_id end) {
+    uint32_t kept = first;
+    for (uint32_t i = first; i < l->edge_count; i++) {
+        if (l->edges[i] >= end)
+            l->edges[kept++] = l->edges[i];
+        else
+            l->entries[id_slot(l->edges[i])].round = 0;
+    }
+    l->edge_count = kept;
 }
 
 static tr_task_id *place_of(tr_task_id *set, size_t capacity, tr_task_id id) {
@@ -54,7 +64,7 @@ static bool grow_failed_set(ledger *l) {
 void ledger_add_failure(ledger *l, tr_task_id id) {
     if (l->failed_count == MAX_FAILED_TASKS ||
         (2 * l->failed_count >= l->failed_capacity && !grow_failed_set(l))) {
-        l->lost_track = true;
+        l->lost_track = l->failed_count == MAX_FAILED_TASKS ? LOST_TO_FAILURES : LOST_FOR_MEMORY;
         return;
     }
     *place_of(l->failed, l->failed_capacity, id) = id;
@@ -65,6 +75,6 @@ void ledger_drain(ledger *l, tr_task_id next) {
     free(l->failed);
     l->failed = NULL;
     l->failed_count = l->failed_capacity = 0;
-    l->lost_track = false;
+    l->lost_track = ON_TRACK;
     l->settled = l->drained = next;
 }

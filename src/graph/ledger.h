@@ -4,8 +4,6 @@
 #ifndef TILERUN_GRAPH_LEDGER_H
 #define TILERUN_GRAPH_LEDGER_H
 
-#include "base/vector.h"
-
 #include <tilerun/tilerun.h>
 
 /* An id is a lap of the task ring, from 1, above a slot. Later tasks have larger ids. */
@@ -27,6 +25,14 @@ typedef struct ledger_entry {
     uint64_t round; /* the last round that listed it, so that no edge is listed twice */
 } ledger_entry;
 
+/* Why an access, a task or a failure went unrecorded, so that no later task is safe to run. */
+typedef enum track_loss {
+    ON_TRACK,
+    LOST_FOR_MEMORY, /* the only one that is yet to be reported */
+    LOST_TO_REFUSAL, /* of a call that could not even take its turn as a failed task */
+    LOST_TO_FAILURES /* more than MAX_FAILED_TASKS */
+} track_loss;
+
 typedef struct ledger {
     ledger_entry *entries;
     uint32_t capacity;
@@ -43,11 +49,7 @@ typedef struct ledger {
     /* Consumed tasks that failed: an open-addressed set, in which 0 is an empty place. */
     tr_task_id *failed;
     size_t failed_count, failed_capacity;
-    bool lost_track; /* an access or a failure went unrecorded, so no later task is safe to run */
-
-    /* For journal.c: every task matters for ever, and edges are listed here, with repeats. */
-    bool keeps_all;
-    VECTOR(tr_task_id) past;
+    track_loss lost_track;
 } ledger;
 
 bool ledger_grow(ledger *l, uint32_t capacity);
@@ -65,8 +67,7 @@ static inline bool ledger_is_live(const ledger *l, tr_task_id id) {
 
 /* Whether a later task that conflicts with this one could be held up or stopped by it. */
 static inline bool ledger_matters(const ledger *l, tr_task_id id) {
-    return ledger_is_live(l, id) || (l->failed_count && ledger_has_failed(l, id)) ||
-           (l->keeps_all && id);
+    return ledger_is_live(l, id) || (l->failed_count && ledger_has_failed(l, id));
 }
 
 /* Starts a new list of edges. */
@@ -82,14 +83,15 @@ static inline void ledger_enter(ledger *l, tr_task_id id) {
     l->entries[id_slot(id)] = (ledger_entry){id, l->round};
 }
 
+/* Takes the edges from `first` on that are to tasks below `end` off the list again. */
+void ledger_unfollow(ledger *l, uint32_t first, tr_task_id end);
+
 /* Lists an edge to `id`, unless it is 0, consumed or listed. */
 static inline void ledger_follow(ledger *l, tr_task_id id) {
     ledger_entry *entry = &l->entries[id_slot(id)];
     if (entry->id != id) {
         if (l->failed_count && ledger_has_failed(l, id))
             l->follows_failure = true;
-        else if (__builtin_expect(l->keeps_all, false) && id && !vector_push(&l->past, id))
-            l->lost_track = true;
     } else if (entry->round != l->round) {
         entry->round = l->round;
         l->edges[l->edge_count++] = id;

@@ -111,7 +111,7 @@ tr_status tr_record_begin(tr_runtime *rt, const tr_arg *params, int param_count)
     if (!r || !graph) {
         free(r);
         free(graph);
-        rt->tracker.ledger.lost_track = true; /* or the tasks meant for the recording would run */
+        rt->tracker.ledger.lost_track = LOST_TO_REFUSAL; /* or the recording's tasks would run */
         direct_restart(rt);
         return out_of_memory(rt);
     }

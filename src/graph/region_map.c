@@ -256,7 +256,7 @@ static bool joins_tiling(region_map *map, const region *r) {
 }
 
 static region *lose_track(region_map *map) {
-    map->ledger->lost_track = true;
+    map->ledger->lost_track = LOST_FOR_MEMORY;
     return NULL;
 }
 

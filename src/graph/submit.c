@@ -25,8 +25,9 @@ void graph_collect_layouts(tr_runtime *rt) {
 }
 
 OFF_PATH tr_status graph_refuse_untracked(tr_runtime *rt) {
-    /* Any other reason for it has been reported already, and sticks. */
-    graph_refuse(rt, TR_ERR_MEMORY, "out of memory while inferring dependencies");
+    rt->gave_up = TR_OK;
+    if (rt->tracker.ledger.lost_track == LOST_FOR_MEMORY)
+        graph_refuse(rt, TR_ERR_MEMORY, "out of memory while inferring dependencies");
     return error_status(&rt->error);
 }
 
@@ -39,7 +40,7 @@ OFF_PATH static task *reserve_slowly(tr_runtime *rt) {
     task *t = task_ring_reserve(&rt->ring);
     if (t || graph_wait_for_slots(rt) == TR_OK)
         return t ? t : task_ring_reserve(&rt->ring);
-    rt->tracker.ledger.lost_track = true; /* nothing records that this task is missing */
+    rt->tracker.ledger.lost_track = LOST_TO_REFUSAL;
     return NULL;
 }
 
@@ -94,7 +95,7 @@ region *graph_access(tracker *t, const call_arg *arg, tr_task_id id) {
 region *graph_access_view(tracker *t, tr_arg access, tr_task_id id) {
     const layout *l = layout_of(&t->layouts, access.as.tensor);
     if (!l) {
-        t->ledger.lost_track = true;
+        t->ledger.lost_track = LOST_FOR_MEMORY;
         return NULL;
     }
     call_arg arg = tensor_arg(access.kind, access.as.tensor->data, l);

@@ -167,7 +167,7 @@ OFF_PATH static tr_task_id *spill_predecessors(task_ring *ring, task *t) {
     tr_task_id *list = malloc(MAX(kept, 1) * sizeof *list);
     t->owns_predecessors = true;
     if (!list) {
-        l->lost_track = l->follows_failure = true;
+        l->lost_track = LOST_FOR_MEMORY;
         l->edge_count = 0;
     }
     return list;
