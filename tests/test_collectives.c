@@ -307,6 +307,34 @@ static tr_status replay_after_close(tr_runtime *rt, void *user) {
     return TR_OK;
 }
 
+/* Rank 1 passes another shape, no parameter, and then replays past the end of a scope. */
+static tr_status refuse_replay_on_one(tr_runtime *rt, void *user) {
+    const bool fails = tr_rank(rt) == 1;
+    const tr_tensor x = filled(rt, *(int64_t *)user, 1), wrong = tr_slice(x, 0, 0, 0);
+    tr_graph *graph;
+    tr_scope_begin(rt);
+    const tr_tensor y = filled(rt, SMALL, 1);
+    tr_record_begin(rt, TR_PARAMS(tr_inout(&x)));
+    tr_allreduce(rt, NULL, &x, &x, NULL);
+    tr_allreduce(rt, NULL, &y, &y, NULL);
+    EXPECT(tr_record_end(rt, &graph) == TR_OK);
+    for (int way = 0; way < 2; way++) {
+        const tr_arg param = tr_inout(fails && way == 0 ? &wrong : &x);
+        tr_replay(rt, graph, &param, fails && way == 1 ? 0 : 1);
+        EXPECT(fails ? fails_with(rt, TR_ERR_ARGUMENT, "tr_replay")
+                     : fails_with(rt, TR_ERR_PEER, "rank 1 could not take part"));
+        EXPECT(holds(&x, 1) && holds(&y, 1) && check_in_step(rt) == TR_OK);
+    }
+    if (fails)
+        tr_scope_end(rt);
+    tr_replay(rt, graph, TR_PARAMS(tr_inout(&x)));
+    tr_allreduce(rt, NULL, &x, &x, NULL); /* which must not pair with the others' replay */
+    EXPECT(tr_wait(rt) != TR_OK && holds(&x, 1));
+    return TR_OK;
+}
+
+TEST(a_replay_refused_on_one_rank_fails_on_the_others) { run_everywhere(3, refuse_replay_on_one); }
+
 TEST(a_recording_does_not_outlive_its_domain) { run_everywhere(2, replay_after_close); }
 
 /* On an idle rank a small call starts at once, and hands over to a task if another rank is late. */
@@ -467,6 +495,7 @@ RUN_TESTS(CASE(a_lone_runtime_is_a_domain_of_one), CASE(shares_differ_by_at_most
           CASE(domains_go_on_independently_and_hold_no_core),
           CASE(collectives_keep_their_order_in_a_manual_scope),
           CASE(replays_take_parameters_and_mix_with_plain_calls),
+          CASE(a_replay_refused_on_one_rank_fails_on_the_others),
           CASE(a_recording_does_not_outlive_its_domain), CASE(idle_ranks_need_not_arrive_together),
           CASE(an_allreduce_leaves_its_input_alone), CASE(a_barrier_orders_the_tasks_of_all_ranks),
           CASE(halves_sum_in_f32_and_nan_is_passed_on),

@@ -77,7 +77,7 @@ struct tr_runtime {
     _Atomic bool has_failed; /* for good. Stored with release, after the world's `failure` */
     /* Since the last tr_wait. Relaxed: the signal table's locks order it. */
     _Atomic bool was_cancelled;
-    /* For want of memory, a task that runs after a failure has not run, so the ranks' collectives
+    /* A task that runs after a failure could not be submitted or run, so the ranks' collectives
      * no longer pair up. Relaxed: set before that task ends, or by the submitter. */
     _Atomic bool has_lost_a_turn;
     _Atomic uint64_t raises; /* by the host, for the checker. Relaxed: the signal orders it */

@@ -78,9 +78,9 @@ static void log_view(tr_runtime *rt, tr_arg_kind kind, const tr_tensor *view) {
         profiling_give_up(rt->profiling);
 }
 
-/* The first task and the last both stand for the whole graph. */
+/* The first task and the last both stand for the whole graph. A refused one has no `params`. */
 static void log_boundary(tr_runtime *rt, const tr_graph *graph, const tr_arg *params) {
-    for (int i = 0; i < graph->param_count; i++)
+    for (int i = 0; params && i < graph->param_count; i++)
         if (kind_is_tensor(params[i].kind))
             log_view(rt, params[i].kind, params[i].as.tensor);
     for (size_t i = 0; i < graph->fixed.count; i++)

@@ -45,6 +45,7 @@ struct tr_graph {
     heap heap;
     size_t charged_bytes; /* to the memory limit, for all but its heap */
     uint64_t task_count;
+    bool takes_turns;         /* with other ranks: it has a kernel that runs after a failure */
     uint64_t needed_scope;    /* the innermost scope outside the recording whose tensors it uses */
     scope_set lasting_scopes; /* that it uses; the first to close becomes needed_scope */
 
@@ -122,6 +123,14 @@ extern const char whole_replay_name[];
 
 /* Frees a graph of which no task is left, and takes it off the runtime's list. */
 void recording_destroy(tr_graph *graph);
+
+/* Whether the scopes of its fixed tensors are still open. */
+static inline bool graph_has_memory(const tr_runtime *rt, const tr_graph *graph) {
+    return !graph->needed_scope || scope_is_open(rt, graph->needed_scope);
+}
+
+tr_status replay_check(tr_runtime *rt, tr_graph *graph, const tr_arg *params, int count,
+                       const char *site);
 
 /* The runtime's only kernel of its own. */
 void replay_patch_params(tr_ctx *k);
