@@ -25,6 +25,25 @@ static inline uint64_t count_in_summary(const char *words) {
     return strtoull(at, NULL, 10);
 }
 
+static inline void mark_block(tr_ctx *k) { arg_i32(k, 0)[tr_block(k)]++; }
+
+/* Eight tasks of 13 blocks become ready together, through two producers that finish at once. */
+static inline void release_gangs_together(int runs, bool waits_between) {
+    int32_t marks[8][13] = {{0}}, a, b;
+    tr_tensor all = tr_wrap(marks, TR_I32, TR_SHAPE(8, 13));
+    for (int run = 0; run < runs; run++) {
+        SUBMIT(nothing, TR_ARGS(tr_out(CELL(&a))));
+        SUBMIT(nothing, TR_ARGS(tr_out(CELL(&b))));
+        for (int i = 0; i < 8; i++)
+            SUBMIT(mark_block, .blocks = 13,
+                   TR_ARGS(tr_inout(REF(tr_select(all, 0, i))), tr_in(CELL(&a)), tr_in(CELL(&b))));
+        if (waits_between && run % 2)
+            assert_ok(tr_wait(rt));
+    }
+    assert_ok(tr_wait(rt));
+    FOR_ELEMENTS(w, &all) { assert_int_equal(*i32_at(&all, w), runs); }
+}
+
 /* ---- A random graph of cube, vector and MIX tasks, with gangs, barriers and early dispatch ----
  */
 

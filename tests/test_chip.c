@@ -1,8 +1,6 @@
 /* The simulators' schedulers, cores and clock. */
 #include "chips.h"
 
-static void mark_block(tr_ctx *k) { arg_i32(k, 0)[tr_block(k)]++; }
-
 static void mark_and_meet(tr_ctx *k) {
     tr_barrier(k);
     mark_block(k);
@@ -73,21 +71,9 @@ TEST(time_passes_only_inside_calls_and_shows_parallelism) {
 }
 
 TEST(gangs_released_by_two_producers_at_once_run_each_block_once) {
-    enum { RUNS = 500 / SLOWDOWN };
     FOR_CHIPS_AND_SEEDS(10) {
         OPEN(.platform = platform, .seed = seed);
-        int32_t marks[8][13] = {{0}}, a, b;
-        tr_tensor all = tr_wrap(marks, TR_I32, TR_SHAPE(8, 13));
-        for (int run = 0; run < RUNS; run++) {
-            SUBMIT(nothing, TR_ARGS(tr_out(CELL(&a))));
-            SUBMIT(nothing, TR_ARGS(tr_out(CELL(&b))));
-            for (int i = 0; i < 8; i++)
-                SUBMIT(
-                    mark_block, .blocks = 13,
-                    TR_ARGS(tr_inout(REF(tr_select(all, 0, i))), tr_in(CELL(&a)), tr_in(CELL(&b))));
-        }
-        assert_ok(tr_wait(rt));
-        FOR_ELEMENTS(w, &all) { assert_int_equal(*i32_at(&all, w), RUNS); }
+        release_gangs_together(500 / SLOWDOWN, false);
     }
 }
 

@@ -1,29 +1,13 @@
 /* Every task runs once, starts unprompted, and leaves the cores alone afterwards. */
-#include "harness.h"
+#include "chips.h"
 
 #include <sched.h>
 #include <sys/resource.h>
 
-static void mark_block(tr_ctx *k) { arg_i32(k, 0)[tr_block(k)]++; }
-
 TEST(gangs_released_by_two_producers_at_once_run_each_block_once) {
-    enum { RUNS = 10000 / SLOWDOWN };
     FOR_THREADS {
         OPEN(.threads = threads);
-        int32_t marks[8][13] = {{0}}, a, b;
-        tr_tensor all = tr_wrap(marks, TR_I32, TR_SHAPE(8, 13));
-        for (int run = 0; run < RUNS; run++) {
-            SUBMIT(nothing, TR_ARGS(tr_out(CELL(&a))));
-            SUBMIT(nothing, TR_ARGS(tr_out(CELL(&b))));
-            for (int i = 0; i < 8; i++)
-                SUBMIT(
-                    mark_block, .blocks = 13,
-                    TR_ARGS(tr_inout(REF(tr_select(all, 0, i))), tr_in(CELL(&a)), tr_in(CELL(&b))));
-            if (run % 2)
-                assert_ok(tr_wait(rt));
-        }
-        assert_ok(tr_wait(rt));
-        FOR_ELEMENTS(w, &all) { assert_int_equal(*i32_at(&all, w), RUNS); }
+        release_gangs_together(10000 / SLOWDOWN, true);
     }
 }
 
