@@ -274,6 +274,39 @@ TEST(a_taken_signal_serves_every_replay_and_never_wraps) {
     }
 }
 
+/* defer_twice(counter, value, other counter, fails) */
+static void defer_twice(tr_ctx *k) {
+    tr_defer(k, tr_arg_ptr(k, 0), (int32_t)tr_arg_i64(k, 1));
+    tr_defer(k, tr_arg_ptr(k, 2), 1 + tr_block(k));
+    if (tr_arg_i64(k, 3) && tr_block(k) == 1)
+        give_up(k);
+}
+
+/* Their waiters lie all over the others' heaps, and on top of some. */
+TEST(failing_tasks_take_only_their_own_waiters_away) {
+    enum { TASKS = 6000 / SLOWDOWN, SHARED = 700 };
+    static int32_t shared[SHARED], done[TASKS];
+    static tr_task_id ids[TASKS];
+    FOR_THREADS {
+        OPEN(.threads = threads);
+        memset(shared, 0, sizeof shared);
+        memset(done, 0, sizeof done);
+        for (int i = 0; i < TASKS; i++) {
+            SUBMIT(defer_twice, .blocks = 2, .id = &ids[i],
+                   TR_ARGS(tr_ptr(shared), tr_i64(between(1, 99)), tr_ptr(shared + below(SHARED)),
+                           tr_i64(i % 3 == 0)));
+            SUBMIT(count, TR_ARGS(tr_ptr(done + i)), TR_AFTER(ids[i]));
+        }
+        for (int i = 0; i < TASKS; i += 3)
+            assert_error(tr_wait_task(rt, ids[i]), TR_ERR_KERNEL, "gave up");
+        for (int i = 0; i < SHARED; i++)
+            tr_raise(rt, shared + i, TR_SET, 99);
+        assert_error(tr_wait(rt), TR_ERR_KERNEL, "gave up");
+        for (int i = 0; i < TASKS; i++)
+            assert_int_equal(done[i], i % 3 != 0);
+    }
+}
+
 TEST(bad_operands_fail_the_task) {
     OPEN(.threads = 1);
     SUBMIT(take, TR_ARGS(tr_ptr(counters), tr_i64(-1)));
@@ -291,4 +324,4 @@ RUN_TESTS(CASE(the_counter_may_rise_before_or_after_the_kernel),
           CASE(a_run_that_ends_with_waits_pending_leaves_nothing),
           CASE(takers_get_just_what_was_added), CASE(a_raise_wakes_its_own_waiters_among_many),
           CASE(a_taken_signal_serves_every_replay_and_never_wraps),
-          CASE(bad_operands_fail_the_task))
+          CASE(failing_tasks_take_only_their_own_waiters_away), CASE(bad_operands_fail_the_task))
