@@ -248,7 +248,8 @@ tr_status options_complete(tr_options *o, launch *how, message *why) {
     if (!complete_ranks(o, how, how->chip, why))
         return TR_ERR_ARGUMENT;
     int memory_sharers = how->outside ? MAX(how->outside->node_sharers, 1) : o->ranks;
-    if (o->memory_limit == 0)
+    how->has_memory_limit = o->memory_limit != 0;
+    if (!how->has_memory_limit)
         o->memory_limit = machine_memory() / 2 / (size_t)memory_sharers;
     if (o->stack_bytes == 0)
         o->stack_bytes = DEFAULT_STACK_BYTES;

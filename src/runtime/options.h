@@ -11,7 +11,7 @@ typedef struct launch {
     outside *outside;
     /* Worked out. */
     const chip_spec *chip; /* for a simulator */
-    bool is_cuda, is_crowded;
+    bool is_cuda, is_crowded, has_memory_limit;
 } launch;
 
 /* Fills each unset option from the environment or its default, or says why one is wrong. `ranks`

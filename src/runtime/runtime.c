@@ -43,7 +43,7 @@ static tr_status open_rank(world *w, int index, const tr_options *options, const
         return TR_ERR_MEMORY;
     }
     if ((how->chip      ? chip_open(rt, how->chip)
-         : how->is_cuda ? cuda_open(rt)
+         : how->is_cuda ? cuda_open(rt, how->has_memory_limit)
                         : cpu_open(rt)) != TR_OK)
         return error_take(&rt->error, why);
     return TR_OK;

@@ -9,7 +9,8 @@ expect() {
 }
 
 for level in 1 2 4; do
-    TILERUN_SWIMLANE=$level TILERUN_OUTPUT=$folder/$level "$1" run -p cuda -- "$2"
+    TILERUN_SWIMLANE=$level TILERUN_OUTPUT=$folder/$level "$1" run -p cuda -- "$2" > "$folder/summary" 2>&1 ||
+        expect "a run that succeeds"
     "$1" report "$folder/$level" > "$folder/summary"
     expect "64 tasks on cuda, level $level: 62 kernel calls"
     expect " 39 .* fill$"

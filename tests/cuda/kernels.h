@@ -10,6 +10,8 @@ extern "C" {
 
 const tr_dev_table *test_table(void);
 
+#define DEVICE_KERNEL(text) .kernel = (&(const tr_kernel){.name = (text), .fn = tr_device_only})
+
 /* On the device; or pinned, where both sides reach it. */
 void *cuda_allocate(size_t bytes, bool is_pinned);
 void cuda_free(void *memory, bool is_pinned);

@@ -118,9 +118,8 @@ static void adopt(__attribute__((unused)) void *stream) {}
 static const char *describe(int error) { return error == TRAPPED ? "a trap" : "a planted error"; }
 
 static int load(__attribute__((unused)) void *stream,
-                __attribute__((unused)) const tr_dev_table *table, int *units, int *blocks) {
-    *units = UNITS;
-    *blocks = BLOCKS_ON_ONE_UNIT;
+                __attribute__((unused)) const tr_dev_table *table, tr_dev_capacity *capacity) {
+    *capacity = (tr_dev_capacity){UNITS, BLOCKS_ON_ONE_UNIT, ARENA_BYTES};
     return 0;
 }
 

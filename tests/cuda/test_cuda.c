@@ -10,8 +10,7 @@
 
 #define OPEN_CUDA(...) OPEN(.platform = "cuda", .device_table = test_table(), __VA_ARGS__)
 #define ALL_WORKERS .threads = 0
-#define KERNEL(text) .kernel = (&(const tr_kernel){.name = (text), .fn = tr_device_only})
-#define RUN(text, ...) assert_ok(tr_submit(rt, &(tr_task){KERNEL(text), __VA_ARGS__}))
+#define RUN(text, ...) assert_ok(tr_submit(rt, &(tr_task){DEVICE_KERNEL(text), __VA_ARGS__}))
 #define VECTOR_OF(array) REF(tr_wrap(array, TR_I32, TR_SHAPE(LENGTH(array))))
 
 static int32_t read_cell(const tr_tensor *cell) {

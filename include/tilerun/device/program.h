@@ -159,6 +159,11 @@ struct tr_dev_table {
 
 typedef enum tr_dev_side { TR_DEV_ON_HOST, TR_DEV_ON_DEVICE, TR_DEV_UNREACHABLE } tr_dev_side;
 
+typedef struct tr_dev_capacity {
+    int units, blocks_on_one_unit; /* multiprocessors, and the table's thread blocks on each */
+    size_t memory_bytes;
+} tr_dev_capacity;
+
 #define TR_DEV_MAX_PITCH INT32_MAX
 
 /* A copy of `count` rows. The pitches matter only if there are several. */
@@ -174,7 +179,7 @@ struct tr_dev_driver {
     void (*close)(void *stream);
     void (*adopt)(void *stream); /* for a thread that will use no other device */
     const char *(*describe)(int error);
-    int (*load)(void *stream, const tr_dev_table *table, int *units, int *blocks_on_one_unit);
+    int (*load)(void *stream, const tr_dev_table *table, tr_dev_capacity *capacity);
 
     /* NULL if there is no memory. Pinned memory has one address on both sides. */
     void *(*allocate)(void *stream, size_t bytes, bool is_pinned);

@@ -10,8 +10,11 @@ if(NOT TILERUN_CUDA OR TILERUN_SANITIZE OR CMAKE_CROSSCOMPILING)
   return()
 endif()
 find_program(CMAKE_CUDA_COMPILER nvcc HINTS ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
-if(NOT CMAKE_CUDA_COMPILER)
-  message(STATUS "nvcc was not found, so the cuda platform will find no device")
+# One that is too old for sm_90, or for the host's compiler, must not stop the rest of the build.
+execute_process(COMMAND ${CMAKE_CUDA_COMPILER} -arch=sm_90 -x cu -E /dev/null
+  RESULT_VARIABLE nvcc_fails OUTPUT_QUIET ERROR_QUIET)
+if(nvcc_fails)
+  message(STATUS "No nvcc that works was found, so the cuda platform will find no device")
   return()
 endif()
 
@@ -27,7 +30,8 @@ function(tilerun_add_cuda target)
   set_target_properties(${target} PROPERTIES CUDA_STANDARD 17 COMPILE_OPTIONS
     "$<$<NOT:$<COMPILE_LANGUAGE:CUDA>>:${host_options}>")
   target_compile_options(${target} PRIVATE
-    "$<$<COMPILE_LANGUAGE:CUDA>:-lineinfo;--Werror=all-warnings;-Xcompiler=-Wall,-Wextra>"
+    "$<$<COMPILE_LANGUAGE:CUDA>:-lineinfo;-Xcompiler=-Wall,-Wextra>"
+    "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${TILERUN_TESTS}>>:--Werror=all-warnings>"
     "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=>")
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include)
 endfunction()

@@ -166,15 +166,15 @@ static tr_status find_driver(tr_runtime *rt, const tr_dev_driver **driver) {
 }
 
 /* One block is the monitor. A cooperative launch has no room for more than fit at once. */
-static tr_status choose_workers(tr_runtime *rt, int units, int blocks_on_one_unit) {
-    const int most = units * blocks_on_one_unit - 1;
+static tr_status choose_workers(tr_runtime *rt, tr_dev_capacity has) {
+    const int most = has.units * has.blocks_on_one_unit - 1;
     int *workers = &rt->options.threads;
     if (most < 1)
         return graph_refuse(
             rt, TR_ERR_PLATFORM,
             "the resident kernel does not fit this GPU; ask for less shared memory");
     if (*workers == 0)
-        *workers = units * MIN(blocks_on_one_unit, CUDA_BLOCKS_PER_UNIT) - 1;
+        *workers = has.units * MIN(has.blocks_on_one_unit, CUDA_BLOCKS_PER_UNIT) - 1;
     if (*workers > most)
         return graph_refuse(rt, TR_ERR_ARGUMENT,
                             "threads must be from 1 to %d, the thread blocks that this GPU holds, "
@@ -183,18 +183,20 @@ static tr_status choose_workers(tr_runtime *rt, int units, int blocks_on_one_uni
     return TR_OK;
 }
 
-static tr_status open_device(cuda *c, const tr_dev_driver *driver) {
+static tr_status open_device(cuda *c, const tr_dev_driver *driver, bool has_memory_limit) {
     tr_runtime *rt = c->rt;
     gpu *g = &c->feeder.launcher.gpu;
     g->driver = c->own.driver = driver;
     int error = driver->open(&g->stream);
     if (error || (error = driver->open(&c->own.stream)))
         return graph_refuse(rt, TR_ERR_PLATFORM, "no CUDA device (%s)", driver->describe(error));
-    int units, blocks_on_one_unit;
-    if ((error = driver->load(g->stream, rt->options.device_table, &units, &blocks_on_one_unit)))
+    tr_dev_capacity capacity;
+    if ((error = driver->load(g->stream, rt->options.device_table, &capacity)))
         return graph_refuse(rt, TR_ERR_PLATFORM, "the resident kernel cannot run on this GPU (%s)",
                             driver->describe(error));
-    return choose_workers(rt, units, blocks_on_one_unit);
+    if (!has_memory_limit)
+        rt->options.memory_limit = rt->budget.limit = capacity.memory_bytes / 2;
+    return choose_workers(rt, capacity);
 }
 
 static tr_status start(cuda *c) {
@@ -211,7 +213,7 @@ static tr_status start(cuda *c) {
                  : status;
 }
 
-tr_status cuda_open(tr_runtime *rt) {
+tr_status cuda_open(tr_runtime *rt, bool has_memory_limit) {
     cuda *c = zeroed_lines(sizeof *c);
     if (!c)
         return graph_refuse(rt, TR_ERR_MEMORY, "out of memory");
@@ -229,7 +231,7 @@ tr_status cuda_open(tr_runtime *rt) {
     rt->budget.store = &c->store;
     const tr_dev_driver *driver = NULL;
     tr_status status = find_driver(rt, &driver);
-    if (status == TR_OK && (status = open_device(c, driver)) == TR_OK)
+    if (status == TR_OK && (status = open_device(c, driver, has_memory_limit)) == TR_OK)
         status = start(c);
     return status;
 }

@@ -6,7 +6,8 @@
 #include "graph/graph.h"
 
 /* Makes it rt's platform, which graph_destroy() closes even after a failure. `options.threads` may
- * be 0, and is then filled in. */
-tr_status cuda_open(tr_runtime *rt);
+ * be 0, and is then filled in. Unless the user has set a memory_limit, it becomes half the GPU's.
+ */
+tr_status cuda_open(tr_runtime *rt, bool has_memory_limit);
 
 #endif

@@ -54,14 +54,17 @@ static void adopt(void *device) { cudaSetDevice(((stream *)device)->ordinal); }
 
 static const char *describe(int error) { return cudaGetErrorString((cudaError_t)error); }
 
-static int load(void *device, const tr_dev_table *table, int *units, int *blocks_on_one_unit) {
+static int load(void *device, const tr_dev_table *table, tr_dev_capacity *capacity) {
     const on_device scope(device);
     int cooperates = 0;
-    cudaError_t error = cudaDeviceGetAttribute(units, cudaDevAttrMultiProcessorCount, scope.own);
-    if (error ||
-        (error = cudaDeviceGetAttribute(&cooperates, cudaDevAttrCooperativeLaunch, scope.own)))
+    size_t unused;
+    cudaError_t error =
+        cudaDeviceGetAttribute(&cooperates, cudaDevAttrCooperativeLaunch, scope.own);
+    if (!error)
+        error = cudaDeviceGetAttribute(&capacity->units, cudaDevAttrMultiProcessorCount, scope.own);
+    if (error || (error = cudaMemGetInfo(&unused, &capacity->memory_bytes)))
         return error;
-    return cooperates ? table->prepare(blocks_on_one_unit) : cudaErrorNotSupported;
+    return cooperates ? table->prepare(&capacity->blocks_on_one_unit) : cudaErrorNotSupported;
 }
 
 static void *allocate(void *device, size_t bytes, bool is_pinned) {
