@@ -418,8 +418,7 @@ TEST(a_kernel_with_no_device_form_is_named) {
     OPEN_CUDA(ALL_WORKERS);
     SUBMIT(hold, TR_ARGS(tr_inout(CELL(&cell))));
     RUN("increment", TR_ARGS(tr_inout(CELL(&cell))));
-    assert_error(tr_wait(rt), TR_ERR_PLATFORM,
-                 "kernel \"hold\" (submitted at ");
+    assert_error(tr_wait(rt), TR_ERR_PLATFORM, "kernel \"hold\" (submitted at ");
     assert_message("has no device form");
 
     tr_graph *graph;
