@@ -13,6 +13,7 @@ void call_init(call *c, runtime *self) {
     c->site = caller_site();
     c->has_failed = c->is_deaf = false;
     c->keeper = NULL;
+    c->exposed_inputs = 0;
     c->view_count = 0;
     c->views = c->room;
 }
@@ -56,6 +57,13 @@ static bool follow_streams_of(const handle *graph) {
     return is_sound;
 }
 
+/* NoDep lets a task write, so each replay must give a writable array for what it overlaps. */
+static void expose_inputs(runtime *self, const tr_tensor *t) {
+    for (int i = 0; i < TR_MAX_PARAMS; i++)
+        if (self->recorded_inputs[i].dtype && tr_overlap(&self->recorded_inputs[i], t))
+            self->recording->exposed_inputs |= (uint64_t)1 << i;
+}
+
 const tr_tensor *call_view(call *c, PyObject *array, tr_arg_kind access) {
     static const tr_tensor none;
     view *v = &c->views[c->view_count];
@@ -63,6 +71,8 @@ const tr_tensor *call_view(call *c, PyObject *array, tr_arg_kind access) {
         (c->has_failed = !view_of(array, access != TR_ARG_IN, &c->self->in_flight, v)))
         return &none;
     c->view_count++;
+    if (access == TR_ARG_NODEP && c->self->recording)
+        expose_inputs(c->self, &v->tensor);
     const runtime *home = Py_IS_TYPE(array, &tensor_type) ? ((tensor *)array)->runtime : NULL;
     if (home && home != c->self)
         raise_status(TR_ERR_SCOPE, "%s: the tensor belongs to a scope of another runtime", c->site);

@@ -108,6 +108,9 @@ static PyObject *record_begin(runtime *self, PyObject *const *objects, Py_ssize_
         return NULL;
     }
     self->recording = graph;
+    for (int i = 0; i < TR_MAX_PARAMS; i++)
+        self->recorded_inputs[i] =
+            i < count && params[i].kind == TR_ARG_IN ? *params[i].as.tensor : (tr_tensor){0};
     char kinds[TR_MAX_ARGS];
     for (Py_ssize_t i = 0; i < count; i++)
         kinds[i] = (char)params[i].kind;
@@ -143,6 +146,7 @@ static PyObject *replay(runtime *self, PyObject *args) {
     call c;
     call_init(&c, self);
     tr_graph *graph = call_handle(&c, object);
+    c.exposed_inputs = graph ? ((handle *)object)->exposed_inputs : 0;
     call_arguments(&c, PySequence_Fast_ITEMS(objects), count, signature, params);
     if (!call_enter(&c, CALL_BRIEF))
         return NULL;

@@ -122,9 +122,10 @@ void turn_give(turn *t);
 typedef struct handle {
     PyObject ob_base;
     void *pointer;
-    const char *gone;     /* why it can no longer be used, or NULL */
-    keeper kept;          /* what a graph's tasks use */
-    PyObject *gpu_arrays; /* NULL, or a dict with one of those for each type that is on a GPU */
+    const char *gone;        /* why it can no longer be used, or NULL */
+    keeper kept;             /* what a graph's tasks use */
+    PyObject *gpu_arrays;    /* NULL, or a dict with one of those for each type that is on a GPU */
+    uint64_t exposed_inputs; /* a bit for each In parameter that a graph's task takes as NoDep */
 } handle;
 
 typedef struct runtime {
@@ -142,7 +143,8 @@ typedef struct runtime {
     const _Atomic bool *ranks_interrupted; /* only the main thread hears signals; relaxed, a hint */
     keeper in_flight, until_close;
     handle *recording;
-    PyObject *graphs; /* a list of handles */
+    tr_tensor recorded_inputs[TR_MAX_PARAMS]; /* its In parameters; zeroed in place of others */
+    PyObject *graphs;                         /* a list of handles */
     PyObject *scopes; /* a list: at each depth, the open scope's tr_tensor.scope once it is known */
 } runtime;
 
@@ -176,6 +178,7 @@ typedef struct call {
     int64_t next_signal_check;
     PyObject *interruption[3]; /* what a signal's handler raised */
 
+    uint64_t exposed_inputs; /* of the graph that it replays */
     int view_count;
     view *views, room[TR_MAX_ARGS + 2];
 } call;

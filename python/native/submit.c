@@ -196,7 +196,9 @@ void call_arguments(call *c, PyObject *const *objects, Py_ssize_t count, PyObjec
                          i, tag_types[(int)kinds[i]].tp_name);
             c->has_failed = true;
         }
-        args[i] = convert(c, value, kind);
+        const bool is_exposed = kind == TR_ARG_IN && c->exposed_inputs >> i & 1;
+        args[i] = convert(c, value, is_exposed ? TR_ARG_NODEP : kind);
+        args[i].kind = kind;
     }
 }
 

@@ -135,6 +135,17 @@ def test_nothing_writes_a_read_only_array(cpu, lib, wrap):
     assert not tr.Tensor(frozen).numpy().flags.writeable
 
 
+def test_a_replay_refuses_a_read_only_input_that_a_task_takes_as_nodep(cpu, lib):
+    exposed, plain = np.zeros((2, 8), np.float32)
+    frozen = read_only(np.zeros(8, np.float32))
+    with cpu.record(In(plain), In(exposed)) as graph:
+        cpu.submit(lib.nothing, In(plain), NoDep(exposed[2:4]))
+    with pytest.raises(tr.ArgumentError, match="read-only"):
+        graph.replay(plain, frozen)
+    graph.replay(frozen, exposed)
+    cpu.wait()
+
+
 def test_indexing_agrees_with_numpy():
     rng = random.Random(1)
     a = np.arange(360.0).reshape(3, 4, 5, 6)
