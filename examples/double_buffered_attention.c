@@ -1,10 +1,11 @@
 /* Paged attention for one sequence, with kernels that order their own pipes. */
+#include "attention_reference.h"
 #include "double_buffered/attention.h"
 #include "double_buffered/compare.h"
 
 #include <float.h>
 
-enum { HEADS = 64, HEAD_SIZE = 128, BLOCK_SIZE = 128, BLOCKS = 16, LENGTH = 2000 };
+enum { HEADS = 64, BLOCKS = 16, LENGTH = 2000 };
 
 static int32_t block_table[BLOCKS];
 
@@ -39,39 +40,6 @@ static void submit_span(tr_runtime *rt, sync_style style, const sequence *s, int
     tr_scope_end(rt);
 }
 
-/* The largest error in the output, as a share of its largest element. */
-static double error_of(const sequence *s) {
-    static double keys[LENGTH][HEAD_SIZE], values[LENGTH][HEAD_SIZE];
-    for (int64_t t = 0; t < LENGTH; t++) {
-        const int64_t first =
-            (block_table[t / BLOCK_SIZE] * BLOCK_SIZE + t % BLOCK_SIZE) * HEAD_SIZE;
-        for (int d = 0; d < HEAD_SIZE; d++) {
-            keys[t][d] = value_at(&s->keys, first + d);
-            values[t][d] = value_at(&s->values, first + d);
-        }
-    }
-    double error = 0, largest = 0;
-    for (int64_t head = 0; head < HEADS; head++) {
-        double query[HEAD_SIZE], sum[HEAD_SIZE] = {0}, total = 0;
-        for (int d = 0; d < HEAD_SIZE; d++)
-            query[d] = value_at(&s->query, head * HEAD_SIZE + d);
-        for (int64_t t = 0; t < LENGTH; t++) {
-            double score = 0;
-            for (int d = 0; d < HEAD_SIZE; d++)
-                score += query[d] * keys[t][d];
-            const double weight = exp(score / sqrt(HEAD_SIZE));
-            total += weight;
-            for (int d = 0; d < HEAD_SIZE; d++)
-                sum[d] += weight * values[t][d];
-        }
-        for (int d = 0; d < HEAD_SIZE; d++) {
-            error = worse(error, fabs(value_at(&s->out, head * HEAD_SIZE + d) - sum[d] / total));
-            largest = fmax(largest, fabs(sum[d] / total));
-        }
-    }
-    return error / largest;
-}
-
 static double run(tr_runtime *rt, sync_style style) {
     const tr_shape cache = TR_SHAPE(BLOCKS, BLOCK_SIZE, HEAD_SIZE);
     const sequence s = {.query = random_tensor(rt, TR_BF16, TR_SHAPE(HEADS, HEAD_SIZE), 4),
@@ -84,7 +52,7 @@ static double run(tr_runtime *rt, sync_style style) {
     for (int64_t first = 0; first < LENGTH; first += SPAN_TOKENS)
         submit_span(rt, style, &s, first);
     check(rt, tr_wait(rt));
-    return error_of(&s);
+    return attention_error(s.out, s.query, s.keys, s.values, block_table, LENGTH);
 }
 
 int main(void) {

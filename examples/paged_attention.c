@@ -1,46 +1,12 @@
 /* One decoding step of attention over a paged KV cache, checked against plain f64 loops. */
-#include "example.h"
+#include "attention_reference.h"
 
 #include <tilerun/ops.h>
 
-enum { BATCH = 16, HEADS = 16, HEAD_SIZE = 128, BLOCK_SIZE = 128, CONTEXT = 8192, RUNS = 20 };
+enum { BATCH = 16, HEADS = 16, CONTEXT = MOST_TOKENS, RUNS = 20 };
 enum { BLOCKS_EACH = CONTEXT / BLOCK_SIZE, BLOCKS = BATCH * BLOCKS_EACH };
 
 static int32_t block_table[BLOCKS], lengths[BATCH];
-
-/* The largest error in one sequence's output, as a share of its largest element. */
-static double error_of(const tr_attention *a, int64_t sequence) {
-    static double keys[CONTEXT][HEAD_SIZE], values[CONTEXT][HEAD_SIZE];
-    for (int64_t t = 0; t < lengths[sequence]; t++) {
-        const int64_t block = block_table[sequence * BLOCKS_EACH + t / BLOCK_SIZE];
-        const int64_t first = (block * BLOCK_SIZE + t % BLOCK_SIZE) * HEAD_SIZE;
-        for (int d = 0; d < HEAD_SIZE; d++) {
-            keys[t][d] = value_at(&a->keys, first + d);
-            values[t][d] = value_at(&a->values, first + d);
-        }
-    }
-    double error = 0, largest = 0;
-    for (int64_t head = 0; head < HEADS; head++) {
-        const int64_t first = (sequence * HEADS + head) * HEAD_SIZE;
-        double query[HEAD_SIZE], sum[HEAD_SIZE] = {0}, total = 0;
-        for (int d = 0; d < HEAD_SIZE; d++)
-            query[d] = value_at(&a->query, first + d);
-        for (int64_t t = 0; t < lengths[sequence]; t++) {
-            double score = 0;
-            for (int d = 0; d < HEAD_SIZE; d++)
-                score += query[d] * keys[t][d];
-            const double weight = exp(score / sqrt(HEAD_SIZE));
-            total += weight;
-            for (int d = 0; d < HEAD_SIZE; d++)
-                sum[d] += weight * values[t][d];
-        }
-        for (int d = 0; d < HEAD_SIZE; d++) {
-            error = worse(error, fabs(value_at(&a->out, first + d) - sum[d] / total));
-            largest = fmax(largest, fabs(sum[d] / total));
-        }
-    }
-    return error / largest;
-}
 
 /* It works on copies, since on `cuda` the runtime's tensors are on the GPU. */
 static double largest_error(tr_runtime *rt, tr_attention a) {
@@ -51,8 +17,10 @@ static double largest_error(tr_runtime *rt, tr_attention a) {
         check(rt, tr_read(rt, &original, copies[i]->data));
     }
     double error = 0;
-    for (int i = 0; i < BATCH; i++)
-        error = worse(error, error_of(&a, i));
+    for (int64_t i = 0; i < BATCH; i++)
+        error =
+            worse(error, attention_error(tr_select(a.out, 0, i), tr_select(a.query, 0, i), a.keys,
+                                         a.values, block_table + i * BLOCKS_EACH, lengths[i]));
     for (int i = 0; i < 4; i++)
         free(copies[i]->data);
     return error;
