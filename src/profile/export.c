@@ -63,22 +63,24 @@ static bool export_file(const profile *p, const char *folder, const char *name,
     return o && output_close(o, why);
 }
 
-bool export_missing(const profile *p, const char *folder, message *why) {
+static bool export_all(const profile *p, const char *folder, bool replaces_dump, message *why) {
     if (p->header.level && !export_file(p, folder, RECORDS_FILE, put_records, why))
         return false;
     if (p->header.counter_group && !export_file(p, folder, COUNTERS_FILE, put_counters, why))
         return false;
     return !(p->header.flags & PROFILE_DUMPS) ||
-           export_dump(p, path_in(folder, DUMP_FOLDER).text, why);
+           export_dump(p, path_in(folder, DUMP_FOLDER).text, replaces_dump, why);
+}
+
+bool export_missing(const profile *p, const char *folder, message *why) {
+    return export_all(p, folder, false, why);
 }
 
 bool profile_export(const char *folder, message *why) {
-    /* An earlier run's files must not pass for this one's. */
-    unlink(path_in(folder, RECORDS_FILE).text);
-    unlink(path_in(folder, COUNTERS_FILE).text);
-    remove_dump(path_in(folder, DUMP_FOLDER).text);
+    /* An earlier run's files must not pass for this one's. A dump/ that is a link keeps them. */
+    folder_remove_exports(folder);
     profile p;
-    const bool done = profile_read(&p, folder, why) && export_missing(&p, folder, why);
+    const bool done = profile_read(&p, folder, why) && export_all(&p, folder, true, why);
     profile_free(&p);
     return done;
 }

@@ -3,12 +3,9 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#define ARRAY_FILES "task*_arg*.npy"
 
 /* The pieces of one argument at one stage. */
 typedef struct argument {
@@ -115,7 +112,7 @@ static bool export_manifest(const profile *p, const char *folder, message *why) 
     return output_close(o, why);
 }
 
-bool export_dump(const profile *p, const char *folder, message *why) {
+bool export_dump(const profile *p, const char *folder, bool replaces, message *why) {
     DIR *files = mkdir(folder, 0777) == 0 || errno == EEXIST ? opendir(folder) : NULL;
     if (!files) {
         message_add(why, "cannot write %s: %s", folder, strerror(errno));
@@ -124,24 +121,12 @@ bool export_dump(const profile *p, const char *folder, message *why) {
     bool done = true;
     for (size_t i = 0; done && i < p->dumps.count;) {
         const argument a = argument_at(p, &p->dumps.items[i]);
-        if (a.is_whole && faccessat(dirfd(files), a.file, F_OK, 0))
+        if (a.is_whole && (replaces || faccessat(dirfd(files), a.file, F_OK, 0)))
             done = export_array(p, folder, &a, why);
         i += (size_t)(a.end - a.first);
     }
-    if (done && faccessat(dirfd(files), MANIFEST_FILE, F_OK, 0))
+    if (done && (replaces || faccessat(dirfd(files), MANIFEST_FILE, F_OK, 0)))
         done = export_manifest(p, folder, why);
     closedir(files);
     return done;
-}
-
-/* Whatever else the user keeps there stays. */
-void remove_dump(const char *folder) {
-    DIR *files = opendir(folder);
-    if (!files)
-        return;
-    for (const struct dirent *file; (file = readdir(files)) != NULL;)
-        if (fnmatch(ARRAY_FILES, file->d_name, 0) == 0 || strcmp(file->d_name, MANIFEST_FILE) == 0)
-            unlinkat(dirfd(files), file->d_name, 0);
-    closedir(files);
-    rmdir(folder);
 }

@@ -3,19 +3,14 @@
 #define TILERUN_PROFILE_EXPORT_FILES_H
 
 #include "profile/export_output.h"
+#include "profile/folder.h"
 #include "profile/read.h"
-
-#define RECORDS_FILE "l2_perf_records.json"
-#define COUNTERS_FILE "pmu.csv"
-#define DUMP_FOLDER "dump"
-#define MANIFEST_FILE "manifest.json"
 
 /* Writes those of the profile's files that the folder lacks. */
 bool export_missing(const profile *p, const char *folder, message *why);
 
 void put_records(output *o, const profile *p);
-bool export_dump(const profile *p, const char *dump_folder, message *why);
-void remove_dump(const char *dump_folder);
+bool export_dump(const profile *p, const char *dump_folder, bool replaces, message *why);
 
 /* Members of a JSON object, each followed by a comma: the platform, the totals and the remarks. */
 void put_run_fields(output *o, const profile *p);

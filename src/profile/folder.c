@@ -51,20 +51,30 @@ static void close_and_remove_if_empty(DIR *folder, DIR *parent, const char *name
     unlinkat(dirfd(parent), name, AT_REMOVEDIR);
 }
 
-static void remove_dump(DIR *folder) {
-    DIR *dump = open_folder(folder, "dump");
-    if (!dump)
-        return;
-    for (const struct dirent *entry; (entry = readdir(dump));)
-        if (fnmatch("task*.npy", entry->d_name, 0) == 0)
-            unlinkat(dirfd(dump), entry->d_name, 0);
-    unlinkat(dirfd(dump), "manifest.json", 0);
-    close_and_remove_if_empty(dump, folder, "dump");
-}
-
 static void remove_files(DIR *folder, const char *const *names) {
     for (; *names; names++)
         unlinkat(dirfd(folder), *names, 0);
+}
+
+/* Whatever else the user keeps in dump/ stays. */
+static void remove_exports(DIR *folder) {
+    remove_files(folder, (const char *[]){RECORDS_FILE, COUNTERS_FILE, NULL});
+    DIR *dump = open_folder(folder, DUMP_FOLDER);
+    if (!dump)
+        return;
+    for (const struct dirent *entry; (entry = readdir(dump));)
+        if (fnmatch("task*_arg*.npy", entry->d_name, 0) == 0)
+            unlinkat(dirfd(dump), entry->d_name, 0);
+    unlinkat(dirfd(dump), MANIFEST_FILE, 0);
+    close_and_remove_if_empty(dump, folder, DUMP_FOLDER);
+}
+
+void folder_remove_exports(const char *folder) {
+    DIR *files = opendir(folder);
+    if (files) {
+        remove_exports(files);
+        closedir(files);
+    }
 }
 
 /* Returns whether there was one. Its writer holds a lock on it. */
@@ -76,9 +86,8 @@ static bool remove_profile(DIR *folder) {
     bool is_old = flock(file, LOCK_EX | LOCK_NB) == 0 && read(file, magic, sizeof magic - 1) >= 0 &&
                   strcmp(magic, PROFILE_MAGIC) == 0;
     if (is_old) {
-        remove_files(folder,
-                     (const char *[]){"l2_perf_records.json", "pmu.csv", PROFILE_FILE, NULL});
-        remove_dump(folder);
+        remove_exports(folder);
+        unlinkat(dirfd(folder), PROFILE_FILE, 0);
     }
     close(file);
     return is_old;

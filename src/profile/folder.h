@@ -9,6 +9,11 @@
 
 #define DEFAULT_OUTPUT "tilerun-profile"
 
+#define RECORDS_FILE "l2_perf_records.json"
+#define COUNTERS_FILE "pmu.csv"
+#define DUMP_FOLDER "dump"
+#define MANIFEST_FILE "manifest.json"
+
 /* Set by whoever has cleared the folder for the programs that it starts. */
 #define KEEP_OUTPUT_VARIABLE "TILERUN_OUTPUT_KEEP"
 
@@ -27,5 +32,8 @@ FILE *folder_temporary_file(const char *folder);
 
 /* Removes the profiles that no program is still writing, and no other files. */
 void folder_clear(const char *output);
+
+/* Removes what was exported from an earlier profile.bin in this one folder. */
+void folder_remove_exports(const char *folder);
 
 #endif

@@ -71,6 +71,19 @@ def test_each_runtime_is_reported_and_the_folder_may_have_any_name(tmp_path):
     assert "Run 2" not in profile(folder, "cpu", "names", 1)
 
 
+def test_a_dump_behind_a_link_is_replaced_too(tmp_path):
+    folder, elsewhere = tmp_path / "profile", tmp_path / "elsewhere"
+    profile(folder, "cpu", "names", 1, "--dump-tensor")
+    (folder / "dump").rename(elsewhere)
+    (folder / "dump").symlink_to(elsewhere)
+    written = {file: file.read_bytes() for file in elsewhere.glob("*.npy")}
+    for file in elsewhere.iterdir():
+        file.write_text("stale")
+    profile(folder, "cpu", "names", 1, "--dump-tensor")
+    assert written
+    assert all(file.read_bytes() != b"stale" for file in elsewhere.iterdir())
+
+
 def test_seeds_leave_the_last_profile(tmp_path):
     assert "with seed 2," in profile(tmp_path, "a5sim", "names", 4, "--seeds", 3)
     assert not (tmp_path / "run2").exists()
