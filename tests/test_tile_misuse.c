@@ -23,6 +23,10 @@ static bool is_on(const char *platform) {
 #define OF(dtype, rows, cols) ones(k, TR_UB, dtype, rows, cols)
 #define PLACE(buffer, rows, cols, layout, address)                                                 \
     tr_tile_place(k, buffer, TR_F32, rows, cols, layout, address)
+#define BYTES(buffer, rows, cols) ones(k, buffer, TR_U8, rows, cols)
+#define MX(depth, scale_cols, formats)                                                             \
+    tr_matmul_mx(k, NEW(TR_L0C, 32, 32), BYTES(TR_L0A, 32, depth), BYTES(TR_L0B, depth, 32),       \
+                 BYTES(TR_SCALE_A, 2, scale_cols), BYTES(TR_SCALE_B, 2, scale_cols), formats)
 #define IN tr_arg_tensor(k, 0)
 #define OUT tr_arg_tensor(k, 1)
 #define VIEW(tensor) ((const tr_tensor[]){tensor})
@@ -83,6 +87,9 @@ static bool is_on(const char *platform) {
     X(scalar_to_input, TR_VECTOR, "tr_store_scalar", "declares with tr_in", tr_store_scalar(k, IN, 0, 0, 1)) \
     X(add_misaligned, TR_VECTOR, "tr_store_add", "misaligned", tr_store_add(k, VIEW(tr_wrap((char *)OUT->data + 1, TR_F32, TR_SHAPE(8, 8))), 0, 0, UB(8, 8))) \
     X(float_sums, TR_CUBE, "tr_matmul", "c is f32, but a product of i8 sums in i32", tr_matmul(k, NEW(TR_L0C, 32, 32), ones(k, TR_L0A, TR_I8, 32, 32), ones(k, TR_L0B, TR_I8, 32, 32))) \
+    X(no_formats, TR_CUBE, "tr_matmul_mx", "3 is no pair of formats", MX(64, 32, 3)) \
+    X(packed_depth, TR_CUBE, "tr_matmul_mx", "a has 128 columns, but b has 64 rows", MX(64, 32, TR_MX_FORMATS(TR_E2M1, TR_E4M3))) \
+    X(few_scales, TR_CUBE, "tr_matmul_mx", "region of 2x32, but needs 2x64", MX(128, 32, 0)) \
     X(no_rounding, TR_VECTOR, "tr_convert", "7 is no rounding", tr_convert_rounded(k, UB(8, 8), UB(8, 8), 7)) \
     X(no_comparison, TR_VECTOR, "tr_compare_scalar", "6 is no comparison", tr_compare_scalar(k, OF(TR_U8, 8, 32), UB(8, 8), 6, 0)) \
     X(wide_mask, TR_VECTOR, "tr_where", "has 32 valid columns, but 8 bits need 1", tr_where(k, UB(8, 8), OF(TR_U8, 8, 32), UB(8, 8), UB(8, 8))) \

@@ -19,8 +19,12 @@ void MSCATTER(const detail::AnyGlobal &table, const detail::AnyTile &src,
     constexpr bool adds = Atomic == ScatterAtomicOp::Add, by_rows = Mode == Coalesce::Row;
     static_assert(Atomic == ScatterAtomicOp::None || (adds && by_rows),
                   "tilerun lacks every atomic MSCATTER but that which adds rows");
-    const tr_scene_indexed in = {adds ? TR_TSTORE_ADD : TR_TSTORE, by_rows,
-                                 tr_scene_outside(Outside), &table.view, &src.raw, &indices.raw};
+    const tr_scene_indexed in = {adds ? TR_TSTORE_ADD : TR_TSTORE,
+                                 by_rows,
+                                 tr_scene_outside(Outside),
+                                 &table.view,
+                                 &src.raw,
+                                 &indices.raw};
     tr_scene_move_indexed(&in, site.text());
 }
 
@@ -29,8 +33,9 @@ void MGATHER(const detail::AnyTile &dst, const detail::AnyGlobal &table,
              const detail::AnyTile &indices, detail::Site site = {}) {
     constexpr tr_scene_outside outside[] = {TR_SCENE_REFUSE, TR_SCENE_CLAMP, TR_SCENE_WRAP,
                                             TR_SCENE_SKIP};
-    const tr_scene_indexed in = {TR_TLOAD,    Mode == Coalesce::Row, outside[int(Outside)],
-                                 &table.view, &dst.raw,              &indices.raw};
+    const tr_scene_indexed in = {
+        TR_TLOAD, Mode == Coalesce::Row, outside[int(Outside)], &table.view,
+        &dst.raw, &indices.raw};
     tr_scene_move_indexed(&in, site.text());
 }
 

@@ -30,20 +30,23 @@
 #define PTO_NPU_ARCH_A2A3
 #endif
 
-#ifdef __aarch64__
-using half = __fp16;
-#else
+/* A 16-bit float that computes as a float. */
+template <tr_dtype Dtype> struct tr_scene_float16 {
+    uint16_t bits;
+    tr_scene_float16() = default;
+    tr_scene_float16(double x) { tr_from_double(Dtype, &bits, x); }
+    operator float() const { return (float)tr_to_double(Dtype, &bits); }
+};
+
+/* g++ 12 has _Float16 only on x86, and clang 14 only off it. */
+#if defined(__FLT16_MAX__) && (defined(__x86_64__) || defined(__clang__))
 using half = _Float16;
+#else
+using half = tr_scene_float16<TR_F16>;
 #endif
+using bfloat16_t = tr_scene_float16<TR_BF16>;
 using float16_t = half;
 using float32_t = float;
-
-struct bfloat16_t {
-    uint16_t bits;
-    bfloat16_t() = default;
-    bfloat16_t(double x) { tr_from_double(TR_BF16, &bits, x); }
-    operator float() const { return (float)tr_to_double(TR_BF16, &bits); }
-};
 
 /* Only a5's MX products compute with these. */
 enum class float8_e4m3_t : uint8_t {};
