@@ -37,6 +37,24 @@ TEST(a_later_flag_from_another_pipe_leaves_a_store_in_doubt) {
     }
 }
 
+static void overwrite_operand(tr_ctx *k) {
+    begin(k);
+    tr_tile *x = new_tile(k), *y = new_tile(k);
+    tr_fill(k, x, 1);
+    tr_pipe_barrier(k, TR_PIPE_V);
+    tr_add(k, y, x, x);
+    tr_fill(k, number(k) ? y : x, 2);
+}
+
+TEST(the_vector_pipe_may_write_what_it_has_only_read) {
+    FOR_JUDGES {
+        OPEN(.platform = "a2a3sim");
+        assert_error(MANUAL(overwrite_operand, 1), TR_ERR_CHECK, "missing barrier");
+        assert_forgiven(MANUAL(overwrite_operand, 0), "missing barrier",
+                        "barrier possibly missing");
+    }
+}
+
 static void load_first(tr_ctx *k) {
     begin(k);
     const tr_tensor whole = tr_wrap(tr_arg_tensor(k, 0)->data, TR_F32, TR_SHAPE(ROWS, COLS));
@@ -90,5 +108,6 @@ TEST(unwritten_memory_may_go_unused) {
 }
 
 RUN_TESTS(CASE(a_later_flag_from_another_pipe_leaves_a_store_in_doubt),
+          CASE(the_vector_pipe_may_write_what_it_has_only_read),
           CASE(a_load_may_leave_its_view_unless_it_then_races),
           CASE(lines_count_from_the_allocation), CASE(unwritten_memory_may_go_unused))

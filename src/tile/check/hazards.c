@@ -26,12 +26,16 @@ static bool is_chained(const pipe_access *a) {
     return a->reads && a->pipe == TR_PIPE_M; /* an accumulation */
 }
 
-/* A tile that S has filled, and a store behind a later flag from some other pipe. Devices are seen
- * to win this race, since S queues that flag itself. */
-static bool follows_other_flag(const timeline *t, const pipe_access *earlier,
-                               const pipe_access *later) {
-    return earlier->pipe == TR_PIPE_S && later->pipe == TR_PIPE_MTE3 && later->place == TR_UB &&
-           earlier->number <= t->before_store_flag;
+/* Devices are seen to win two races. One is a store of a tile that S has filled, behind a later
+ * flag from another pipe, which S itself queues. The other is V writing what it has only read. */
+static order_need need_on_device(const timeline *t, const pipe_access *earlier,
+                                 const pipe_access *later, order_need need) {
+    if (earlier->pipe == TR_PIPE_S && later->pipe == TR_PIPE_MTE3 && later->place == TR_UB &&
+        earlier->number <= t->before_store_flag)
+        return MAY_NEED_FLAG;
+    if (earlier->pipe == TR_PIPE_V && later->pipe == TR_PIPE_V && earlier->kind == ACCESS_READ)
+        return MAY_NEED_BARRIER;
+    return need;
 }
 
 static uint32_t conflicting_lanes(const history *h, const pipe_access *a) {
@@ -122,8 +126,8 @@ void hazards_check(const history *h, const timeline *t, const raised_flags *flag
         history_query query = query_for(a, lane);
         query.after = timeline_known(t, a->pipe, other);
         const pipe_access *earlier = history_newest(h, a->place, lane, query);
-        if (earlier && is_judged_as_device(k) && follows_other_flag(t, earlier, a))
-            need = MAY_NEED_FLAG;
+        if (earlier && is_judged_as_device(k))
+            need = need_on_device(t, earlier, a, need);
         if (earlier && need >= worst_need &&
             (!worst || need > worst_need || earlier->number > worst->number)) {
             worst = earlier;
