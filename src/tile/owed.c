@@ -1,5 +1,6 @@
 #include "tile/owed.h"
 
+#include "base/vector.h"
 #include "tile/instruction.h"
 
 /* Less than this is quicker to copy than to keep track of. */
@@ -27,7 +28,7 @@ static bool find_in_lender(const owed_copy *copy, const matrix *part, matrix *fo
         return false;
     int64_t row = 0, col = 0;
     if (box.data != to->data) {
-        const int64_t offset = (box.data - to->data) / tr_dtype_size(to->dtype);
+        const int64_t offset = (box.data - to->data) / MAX(tr_dtype_size(to->dtype), 1);
         row = offset / to->row_stride;
         col = offset % to->row_stride;
     }

@@ -34,7 +34,7 @@ constexpr tr_core this_side = TR_VECTOR, other_side = TR_CUBE;
 #endif
 
 struct PipeEnd {
-    int tileIndex = 0, entryOffset = 0;
+    int tileIndex, entryOffset;
     int getTileId() const { return tileIndex; }
     void setEntryOffset(int bytes) { entryOffset = bytes; }
 };
@@ -102,9 +102,10 @@ template <uint8_t FlagID, uint8_t DirType, uint32_t SlotSize, uint32_t SlotNum,
           uint32_t LocalSlotNum = 2, bool IsNoSplit = false, bool UnitFlag = false>
 struct TPipe : detail::AnyPipe {
     static_assert(SlotNum > 0 && LocalSlotNum > 0, "a TPipe needs slots");
-    explicit TPipe(void *, uint32_t in_ub, uint32_t in_l1)
-        : AnyPipe{FlagID,  DirType,      SlotSize,
-                  SlotNum, LocalSlotNum, detail::this_side == TR_CUBE ? in_l1 : in_ub} {}
+    explicit TPipe(void *, uint32_t in_ub, uint32_t in_l1) {
+        const uint32_t local = detail::this_side == TR_CUBE ? in_l1 : in_ub;
+        AnyPipe::operator=({FlagID, DirType, SlotSize, SlotNum, LocalSlotNum, local, {}, {}});
+    }
 };
 
 template <class Pipe, class Tile, TileSplitAxis Split>
