@@ -85,6 +85,16 @@ def test_a_kernel_without_its_flags_is_a_race(scenes, copy):
     assert scenes(copy, "--check", 0).returncode == 0
 
 
+def test_a_crash_in_the_unchecked_run_keeps_the_report(scenes, copy):
+    edit(
+        copy / "scale.cpp", r"from\(elements\(args\[0\]\)\)", "from(reinterpret_cast<float *>(64))"
+    )
+    done = scenes(copy, "--hardware-only", "include")
+    assert verdicts(done) == {"small": "CHECKER", "large": "CHECKER"}
+    assert "scale.cpp:20 " in done.stdout
+    assert "unchecked: crashed" in done.stdout
+
+
 def test_the_cache_follows_headers(scenes, copy, tmp_path):
     compiler, log = tmp_path / "c++", tmp_path / "log"
     compiler.write_text(f'#!/bin/sh\necho >>{log}\nexec c++ "$@"\n')

@@ -69,16 +69,9 @@ def _attempt(file: Path, case: cases.Case, options: Namespace) -> Result:
     return result
 
 
-def _judge_values(refused: Result, case: cases.Case, options: Namespace) -> None:
-    """The checker ended the run early. Another run, without it, shows if the numbers are right."""
-    printed = os.fstat(1).st_size
-    print(f"{refused.message}\nit is run again with the checker off")  # in case that crashes
+def _run_unchecked(file: Path, case: cases.Case, options: Namespace) -> Result:
     session.options, session.tally = Options(unchecked=True), Tally()
-    again = _attempt(refused.file, case, options)
-    os.ftruncate(1, printed)
-    outcome = "values match" if session.tally.has_compared else "it runs to the end"
-    refused.remark = f"unchecked: {again.verdict.lower() if again.failed else outcome}"
-    refused.message += f"\n{refused.remark}\n{again.message}".rstrip()
+    return _attempt(file, case, options)
 
 
 def _run(file: Path, case: cases.Case, options: Namespace) -> Result:
@@ -102,9 +95,7 @@ def _run(file: Path, case: cases.Case, options: Namespace) -> Result:
         os.environ["TILERUN_SEED"] = str(seed)
         if (result := _attempt(file, case, options)).verdict != "passed":
             break
-    if result.verdict in ("RACE", "CHECKER"):
-        _judge_values(result, case, options)
-    elif result.failed and count > 1 and result.tally.runs:
+    if result.failed and not result.is_refused and count > 1 and result.tally.runs:
         result.message += f"\nReplay with --seed {seed}"
     return result
 
@@ -141,6 +132,12 @@ def serve(
     pairs = list(zip(found, reasons, strict=True))
     chosen = [case for case, why in pairs if not why and is_wanted(case.name)]
     parent.send(Plan({case.name: why for case, why in pairs}, [case.name for case in chosen]))
+
+    def report(result: Result) -> None:
+        parent.send(result)
+        parent.recv()  # until the parent has taken what was printed
+
     for case in chosen:
-        parent.send(_run(file, case, options))
-        parent.recv()  # until the parent has taken this case's output
+        report(result := _run(file, case, options))
+        if result.is_refused:
+            report(_run_unchecked(file, case, options))

@@ -58,6 +58,7 @@ class _Job:
     def __init__(self, file: Path, options: Namespace, is_wanted: Callable[[str], bool]) -> None:
         self.file, self._options = file, options
         self._is_planned = self.is_done = False
+        self._refused: Result | None = None  # held while its case runs again, unchecked
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         self._start(is_wanted)
 
@@ -90,17 +91,28 @@ class _Job:
         self._log.truncate(0)
         return text if size <= _MOST_OUTPUT_BYTES else f"(only the last MiB follows)\n{text}"
 
-    def _lose(self, verdict: str, message: str) -> Result:
+    def _complete(self, result: Result) -> Result | None:
+        """Returns the running case's last word, or None if there is more to come."""
+        result.output = self._take_output()
+        if refused := self._refused:
+            refused.add_unchecked(result)
+            result, self._refused = refused, None
+        elif result.is_refused:
+            self._refused = result
+            return None
+        del self._pending[:1]
+        return result
+
+    def _lose(self, verdict: str, message: str) -> Result | None:
         self._end_process()
-        case, *rest = self._pending or [""]
-        result = Result(self.file, case, verdict, message, self._take_output())
-        if rest:
-            self._start(rest.__contains__)
+        result = self._complete(Result(self.file, next(iter(self._pending), ""), verdict, message))
+        if self._pending:
+            self._start(self._pending.__contains__)
         else:
             self.close()
         return result
 
-    def _lose_to_death(self) -> Result:
+    def _lose_to_death(self) -> Result | None:
         self._process.join(1)
         if (code := self._process.exitcode or 0) >= 0:
             return self._lose("CRASHED", f"its process exited with status {code}")
@@ -116,21 +128,20 @@ class _Job:
                 return self._lose("TIMEOUT", f"it had not ended after {limit} s; see --timeout")
             return None
         try:
-            news: Plan | Result = self.pipe.recv()
+            news: Plan | Result | None = self.pipe.recv()
         except (EOFError, OSError):
             return self._lose_to_death()
         self._since = time.monotonic()
-        is_repeat = isinstance(news, Plan) and self._is_planned
         if isinstance(news, Plan):
-            self._pending, self._is_planned = list(news.queue), True
-        else:
-            news.output = self._take_output()
-            del self._pending[:1]
+            self._pending = list(news.queue)
+            news, self._is_planned = None if self._is_planned else news, True
+        elif news:
+            news = self._complete(news)
             with contextlib.suppress(OSError):
                 self.pipe.send(None)
         if not self._pending:
             self.close()
-        return None if is_repeat else news
+        return news
 
 
 def run(

@@ -36,6 +36,16 @@ class Result:
     def failed(self) -> bool:
         return self.verdict not in ("passed", "skipped")
 
+    @property
+    def is_refused(self) -> bool:
+        """The checker ended the run early, so whether its values are right takes another."""
+        return self.verdict in ("RACE", "CHECKER")
+
+    def add_unchecked(self, again: "Result") -> None:
+        outcome = "values match" if again.tally.has_compared else "it runs to the end"
+        self.remark = f"unchecked: {again.verdict.lower() if again.failed else outcome}"
+        self.message += f"\n{self.remark}\n{again.message}".rstrip()
+
     def blame(self, error: BaseException) -> None:
         if type(error).__name__ == "Skipped":  # from pytest.skip, which need not be installed
             self.verdict, self.message = "skipped", str(error)

@@ -1,6 +1,7 @@
 """Puts the library's reports in the terms that a scene's author knows."""
 
 import re
+from pathlib import Path
 
 from .instrument import with_lines
 
@@ -16,4 +17,4 @@ _REWRITES = [
 def reword(report: str) -> str:
     for pattern, replacement in _REWRITES:
         report = re.sub(pattern, replacement, report)
-    return with_lines(report)
+    return with_lines(report).replace(f" {Path.cwd()}/", " ")
