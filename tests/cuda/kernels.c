@@ -136,7 +136,7 @@ TR_DEV_FN void spin(tr_dev *k) {
     uint32_t *words = (uint32_t *)tr_dev_ptr(k, 0);
     if (!is_chosen(k))
         return;
-    tr_dev_store(&words[0], 1);
+    tr_dev_store_release(&words[0], 1);
     while (!tr_dev_load(&words[1]) && !tr_dev_has_trapped())
         tr_dev_nap();
 }

@@ -3,6 +3,7 @@
 #include "kernels.h"
 
 #include <math.h>
+#include <tilerun/ranks.h>
 
 #ifndef ON_GPU
 #include "stand_in.h"
@@ -325,6 +326,62 @@ TEST(ten_thousand_conditions_wait_at_once_and_too_many_are_refused) {
     assert_error(tr_wait(rt), TR_ERR_MEMORY, "calls of tr_dev_defer");
 }
 
+/* ---- Chains and crowds ---- */
+
+/* A block takes in many tasks of a chain at once, and must leave off at any that is not plain. */
+TEST(a_chain_breaks_off_wherever_it_must) {
+    enum { LINKS = 70 };
+    enum { DEFERS, FAILS, IS_SKIPPED, HAS_BLOCKS, HAS_NO_KERNEL, ODDITIES };
+    static const int places[] = {0, 1, 23, 24, 25, LINKS - 1};
+    OPEN_CUDA(.threads = 2);
+    for (int trial = 0; trial < ODDITIES * LENGTH(places); trial++) {
+        const int oddity = trial % ODDITIES, place = places[trial / ODDITIES];
+        int32_t count = 0, counter = 0;
+        const tr_tensor cell = *CELL(&count), signal = *CELL(&counter);
+        const tr_arg link = tr_inout(&cell);
+        tr_task_id last;
+        occupy_device(NULL);
+        for (int i = 0; i < LINKS; i++) {
+            if (i == place && oddity == DEFERS)
+                RUN("defer", TR_ARGS(tr_nodep(&signal), tr_i64(1), link));
+            else if (i == place && oddity == FAILS)
+                RUN("give_up", TR_ARGS(link));
+            else if (i == place && oddity == IS_SKIPPED)
+                RUN("give_up", TR_ARGS(link), TR_WHEN(&cell, TR_NE, place));
+            else if (i == place && oddity == HAS_BLOCKS)
+                RUN("nothing", TR_ARGS(link), .blocks = 3);
+            else if (i == place)
+                assert_ok(tr_submit(rt, &(tr_task){TR_ARGS(link)}));
+            RUN("increment", TR_ARGS(link, tr_i64(i)), .id = &last);
+        }
+        free_device();
+        if (oddity == DEFERS) {
+            let_earlier_tasks_run();
+            assert_true(!tr_tasks_finished(rt, last, last + 1, false));
+            tr_raise(rt, &counter, TR_SET, 1);
+        }
+        assert_error(tr_wait(rt), oddity == FAILS ? TR_ERR_KERNEL : TR_OK, "");
+        assert_int_equal(count, oddity == FAILS ? place : LINKS);
+    }
+}
+
+TEST(a_thousand_readers_lie_between_two_writers) {
+    enum { READERS = 1000 };
+    static int32_t copies[READERS];
+    int32_t total = 0;
+    OPEN_CUDA(ALL_WORKERS);
+    const tr_tensor source = new_zeros(1);
+    occupy_device(NULL);
+    RUN("fill", TR_ARGS(tr_out(&source), tr_i64(3)));
+    for (int i = 0; i < READERS; i++)
+        RUN("sum", TR_ARGS(tr_in(&source), tr_out(CELL(&copies[i]))));
+    RUN("fill", TR_ARGS(tr_out(&source), tr_i64(100)));
+    RUN("sum", TR_ARGS(tr_in(VECTOR_OF(copies)), tr_out(CELL(&total))));
+    free_device();
+    assert_ok(tr_wait(rt));
+    assert_int_equal(total, 3 * READERS);
+}
+
 /* ---- Replay ---- */
 
 TEST(a_replay_takes_new_parameters) {
@@ -440,7 +497,14 @@ TEST(a_kernel_with_no_device_form_is_named) {
     assert_error(tr_wait(rt), TR_ERR_KERNEL, "only a device form");
 }
 
+static tr_status never_called(__attribute__((unused)) tr_runtime *rank,
+                              __attribute__((unused)) void *user) {
+    return TR_OK;
+}
+
 TEST(what_the_platform_lacks_is_refused_at_once) {
+    assert_error(tr_run_ranks(&(tr_options){.platform = "cuda", .ranks = 2}, never_called, NULL),
+                 TR_ERR_PLATFORM, "one rank");
 #define TRY_OPEN(...) tr_open(&(tr_options){.platform = "cuda", __VA_ARGS__}, &rt)
     assert_error(TRY_OPEN(.profile.counters = 1), TR_ERR_PLATFORM, "neither counters");
     assert_error(TRY_OPEN(.profile.dump = "*"), TR_ERR_PLATFORM, "dumps");
@@ -614,6 +678,8 @@ RUN_TESTS(STAND_IN_CASES CUDA_CASE(a_task_starts_with_no_further_call),
           CUDA_CASE(the_host_raises_counters_wherever_they_are),
           CUDA_CASE(a_counter_that_nothing_raises_is_a_hang),
           CUDA_CASE(ten_thousand_conditions_wait_at_once_and_too_many_are_refused),
+          CUDA_CASE(a_chain_breaks_off_wherever_it_must),
+          CUDA_CASE(a_thousand_readers_lie_between_two_writers),
           CUDA_CASE(a_replay_takes_new_parameters),
           CUDA_CASE(a_replay_waits_for_a_counter_that_a_later_task_raises),
           CUDA_CASE(a_failure_stops_only_what_depends_on_it),
