@@ -20,10 +20,12 @@
 #define TR_DEV_THREADS 128 /* in each thread block; define it before the include to change it */
 #endif
 
+#include <tilerun/device/program.h>
+
 #ifdef __CUDACC__
-#include <tilerun/device/on_gpu.h>
+#define TR_DEV_FN static __device__ __forceinline__
 #else
-#include <tilerun/device/on_host.h>
+#define TR_DEV_FN static inline __attribute__((unused))
 #endif
 
 /* Arguments, as in kernel.h. Every address is the device's. Asking for the wrong kind fails the
@@ -87,6 +89,12 @@ TR_DEV_FN bool tr_dev_barrier(tr_dev *k);
     case tr_dev_number_of_##fn:                                                                    \
         fn(k);                                                                                     \
         break;
+
+#ifdef __CUDACC__
+#include <tilerun/device/on_gpu.h>
+#else
+#include <tilerun/device/on_host.h>
+#endif
 
 #include <tilerun/device/scheduler.h>
 

@@ -13,7 +13,7 @@
 #endif
 
 #define FOR_MY_SHARE(k, i, count)                                                                  \
-    for (int64_t i = tr_dev_thread(k); i < (count); i += TR_DEV_THREADS)
+    for (int64_t i = tr_dev_thread(k); (i) < (count); (i) += TR_DEV_THREADS)
 
 TR_DEV_FN int64_t count_of(const tr_tensor *t) {
     int64_t count = 1;

@@ -161,7 +161,7 @@ static void perform(const operation *o) {
         atomic_store_explicit(&lasting_error, TRAPPED, memory_order_relaxed);
     else if (!o->table && !r->from)
         memset(r->to, 0, r->bytes);
-    for (size_t i = 0; i < r->count; i++)
+    for (size_t i = 0; r->from && i < r->count; i++)
         memcpy((char *)r->to + i * r->to_pitch, (const char *)r->from + i * r->from_pitch,
                r->bytes);
 }

@@ -255,8 +255,8 @@ static void let_earlier_tasks_run(void) {
 }
 
 TEST(a_deferred_task_completes_once_its_counters_rise) {
-    OPEN_CUDA(.threads = 1);
-    for (int way = 0; way < 4; way++) {
+    for (int way = 0; way < 8; way++) {
+        OPEN_CUDA(.threads = way & 4 ? 4 : 1);
         int32_t on_host[65] = {0}, total = 0;
         const bool in_one_launch = way & 1;
         const tr_tensor counters = way & 2 ? new_zeros(65) : *VECTOR_OF(on_host),
@@ -386,7 +386,7 @@ TEST(a_thousand_readers_lie_between_two_writers) {
 
 TEST(a_replay_takes_new_parameters) {
     large_struct large = {0};
-    double notes[2][5];
+    double notes[2][5] = {0};
     int32_t rows[2][2][3] = {0}, replays = 0;
     OPEN_CUDA(ALL_WORKERS);
     const tr_tensor on_device = tr_reshape(new_zeros(6), TR_SHAPE(2, 3));

@@ -25,7 +25,6 @@ static bool refuses(void) {
         return block;                                                                              \
     }
 
-/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
 WRAP_ALLOCATOR(malloc, true, (size_t size), (size))
 WRAP_ALLOCATOR(calloc, true, (size_t count, size_t size), (count, size))
 WRAP_ALLOCATOR(aligned_alloc, true, (size_t alignment, size_t size), (alignment, size))
@@ -37,7 +36,6 @@ void __wrap_free(void *block) {
     held -= block != NULL;
     __real_free(block);
 }
-/* NOLINTEND(bugprone-reserved-identifier) */
 
 static void *allocate(void *stream, size_t bytes, bool is_pinned) {
     return refuses() ? NULL : stand_in_driver.allocate(stream, bytes, is_pinned);

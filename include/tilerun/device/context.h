@@ -64,9 +64,7 @@ TR_DEV_COLD void tr_dev_report_error(tr_dev *k, tr_status status, const char *fo
 
 /* ---- Arguments ---- */
 
-TR_DEV_FN void *tr_dev_address(int64_t value) {
-    return (void *)(intptr_t)value; /* NOLINT(performance-no-int-to-ptr) */
-}
+TR_DEV_FN void *tr_dev_address(int64_t value) { return (void *)(intptr_t)value; }
 
 TR_DEV_FN bool tr_dev_has_arg(tr_dev *k, int index, tr_arg_kind first, tr_arg_kind last,
                               const char *complaint) {
@@ -149,7 +147,7 @@ TR_DEV_FN void tr_dev_notify(tr_dev *k, int32_t *signal, tr_update update, int32
         return;
     /* Both pair with the acquires in tr_dev_defer() and tr_dev_settle(). */
     if (update == TR_ADD)
-        tr_dev_add_acq_rel((uint32_t *)signal, (uint32_t)value);
+        tr_dev_add_release((uint32_t *)signal, (uint32_t)value);
     else
         tr_dev_store_release((uint32_t *)signal, (uint32_t)value);
 }
@@ -202,7 +200,7 @@ TR_DEV_FN bool tr_dev_meet(tr_dev *k) {
         return false;
     }
     const uint32_t all_here = ++tr_dev_here()->barriers_passed * k->blocks;
-    tr_dev_add_acq_rel(&state->at_barrier, 1);
+    tr_dev_add_release(&state->at_barrier, 1); /* pairs with the acquire below, in other blocks */
     for (;; tr_dev_relax()) {
         /* Read first: a block that has passed this barrier may well have returned. */
         const uint32_t returned = tr_dev_load_acquire(&state->returned);

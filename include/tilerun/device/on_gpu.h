@@ -5,7 +5,6 @@
 #include <cuda_runtime.h>
 #include <tilerun/device/local.h>
 
-#define TR_DEV_FN static __device__ __forceinline__
 #define TR_DEV_COLD static __device__ __noinline__ __attribute__((unused))
 #define TR_DEV_ROLLED _Pragma("unroll 1")
 
@@ -25,6 +24,15 @@ TR_DEV_FN uint32_t tr_dev_load_acquire(const uint32_t *p) {
 
 TR_DEV_FN void tr_dev_store_release(uint32_t *p, uint32_t value) {
     asm volatile("st.release.gpu.u32 [%0], %1;" : : "l"(p), "r"(value) : "memory");
+}
+
+TR_DEV_FN uint32_t tr_dev_add_release(uint32_t *p, uint32_t value) {
+    uint32_t old;
+    asm volatile("atom.release.gpu.add.u32 %0, [%1], %2;"
+                 : "=r"(old)
+                 : "l"(p), "r"(value)
+                 : "memory");
+    return old;
 }
 
 TR_DEV_FN uint32_t tr_dev_add_acq_rel(uint32_t *p, uint32_t value) {

@@ -10,11 +10,9 @@
 #include <tilerun/device/local.h>
 #include <time.h>
 
-#define TR_DEV_FN static inline __attribute__((unused))
 #define TR_DEV_COLD TR_DEV_FN
 #define TR_DEV_ROLLED
 
-/* NOLINTBEGIN(readability-non-const-parameter): the builtins write through them */
 TR_DEV_FN uint32_t tr_dev_load(const uint32_t *p) { return __atomic_load_n(p, __ATOMIC_RELAXED); }
 TR_DEV_FN void tr_dev_store(uint32_t *p, uint32_t value) {
     __atomic_store_n(p, value, __ATOMIC_RELAXED);
@@ -36,10 +34,12 @@ TR_DEV_FN uint32_t tr_dev_load_acquire(const uint32_t *p) {
 TR_DEV_FN void tr_dev_store_release(uint32_t *p, uint32_t value) {
     __atomic_store_n(p, value, __ATOMIC_RELEASE);
 }
+TR_DEV_FN uint32_t tr_dev_add_release(uint32_t *p, uint32_t value) {
+    return __atomic_fetch_add(p, value, __ATOMIC_RELEASE);
+}
 TR_DEV_FN uint32_t tr_dev_add_acq_rel(uint32_t *p, uint32_t value) {
     return __atomic_fetch_add(p, value, __ATOMIC_ACQ_REL);
 }
-/* NOLINTEND(readability-non-const-parameter) */
 
 TR_DEV_FN int64_t tr_dev_now_ns(void) {
     struct timespec now;

@@ -23,7 +23,7 @@ TR_DEV_FN void tr_dev_push_many(const tr_dev_launch *launch, uint32_t entry, uin
 /* The monitor bounds this wait: it ends the launch when all workers wait, or at the limit. */
 TR_DEV_FN uint32_t tr_dev_draw(const tr_dev_launch *launch) {
     /* The release pairs with tr_dev_all_wait(). */
-    const uint32_t ticket = tr_dev_add_acq_rel(&launch->counters->tickets, 1);
+    const uint32_t ticket = tr_dev_add_release(&launch->counters->tickets, 1);
     if (ticket < launch->root_count)
         return launch->roots[ticket];
     const uint32_t *place = &launch->queue[ticket - launch->root_count];

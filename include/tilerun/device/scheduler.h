@@ -134,7 +134,7 @@ TR_DEV_FN void tr_dev_call_kernels(const tr_dev_launch *launch, tr_dev_turn *t,
             if (goes_on)
                 launch->outcomes[k->task] = TR_DEV_SUCCEEDED;
             if (joins) /* the release pairs with tr_dev_meet() */
-                tr_dev_add_acq_rel(&launch->states[k->task].returned, 1);
+                tr_dev_add_release(&launch->states[k->task].returned, 1);
         }
         if (!goes_on && !joins)
             break;

@@ -147,22 +147,25 @@ static tr_status check_table(tr_runtime *rt, const tr_dev_table *table, const ch
     return TR_OK;
 }
 
-/* The module has CUDA's driver, and a table of the ops for a program that brings none. */
-static tr_status find_driver(tr_runtime *rt, const tr_dev_driver **driver) {
-    const tr_dev_table **table = &rt->options.device_table;
-    tr_status status = *table ? check_table(rt, *table, "device_table") : TR_OK;
-    if (status != TR_OK || (*table && (*driver = (*table)->driver)))
-        return status;
+/* The module has CUDA's driver, and a table of the ops for a program that brings none. NULL has
+ * been reported. */
+static const tr_dev_driver *find_driver(tr_runtime *rt) {
+    const tr_dev_table *own = rt->options.device_table;
+    if (own && check_table(rt, own, "device_table") != TR_OK)
+        return NULL;
+    if (own && own->driver)
+        return own->driver;
     const char *why;
     const tr_dev_table *const *built_in = module_symbol(MODULE_FILE, "tr_cuda_module", false, &why);
     if (!built_in)
-        return graph_refuse(rt, TR_ERR_PLATFORM,
-                            "no CUDA device can be used without " MODULE_FILE
-                            "; install nvcc and build tilerun again (%s)",
-                            why);
-    *driver = (*built_in)->driver;
-    *table = *table ? *table : *built_in;
-    return check_table(rt, *built_in, MODULE_FILE);
+        graph_refuse(rt, TR_ERR_PLATFORM,
+                     "no CUDA device can be used without " MODULE_FILE
+                     "; install nvcc and build tilerun again (%s)",
+                     why);
+    if (!built_in || check_table(rt, *built_in, MODULE_FILE) != TR_OK)
+        return NULL;
+    rt->options.device_table = own ? own : *built_in;
+    return (*built_in)->driver;
 }
 
 /* One block is the monitor. A cooperative launch has no room for more than fit at once. */
@@ -229,9 +232,9 @@ tr_status cuda_open(tr_runtime *rt, bool has_memory_limit) {
     c->rt = c->feeder.launcher.rt = rt;
     rt->platform = &c->platform;
     rt->budget.store = &c->store;
-    const tr_dev_driver *driver = NULL;
-    tr_status status = find_driver(rt, &driver);
-    if (status == TR_OK && (status = open_device(c, driver, has_memory_limit)) == TR_OK)
-        status = start(c);
-    return status;
+    const tr_dev_driver *driver = find_driver(rt);
+    if (!driver)
+        return error_status(&rt->error);
+    const tr_status status = open_device(c, driver, has_memory_limit);
+    return status == TR_OK ? start(c) : status;
 }

@@ -132,7 +132,7 @@ static bool number_tensor(writer *w, const call *c, size_t index) {
     const layout *l = arg_layout(arg);
     if (w->recent_layouts[index] != l) {
         w->recent_layouts[index] = l;
-        w->recent_numbers[index] = catalogue_number(&w->layouts, (const void *)&l, sizeof l);
+        w->recent_numbers[index] = catalogue_number(&w->layouts, (const void *)&l, sizeof(void *));
     }
     const uint32_t view = param_of(w, c, arg) ? NOT_STAGED
                                               : staging_add(&w->program->staging, w->gpu, arg,
@@ -207,6 +207,7 @@ static size_t lay_out(writer *w, uint32_t workers) {
 static tr_dev_arg device_arg(writer *w, const call *c, const call_arg *arg, int64_t shift) {
     tr_dev_arg to = {.kind = (uint16_t)arg_kind(arg), .param = param_of(w, c, arg)};
     if (kind_is_tensor(arg_kind(arg))) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): lay_out() listed each */
         const tensor_numbers numbers = w->tensors.items[w->tensors_written++];
         to.detail = numbers.layout + 1;
         to.value = staging_device_address(&w->program->staging, arg, numbers.view) -

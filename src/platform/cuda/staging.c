@@ -96,10 +96,10 @@ bool staging_place(staging *s, gpu *g) {
         return false;
     for (s->in_order.count = 0; s->in_order.count < s->views.count; s->in_order.count++)
         s->in_order.items[s->in_order.count] = &s->views.items[s->in_order.count];
-    qsort((void *)s->in_order.items, s->in_order.count, sizeof *s->in_order.items, by_address);
+    qsort((void *)s->in_order.items, s->in_order.count, sizeof(void *), by_address);
     for (int use = 0; use < VIEW_USES; use++)
         s->starts[use + 1] = place_stretches(s, (view_use)use, s->starts[use]);
-    qsort((void *)s->in_order.items, s->in_order.count, sizeof *s->in_order.items, by_offset);
+    qsort((void *)s->in_order.items, s->in_order.count, sizeof(void *), by_offset);
     return gpu_reserve_twin(g, &s->mirror, s->starts[VIEW_USES]) &&
            vector_reserve(&s->shared_before, s->starts[VIEW_USES] - s->starts[USE_SHARED]);
 }
