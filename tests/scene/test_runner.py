@@ -225,11 +225,11 @@ def test_logs_and_profiles(scenes, tmp_path):
     assert {"profile.bin", "pmu.csv"} <= {file.name for file in folder.iterdir()}
 
 
-def test_an_installed_simpler_is_neither_shadowed_nor_used(python, scenes, tmp_path):
+def test_an_installed_simpler_is_neither_shadowed_nor_used(python, tmp_path):
     (tmp_path / "simpler").mkdir()
     (tmp_path / "simpler" / "__init__.py").write_text("print('installed')")
     assert python("-c", "import tilerun.scene.__main__, simpler").stdout == "installed\n"
-    done = scenes(EXAMPLE)
+    done = python("-m", "tilerun.scene", EXAMPLE)
     assert done.returncode == 0
     assert "installed" not in done.stdout
 

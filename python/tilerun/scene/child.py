@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import faulthandler
 import hashlib
 import inspect
 import logging
@@ -117,6 +118,7 @@ def serve(
 ) -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    faulthandler.disable()  # pytest's would write past the log
     for descriptor in (1, 2):
         os.dup2(log, descriptor)
     sys.stdout = sys.stderr = os.fdopen(log, "w", buffering=1, errors="backslashreplace")

@@ -116,7 +116,9 @@ class _Job:
         self._process.join(1)
         if (code := self._process.exitcode or 0) >= 0:
             return self._lose("CRASHED", f"its process exited with status {code}")
-        return self._lose("CRASHED", f"its process got signal {-code}, {signal.strsignal(-code)}")
+        hint = "\nif a kernel's pointer is wrong, --check-pointers names the line"
+        cause = f"its process got signal {-code}, {signal.strsignal(-code)}"
+        return self._lose("CRASHED", cause + hint * (-code == signal.SIGSEGV))
 
     def step(self) -> Plan | Result | None:
         """Returns the news, if there is any."""
