@@ -234,8 +234,6 @@ static PyObject *notify(runtime *self, PyObject *args, PyObject *keywords) {
     const tr_tensor *signal = call_view(&c, array, TR_ARG_NODEP);
     if (!c.has_failed && (signal->dtype != TR_I32 || tr_element_count(signal) != 1))
         raise_status(TR_ERR_ARGUMENT, "a signal is a view of one int32");
-    else if (!c.has_failed && self->has_gpu && (c.views->gpu_array || !c.views->owner))
-        raise_status(TR_ERR_ARGUMENT, "the host cannot raise a signal that is on a GPU");
     else if (!c.has_failed && runtime_check_open(self) && call_check_handles(&c) &&
              check_scope(self, c.views))
         tr_raise(self->rt, signal->data, adds ? TR_ADD : TR_SET, value);
