@@ -1,0 +1,6 @@
+add_executable(normalize_rows ${CMAKE_CURRENT_LIST_DIR}/normalize_rows.cu)
+tilerun_add_cuda(normalize_rows)
+target_link_libraries(normalize_rows PRIVATE tilerun)
+set_target_properties(normalize_rows PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+add_dependencies(normalize_rows tilerun_cuda)
