@@ -2,8 +2,6 @@
 
 #include "fatal.h"
 
-#define ODD_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
-
 cell_store cells_make(const cell_graph *graph, cell_layout layout) {
     cell_store cells = {0};
     if (layout == LAYOUT_TILES || layout == LAYOUT_WIDE_TILES) {

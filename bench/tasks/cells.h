@@ -6,6 +6,8 @@
 
 #include <stddef.h>
 
+#define ODD_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15) /* of the hash */
+
 /* A cell is two halves of four words. */
 enum { CELL_WORDS = 8 };
 
