@@ -1,6 +1,6 @@
 """Times simpler's own scenes on its a2a3sim and on tilerun's, with the checker on.
 
-usage: compare.py [CHECKOUT [PYTHON]] [--no-suite]
+usage: compare.py [CHECKOUT [PYTHON]] [--no-suite] [--pytest-flags="--device 0-1"]
 
 CHECKOUT is your own copy of simpler, built for a2a3sim, and PYTHON the interpreter that it is
 installed in. They default to $SIMPLER_CHECKOUT and $SIMPLER_PYTHON. Nothing of simpler is built or
@@ -17,6 +17,10 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
+
+from tilerun.scene import pool
+from tilerun.scene.options import parse
+from tilerun.scene.results import Result
 
 SCENES = "examples/a2a3/tensormap_and_ringbuffer"
 SUITE = ["examples/a2a3", "tests/st/a2a3"]
@@ -36,11 +40,14 @@ if __name__ == "__main__":
     TestBatch16.run_module(__name__)
 """
 
-# simpler keeps its kernels inside its checkout. Its every process is pointed at an empty folder.
-COLD_CACHE = """
-import pathlib
+# simpler keeps its kernels inside its checkout. This plugin and launcher points it elsewhere.
+OWN_CACHE = """
+import pathlib, runpy, sys
 from simpler_setup import scene_test_cache
 scene_test_cache.KERNEL_CACHE_DIR = pathlib.Path({folder!r})
+if __name__ == "__main__":
+    del sys.argv[0]
+    runpy.run_path(sys.argv[0], run_name="__main__")
 """
 
 
@@ -67,46 +74,38 @@ class Race:
         return self._run(command, TILERUN_CACHE=str(self.scratch / cache), PYTHONPATH=path)
 
     def theirs(self, cache: str, *words: object) -> tuple[int, str, float]:
-        (self.scratch / "cold_cache.py").write_text(
-            COLD_CACHE.format(folder=str(self.scratch / f"simpler-{cache}"))
+        (self.scratch / "own_cache.py").write_text(
+            OWN_CACHE.format(folder=str(self.scratch / f"simpler-{cache}"))
         )
-        command = [
-            self.python,
-            "-m",
-            "pytest",
-            "-q",
-            "-p",
-            "no:cacheprovider",
-            "-c",
-            "pyproject.toml",
-        ]
-        return self._run(
-            [*command, "--platform", "a2a3sim", *words],
-            PYTHONPATH=os.pathsep.join([str(self.scratch), str(self.checkout)]),
-            PYTEST_PLUGINS="cold_cache",
-        )
+        command = [self.python, *words, "--platform", "a2a3sim"]
+        return self._run(command, PYTHONPATH=str(self.scratch), PYTEST_PLUGINS="own_cache")
 
     def one_case(self, file: Path, case: str) -> tuple[float, float]:
         """The median ms of a run, from handing over the arguments until the outputs are back."""
         theirs, ours = [], []
         for _ in range(TURNS):
-            script = [self.python, file, "-p", "a2a3sim", "--case", case, "--rounds", 2]
-            spans = re.findall(
-                r"name=chip\.run ts=\d+ dur=(\d+)", passed(*self._run(script, PYTHONPATH=""))
-            )
+            script = [self.scratch / "own_cache.py", file, "--case", case, "--rounds", 2]
+            log = passed(*self.theirs("cases", *script))
+            spans = re.findall(r"name=chip\.run ts=\d+ dur=(\d+)", log)
             theirs.append(min(map(int, spans)) / 1e6)
             table = passed(*self.ours("cases", file, "--case", case, "--rounds", 5))
-            ours.append(float(re.findall(r" passed +\S+ +(\S+)", table)[-1].replace(",", "")))
+            ours.append(float(re.findall(r" passed +[\d,]+ +(\S+)", table)[-1].replace(",", "")))
         return statistics.median(theirs), statistics.median(ours)
 
-    def suite(self) -> tuple[int, float, float]:
+    def _passing_files(self) -> list[Path]:
+        os.environ["TILERUN_CACHE"] = str(self.scratch / "cases")
+        options = parse(["-p", "a2a3sim", *(str(self.checkout / folder) for folder in SUITE)])
+        files = [f for f in pool.scene_files(options.paths) if "level=3" not in f.read_text()]
+        pool.preload(files)
+        results = [news for _, news in pool.run(files, options) if isinstance(news, Result)]
+        failing = {result.file for result in results if result.failed}
+        return sorted({result.file for result in results if result.verdict == "passed"} - failing)
+
+    def suite(self, their_flags: Sequence[str]) -> tuple[int, float, float]:
         """The number of single-chip files that pass on tilerun, and the seconds that they take."""
-        files = []
-        for folder in SUITE:
-            for file in sorted((self.checkout / folder).rglob("test_*.py")):
-                if "level=2" in file.read_text() and self.ours("cases", file)[0] == 0:
-                    files.append(file)
-        ours, theirs = self.ours("suite", *files), self.theirs("suite", *files)
+        files = self._passing_files()
+        ours = self.ours("suite", *files)
+        theirs = self.theirs("suite", "-m", "pytest", "-pno:cacheprovider", *their_flags, *files)
         passed(*ours)
         passed(*theirs)
         return len(files), theirs[2], ours[2]
@@ -127,6 +126,7 @@ def main() -> None:
     parser.add_argument("checkout", nargs="?", default=os.environ.get("SIMPLER_CHECKOUT"))
     parser.add_argument("python", nargs="?", default=os.environ.get("SIMPLER_PYTHON", "python3"))
     parser.add_argument("--no-suite", action="store_true")
+    parser.add_argument("--pytest-flags", default="", help="for simpler's run of the suite")
     options = parser.parse_args()
     if not options.checkout:
         print("scenes: skipped; set SIMPLER_CHECKOUT and SIMPLER_PYTHON to your own built simpler")
@@ -144,7 +144,7 @@ def main() -> None:
         show("paged attention, batch 16", *race.one_case(attention, "batch16"), "ms")
         show("batched GEMM, Case0", *race.one_case(gemm, "Case0"), "ms")
         if not options.no_suite:
-            count, theirs, ours = race.suite()
+            count, theirs, ours = race.suite(options.pytest_flags.split())
             show(f"{count} single-chip files from a cold cache", theirs, ours, "s")
 
 
