@@ -104,6 +104,18 @@ TEST(a_poll_that_nothing_satisfies_is_a_hang) {
     }
 }
 
+static void sweep(tr_ctx *k) {
+    for (int64_t i = 0; i < tr_arg_tensor(k, 0)->shape[0]; i++)
+        tr_yield(k, arg_i32(k, 0) + i);
+}
+
+TEST(a_long_sweep_is_no_poll) {
+    static int32_t many[(4 << 20) / SLOWDOWN + 1000];
+    start("a2a3sim", 1);
+    SUBMIT(sweep, TR_ARGS(tr_nodep(REF(tr_wrap(many, TR_I32, TR_SHAPE(LENGTH(many)))))));
+    assert_ok(tr_wait(rt));
+}
+
 static void poll_by_scalar(tr_ctx *k) {
     tr_tile *row = tr_tile_new(k, TR_UB, TR_I32, 1, LINE);
     while (tr_load_scalar(k, tr_arg_tensor(k, 0), 0, 0) == 0) {
@@ -178,7 +190,7 @@ TEST(a_noted_load_needs_a_flag_from_a_store) {
 
 RUN_TESTS(CASE(peeks_and_pokes_make_a_barrier), CASE(a_poke_passes_on_only_what_has_landed),
           CASE(a_plain_store_by_a_later_task_ends_a_poll), CASE(a_poll_may_give_up),
-          CASE(a_poll_that_nothing_satisfies_is_a_hang),
+          CASE(a_poll_that_nothing_satisfies_is_a_hang), CASE(a_long_sweep_is_no_poll),
           CASE(scalar_loads_among_other_instructions_let_others_run),
           CASE(noted_stores_are_checked_as_scalar_stores),
           CASE(a_noted_load_needs_a_flag_from_a_store))

@@ -39,13 +39,18 @@ static bool note_look(poll_watch *w, const int32_t *word) {
 void tr_yield_at(tr_ctx *k, const int32_t *word, const char *site) {
     if (!signal_is_usable(word))
         tr_fail(k, "the poll at %s needs an aligned int32_t", site);
+    const tr_runtime *rt = k->executor->rt;
+    if (rt->world->size > rt->world->count) /* another process's window may have no memory here */
+        signal_check_wait(k, (signal_wait){word, TR_EQ, 0, site}, "the poll");
+    poll_watch *w = watch_of(k);
+    const bool is_repeat = note_look(w, word);
+    w->looks_at_news = w->repeats == 0;
     signal_announce(k, word, SIGNAL_LOOKING, site);
+    w->looks_at_news = false;
     if (task_is_called_off(k->task, k->call))
         context_abandon(k);
-    if (k->executor->rt->ring.observer)
-        return;
-    poll_watch *w = watch_of(k);
-    if (!note_look(w, word) || w->repeats < (w->naps + 1) * (w->naps + 1) * LOOKS_UNTIL_NAP)
+    if (rt->ring.observer || !is_repeat ||
+        w->repeats < (w->naps + 1) * (w->naps + 1) * LOOKS_UNTIL_NAP)
         return;
     w->naps++;
     const signal_wait change = {word, TR_NE, w->value, site};

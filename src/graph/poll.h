@@ -18,6 +18,7 @@ typedef struct poll_watch {
     int32_t value;
     uint32_t repeats; /* looks that have found this value */
     uint32_t naps;
+    bool looks_at_news; /* during a look that is not known to be part of a cycle */
     uint64_t elsewhere, patience;
 } poll_watch;
 

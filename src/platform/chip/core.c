@@ -179,7 +179,8 @@ void core_signal_used(observer *o, tr_ctx *k, const int32_t *signal, signal_use 
     event_loop *events = c->chip->events;
     if (use == SIGNAL_SENDING)
         c->chip->simulation->idle_looks = 0;
-    if (use == SIGNAL_LOOKING && ++c->chip->simulation->idle_looks > LOOKS_UNTIL_HUNG &&
+    if (use == SIGNAL_LOOKING && !k->poll.looks_at_news &&
+        ++c->chip->simulation->idle_looks > LOOKS_UNTIL_HUNG &&
         turns_only_kernels_look(c->chip->simulation))
         end_endless_poll(k, site);
     double happens =
