@@ -78,7 +78,12 @@ static ordered_task *dequeue(task_queue *q, ordered_task *t) {
     return t;
 }
 
-/* Returns 0 if memory runs out. */
+static void return_key(order *o, uint32_t key) {
+    o->spare_keys.items[(o->first_spare + o->spare_keys.count++) % o->key_count] = key;
+}
+
+/* Keys go round in order, so that tasks of one age stay neighbours in the clocks, which then share
+ * more. Returns 0 if memory runs out. */
 static uint32_t take_key(order *o) {
     if (o->spare_keys.count == 0) {
         if (!vector_reserve(&o->spare_keys, (size_t)o->key_count + KEY_BATCH))
@@ -86,10 +91,13 @@ static uint32_t take_key(order *o) {
         const uint32_t first = o->run->key_count;
         o->key_count += KEY_BATCH;
         o->run->key_count += KEY_BATCH;
-        for (uint32_t key = first + KEY_BATCH - 1; key >= MAX(first, 1); key--)
-            o->spare_keys.items[o->spare_keys.count++] = key;
+        for (uint32_t key = MAX(first, 1); key < first + KEY_BATCH; key++)
+            return_key(o, key);
     }
-    return o->spare_keys.items[--o->spare_keys.count];
+    const uint32_t key = o->spare_keys.items[o->first_spare];
+    o->first_spare = (o->first_spare + 1) % o->key_count;
+    o->spare_keys.count--;
+    return key;
 }
 
 static ordered_task *take_record(order *o) {
@@ -108,10 +116,10 @@ static ordered_task *take_record(order *o) {
 static void release_record(order *o, ordered_task *t) {
     if (--t->holders > 0)
         return;
-    for (int block = t->blocks - 1; t->block_keys && block >= 0; block--)
+    for (int block = 0; t->block_keys && block < t->blocks; block++)
         for (int pipe = 0; pipe < KEYED_PIPES; pipe++)
             if (t->block_keys[block][pipe])
-                o->spare_keys.items[o->spare_keys.count++] = t->block_keys[block][pipe];
+                return_key(o, t->block_keys[block][pipe]);
     free(t->block_keys);
     free(t->block_ended);
     t->block_keys = NULL;

@@ -89,7 +89,8 @@ typedef struct order {
     task_queue live, consumed, spare;
     task_queue lingering; /* would be retired, but that they meet other ranks */
     uint32_t key_count;
-    VECTOR(uint32_t) spare_keys; /* has room for every key */
+    VECTOR(uint32_t) spare_keys; /* a ring with room for every key */
+    uint32_t first_spare;
 } order;
 
 /* Leaves it empty. */
