@@ -219,6 +219,7 @@ TEST(a_plain_write_to_a_signal_passes_it_on_too) {
         if (is_racy) /* a kernel that knows nothing of the writer sends it instead */
             SUBMIT(act, TR_AFTER(submit_chain(0, 100)), TR_ARGS(SCRIPT({SEND(&go)})));
         assert_ok(tr_wait_task(rt, sender));
+        tr_raise(rt, &go, TR_ADD, 0);   /* which must not be taken for the later write */
         (void)tr_wait_task(rt, writer); /* its error would stick */
         go += !is_racy;
         assert_race_if(is_racy);

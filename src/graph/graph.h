@@ -80,7 +80,6 @@ struct tr_runtime {
     /* A task that runs after a failure could not be submitted or run, so the ranks' collectives
      * no longer pair up. Relaxed: set before that task ends, or by the submitter. */
     _Atomic bool has_lost_a_turn;
-    _Atomic uint64_t raises; /* by the host, for the checker. Relaxed: the signal orders it */
     stall_state stall;
     task_ring ring;
 };

@@ -23,6 +23,8 @@ struct observer {
     /* On the kernel's fiber. Barriers and FIFOs are made of signals too. */
     void (*signal_used)(observer *o, tr_ctx *k, const int32_t *signal, signal_use use,
                         const char *site);
+    /* Just before tr_raise writes it, on any thread. */
+    void (*signal_raising)(observer *o, const int32_t *signal, tr_update update, int32_t value);
     /* A tr_defer's `*counter >= value` holds. The task has yet to complete, and its kernel may be
      * running or not. */
     void (*counter_reached)(observer *o, const task *t, const int32_t *counter, int32_t value);

@@ -35,15 +35,21 @@ static bool is_routed(tr_runtime *rt, tr_ctx *k, const int32_t *signal, bool wri
     return route && route(rt, k, (int32_t *)signal, writes, update, value);
 }
 
+static void raise_here(tr_runtime *rt, int32_t *signal, tr_update update, int32_t value) {
+    observer *o = rt->ring.observer;
+    if (o)
+        o->signal_raising(o, signal, update, value);
+    signal_update(rt, NULL, signal, update, value);
+}
+
 void tr_raise(tr_runtime *rt, int32_t *signal, tr_update update, int32_t value) {
-    atomic_fetch_add_explicit(&rt->raises, 1, memory_order_relaxed);
     if (!signal_is_usable(signal) || (unsigned)update > TR_ADD)
         error_report(&rt->error, TR_ERR_ARGUMENT,
                      "tr_raise needs an aligned int32_t, and TR_SET or TR_ADD");
     else if (rt->platform->raise)
         rt->platform->raise(rt->platform, signal, update, value);
     else if (!is_routed(rt, NULL, signal, true, update, value))
-        signal_update(rt, NULL, signal, update, value);
+        raise_here(rt, signal, update, value);
 }
 
 static void await_copies(tr_ctx *k, const char *site) {

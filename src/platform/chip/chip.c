@@ -53,6 +53,11 @@ static void counter_reached(observer *o, const task *t, const int32_t *counter, 
         shadow_condition_met(chip_of(o)->shadow, t, counter, value);
 }
 
+static void signal_raising(observer *o, const int32_t *signal, tr_update update, int32_t value) {
+    if (chip_of(o)->shadow)
+        shadow_signal_raising(chip_of(o)->shadow, signal, update, value);
+}
+
 static void domain_closed(observer *o, uint64_t serial) {
     if (chip_of(o)->shadow)
         shadow_domain_closed(chip_of(o)->shadow, serial);
@@ -171,6 +176,7 @@ tr_status chip_open(tr_runtime *rt, const chip_spec *spec) {
                              .task_consumed = task_consumed,
                              .tensor_allocated = tensor_allocated,
                              .signal_used = core_signal_used,
+                             .signal_raising = signal_raising,
                              .counter_reached = counter_reached,
                              .domain_closed = domain_closed};
     c->rt = rt;

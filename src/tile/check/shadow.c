@@ -92,7 +92,7 @@ shadow *shadow_create(tr_runtime *rt, findings *f) {
     s->cramped_scope = s->cramped_if_allocating = NO_TASK;
     s->findings = s->unwritten.findings = f;
     s->order = (order){.run = &w->order, .rank = rt->rank};
-    s->signals = (signal_order){.order = &s->order, .rt = rt};
+    s->signals = (signal_order){.order = &s->order};
     s->races = (races){.findings = f,
                        .order = &s->order,
                        .windows = &w->windows,
@@ -214,6 +214,10 @@ void shadow_tensor_allocated(shadow *s, const tr_tensor *t) {
     if (s->cramped_if_allocating != NO_TASK)
         s->cramped_scope = s->cramped_if_allocating;
     note_memory(s, poison_tensor(&s->unwritten.poison, s->rt, t));
+}
+
+void shadow_signal_raising(shadow *s, const int32_t *signal, tr_update update, int32_t value) {
+    raise_log_add(&s->signals.log, signal, update, value);
 }
 
 void shadow_domain_closed(shadow *s, uint64_t serial) {

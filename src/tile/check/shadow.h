@@ -1,6 +1,7 @@
 /* Global memory as the checker knows it: what each task declared, what has been written, and which
  * blocks and tasks touch the same bytes with nothing to order them. One for a runtime; those
- * of a world find each other, and share its windows. Only one thread at a time may use any. */
+ * of a world find each other, and share its windows. Only one thread at a time may use any, but for
+ * shadow_signal_raising(). */
 #ifndef TILERUN_TILE_CHECK_SHADOW_H
 #define TILERUN_TILE_CHECK_SHADOW_H
 
@@ -19,6 +20,7 @@ void shadow_task_submitted(shadow *s, const task *t, tr_task_id id);
 void shadow_task_consumed(shadow *s, tr_task_id id);
 void shadow_tensor_allocated(shadow *s, const tr_tensor *t);
 void shadow_condition_met(shadow *s, const task *t, const int32_t *counter, int32_t value);
+void shadow_signal_raising(shadow *s, const int32_t *signal, tr_update update, int32_t value);
 void shadow_domain_closed(shadow *s, uint64_t serial);
 
 /* All of these run on the kernel's fiber, and may fail its task. Kernels on different cores

@@ -1,7 +1,5 @@
 #include "tile/check/signal_order.h"
 
-#include "graph/graph.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -78,8 +76,30 @@ void signal_order_forget(signal_order *so, uint64_t domain) {
 
 /* ---- What the host does ---- */
 
+void raise_log_add(raise_log *log, const int32_t *signal, tr_update update, int32_t value) {
+    const uint64_t i =
+        atomic_fetch_add_explicit(&log->count, 1, memory_order_relaxed) % RAISES_KEPT;
+    const uint32_t before = update == TR_ADD ? (uint32_t)signal_value(signal) : 0;
+    atomic_store_explicit(&log->last[i].signal, signal, memory_order_relaxed);
+    atomic_store_explicit(&log->last[i].left, (int32_t)(before + (uint32_t)value),
+                          memory_order_relaxed);
+}
+
+/* Whether a raise after the first `since` left that value. One that is forgotten may have. */
+static bool was_raised_to(const signal_order *so, uint64_t since, const int32_t *signal,
+                          int32_t value) {
+    for (uint64_t n = so->raises; n > since; n--) {
+        const uint64_t i = (n - 1) % RAISES_KEPT;
+        if (so->raises - n == RAISES_KEPT)
+            return true;
+        if (atomic_load_explicit(&so->log.last[i].signal, memory_order_relaxed) == signal)
+            return atomic_load_explicit(&so->log.last[i].left, memory_order_relaxed) == value;
+    }
+    return false;
+}
+
 void signal_order_note_raises(signal_order *so) {
-    const uint64_t raises = atomic_load_explicit(&so->rt->raises, memory_order_relaxed);
+    const uint64_t raises = atomic_load_explicit(&so->log.count, memory_order_relaxed);
     if (raises != so->raises)
         knowledge_add(so->order, &so->at_raise, &so->order->submitter);
     so->raises = raises;
@@ -89,7 +109,8 @@ void signal_order_note_raises(signal_order *so) {
 static void notice_plain_write(kept_signal signal, known_signal *known) {
     const signal_order *so = signal.keeper;
     const int32_t value = __atomic_load_n(signal.address, __ATOMIC_RELAXED);
-    if (known->has_value && known->value != value && known->raises == so->raises)
+    if (known->has_value && known->value != value &&
+        !was_raised_to(so, known->raises, signal.address, value))
         knowledge_add(so->order, &known->told, &so->order->submitter);
     known->value = value;
 }

@@ -9,15 +9,28 @@
 #include "tile/check/address_map.h"
 #include "tile/check/order.h"
 
-/* Empty if all is zero but the first two. */
+#define RAISES_KEPT 64
+
+/* The host's last calls of tr_raise, from any thread. All is relaxed: the signal orders it. */
+typedef struct raise_log {
+    _Atomic uint64_t count;
+    struct {
+        _Atomic(const int32_t *) signal;
+        _Atomic int32_t left; /* in it */
+    } last[RAISES_KEPT];
+} raise_log;
+
+void raise_log_add(raise_log *log, const int32_t *signal, tr_update update, int32_t value);
+
+/* Empty if all is zero but the first. */
 typedef struct signal_order {
     order *order;
-    const tr_runtime *rt;
     address_map signals;
     address_map shared; /* those that other ranks can reach, until their domain closes */
     size_t sweep_at;
-    knowledge swept;    /* no less than the signals that were dropped knew */
-    uint64_t raises;    /* the runtime's count of tr_raise calls, when last seen */
+    knowledge swept; /* no less than the signals that were dropped knew */
+    raise_log log;
+    uint64_t raises;    /* the log's count, when last seen */
     knowledge at_raise; /* what the submitter knew at the last of them */
 } signal_order;
 
