@@ -1,6 +1,8 @@
 /* What bindings rely on: waits that can be interrupted, cancelling, and following tasks' ends. */
 #include "ranks.h"
 
+#include <pthread.h>
+
 static int32_t gate, cell, calls, interrupt_at;
 
 static bool on_wait(void) {
@@ -24,6 +26,33 @@ TEST(an_interrupted_wait_can_be_taken_up_again) {
         tr_raise(rt, &gate, TR_SET, 1);
         assert_ok(tr_wait(rt));
         assert_int_equal(cell, 1);
+    }
+}
+
+static void nap_and_note_thread(tr_ctx *k) {
+    sleep_us(1000);
+    *(bool *)tr_arg_ptr(k, 0) |= pthread_equal(pthread_self(), *(pthread_t *)tr_arg_ptr(k, 1));
+}
+
+TEST(the_submitter_runs_only_brief_kernels_and_can_still_be_interrupted) {
+    OPEN(.threads = 1, .on_wait = on_wait);
+    const pthread_t submitter = pthread_self();
+    for (int round = 0; round < 4; round++) {
+        const tr_kernel kernel = {.fn = nap_and_note_thread, .is_brief = round % 2};
+        bool ran_here = false;
+        tr_graph *graph = NULL;
+        calls = 0;
+        interrupt_at = 2;
+        if (round >= 2)
+            assert_ok(tr_record_begin(rt, NULL, 0));
+        for (int i = 0; i < 100; i++)
+            assert_ok(tr_submit(
+                rt, &(tr_task){.kernel = &kernel, TR_ARGS(tr_ptr(&ran_here), tr_ptr(&submitter))}));
+        if (round >= 2 && tr_record_end(rt, &graph) == TR_OK)
+            assert_ok(tr_replay(rt, graph, NULL, 0));
+        tr_status status = tr_wait(rt);
+        assert_ok(status == TR_ERR_INTERRUPTED ? tr_wait(rt) : status);
+        assert_true(calls >= 2 && ran_here == kernel.is_brief);
     }
 }
 
@@ -99,6 +128,7 @@ TEST(a_kernel_may_ask_to_run_after_a_failure) {
 }
 
 RUN_TESTS(CASE(an_interrupted_wait_can_be_taken_up_again),
+          CASE(the_submitter_runs_only_brief_kernels_and_can_still_be_interrupted),
           CASE(a_wait_for_a_peer_can_be_interrupted),
           CASE(cancelling_ends_what_waits_and_what_follows),
           CASE(a_range_of_tasks_says_when_it_has_finished),

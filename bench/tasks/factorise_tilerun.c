@@ -9,11 +9,11 @@
 static tr_runtime *rt;
 static tr_tensor tiles; /* by row and column of tiles, and then of elements */
 
-static tr_tensor tile_view(int row, int col) { return tr_select(tr_select(tiles, 0, row), 0, col); }
+#define TILE(row, col) tr_select(tr_select(tiles, 0, row), 0, col)
 
 static void submit(const tiled_matrix *m, int i, int j, int k) {
     (void)m;
-    const tr_tensor ij = tile_view(i, j), ik = tile_view(i, k), jk = tile_view(j, k);
+    const tr_tensor ij = TILE(i, j), ik = TILE(i, k), jk = TILE(j, k);
     if (i == k)
         tr_submit(rt, &(tr_task){.kernel = &potrf_kernel, TR_ARGS(tr_inout(&ij))});
     else if (j == k)

@@ -27,6 +27,8 @@ typedef struct tr_kernel {
     /* For libraries that must tell other ranks: in a task of one block, it runs although the task
      * has failed by depending on one that did, and it can still wait. */
     bool runs_after_failure;
+    /* It always returns or blocks within milliseconds, so a submitter with `on_wait` may run it. */
+    bool is_brief;
 } tr_kernel;
 
 /* The `fn` of a kernel that has only a device form (device.h). Anywhere else it fails its task. */

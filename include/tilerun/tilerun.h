@@ -62,7 +62,7 @@ typedef struct tr_options {
 
     /* For bindings. The submitter calls it as it begins to wait, and every 20 ms or so after that.
      * True ends the wait as a timeout does, with TR_ERR_INTERRUPTED. With it set, the submitter
-     * runs no kernels on `cpu`. */
+     * runs kernels on `cpu` only while all unfinished ones are `is_brief`. */
     bool (*on_wait)(void);
 
     /* For the simulators, which take no notice of `threads` and `timeout_ms`. */

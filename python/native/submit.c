@@ -24,20 +24,21 @@ PyObject *kernel_new(const tr_kernel *k, PyObject *signature, tr_arg code) {
 
 static PyObject *kernel_construct(PyTypeObject *Py_UNUSED(type), PyObject *args,
                                   PyObject *keywords) {
-    static char *names[] = {"address", "name", "core", "manual_sync", "signature", NULL};
+    static char *names[] = {"address", "name", "core", "manual_sync", "signature", "brief", NULL};
     static const char *const cores[] = {[TR_VECTOR] = "vector", [TR_CUBE] = "cube", NULL};
     unsigned long long address;
     PyObject *name, *core_name, *signature = Py_None;
-    int manual_sync;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "KUUp|S:Kernel", names, &address, &name,
-                                     &core_name, &manual_sync, &signature))
+    int manual_sync, is_brief = false;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "KUUp|S$p:Kernel", names, &address, &name,
+                                     &core_name, &manual_sync, &signature, &is_brief))
         return NULL;
     int core = choice_of(core_name, cores, "core");
     const char *text = core < 0 ? NULL : lasting_text(name);
     tr_kernel k = {.name = text,
                    .fn = (void (*)(tr_ctx *))(uintptr_t)address,
                    .core = (tr_core)core,
-                   .manual_sync = manual_sync};
+                   .manual_sync = manual_sync,
+                   .is_brief = is_brief};
     return text ? kernel_new(&k, signature, (tr_arg){0}) : NULL;
 }
 

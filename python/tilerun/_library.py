@@ -94,10 +94,12 @@ class Library:
         *parameters: type,
         core: Literal["vector", "cube"] | None = None,
         manual_sync: bool | None = None,
+        brief: bool = False,
     ) -> Kernel:
         """The `const tr_kernel` or the `void name(tr_ctx *)` of that name.
 
         With parameters, such as `In, Out, float`, its tasks take arrays that have no tags.
+        A `brief` kernel always ends within milliseconds, so the thread that waits may run it.
         """
         address, fields = self._find(name)
         address, own_name, own_core, is_manual = fields or (address, name, "vector", False)
@@ -106,7 +108,9 @@ class Library:
         except KeyError as error:
             raise TypeError(f"a parameter is a tag, int, float or bytes, not {error}") from None
         is_manual = is_manual if manual_sync is None else manual_sync
-        return Kernel(address, own_name or name, core or own_core, is_manual, *signature)
+        return Kernel(
+            address, own_name or name, core or own_core, is_manual, *signature, brief=brief
+        )
 
     def function(
         self, name: str, *parameters: type, returns: type | None = Status, keeps: bool = False

@@ -45,7 +45,14 @@ class Tensor:
 @final
 class Kernel:
     def __new__(
-        cls, address: int, name: str, core: str, manual_sync: bool, signature: bytes = ...
+        cls,
+        address: int,
+        name: str,
+        core: str,
+        manual_sync: bool,
+        signature: bytes = ...,
+        *,
+        brief: bool = False,
     ) -> Kernel: ...
     @property
     def name(self) -> str: ...

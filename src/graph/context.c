@@ -114,8 +114,11 @@ int gang_take_block(task *t) {
 static tr_kernel kernel_of_block(const call *c, int block) {
     const mix *m = call_mix(c);
     return m ? m->kernels[block % m->count]
-             : (tr_kernel){c->name, c->fn, (tr_core)(c->flags & CALL_ON_CUBE),
-                           c->flags & CALL_MANUAL_SYNC, c->flags & CALL_AFTER_FAILURE};
+             : (tr_kernel){.name = c->name,
+                           .fn = c->fn,
+                           .core = (tr_core)(c->flags & CALL_ON_CUBE),
+                           .manual_sync = c->flags & CALL_MANUAL_SYNC,
+                           .runs_after_failure = c->flags & CALL_AFTER_FAILURE};
 }
 
 tr_kernel context_kernel(const tr_ctx *k) { return kernel_of_block(k->call, k->block); }

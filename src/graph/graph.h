@@ -64,6 +64,7 @@ struct tr_runtime {
     message last_message; /* from the last tr_wait, or from a wait that timed out */
     tr_status gave_up;    /* why the last call's wait did, or TR_OK */
     bool is_interrupted;  /* on_wait has said so, and no wait has ended for it yet */
+    bool may_run_long;    /* some task since the ring was last empty is not brief */
     int64_t next_on_wait;
     bool is_rank;         /* of tr_run_ranks, which closes it */
     bool closed_on_error; /* that no tr_wait of the program's had returned */
@@ -187,9 +188,17 @@ static inline int64_t graph_timeout_ns(const tr_runtime *rt) {
     return (int64_t)rt->options.timeout_ms * 1000000;
 }
 
-/* If so, the submitter must stay out of kernels, and sleep no longer than ON_WAIT_NS at a time. */
 static inline bool graph_waits_may_end_early(const tr_runtime *rt) {
     return rt->options.timeout_ms > 0 || rt->options.on_wait;
+}
+
+static inline bool spec_may_run_long(const tr_task *spec) {
+    return spec->kernel ? !spec->kernel->is_brief : spec->mix != NULL;
+}
+
+/* A submitter that is inside a kernel can neither time out nor call on_wait. */
+static inline bool graph_submitter_may_work(const tr_runtime *rt) {
+    return rt->options.timeout_ms == 0 && !(rt->options.on_wait && rt->may_run_long);
 }
 
 /* Calls on_wait if that is due. After true, the wait ends as WAIT_TIMED_OUT. */

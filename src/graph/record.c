@@ -276,6 +276,7 @@ static tr_status record_task(tr_runtime *rt, const tr_task *spec, const char *si
     if (!recorder_add_node(r))
         return out_of_memory(rt);
     graph->task_count++;
+    graph->may_run_long |= spec_may_run_long(spec);
     graph->takes_turns |= (c->flags & CALL_AFTER_FAILURE) != 0;
     if (spec->id)
         *spec->id = id;

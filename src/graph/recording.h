@@ -45,6 +45,7 @@ struct tr_graph {
     heap heap;
     size_t charged_bytes; /* to the memory limit, for all but its heap */
     uint64_t task_count;
+    bool may_run_long;
     bool takes_turns;         /* with other ranks: it has a kernel that runs after a failure */
     uint64_t needed_scope;    /* the innermost scope outside the recording whose tensors it uses */
     scope_set lasting_scopes; /* that it uses; the first to close becomes needed_scope */

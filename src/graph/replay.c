@@ -103,6 +103,7 @@ HOT_PATH static tr_status submit_nodes(tr_runtime *rt, tr_graph *graph, tr_task_
         if (tried == DIRECT_DONE)
             continue;
         graph->ids[i] = rt->ring.head;
+        rt->may_run_long |= graph->may_run_long;
         ledger_enter(l, rt->ring.head);
         if (n[0].first_edge == n[1].first_edge)
             ledger_follow(l, first);

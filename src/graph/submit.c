@@ -152,6 +152,7 @@ HOT_PATH OFF_PATH static tr_status infer_and_publish(tr_runtime *rt, const tr_ta
         graph_access(&rt->tracker, arg, id);
     if (spec->id)
         *spec->id = id;
+    rt->may_run_long |= spec_may_run_long(spec);
     return graph_close_task(rt, t, tried);
 }
 

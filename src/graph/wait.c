@@ -83,6 +83,7 @@ static bool finish_span(tr_runtime *rt, task_span span, bool waits, wait_purpose
         if (result == WAIT_TIMED_OUT || (result == WAIT_STALLED && remedy != REPORT_HANG))
             return false;
     }
+    rt->may_run_long &= rt->ring.live > 0;
     return true;
 }
 

@@ -321,8 +321,13 @@ static void finish(tr_ctx *k) {
     }
 }
 
-const tr_kernel attention_qk = {.name = "attention_qk", .fn = qk, .core = TR_CUBE};
-const tr_kernel attention_softmax = {.name = "attention_softmax", .fn = softmax, .core = TR_VECTOR};
-const tr_kernel attention_pv = {.name = "attention_pv", .fn = pv, .core = TR_CUBE};
-const tr_kernel attention_update = {.name = "attention_update", .fn = update, .core = TR_VECTOR};
-const tr_kernel attention_finish = {.name = "attention_update", .fn = finish, .core = TR_VECTOR};
+const tr_kernel attention_qk = {
+    .name = "attention_qk", .fn = qk, .core = TR_CUBE, .is_brief = true};
+const tr_kernel attention_softmax = {
+    .name = "attention_softmax", .fn = softmax, .core = TR_VECTOR, .is_brief = true};
+const tr_kernel attention_pv = {
+    .name = "attention_pv", .fn = pv, .core = TR_CUBE, .is_brief = true};
+const tr_kernel attention_update = {
+    .name = "attention_update", .fn = update, .core = TR_VECTOR, .is_brief = true};
+const tr_kernel attention_finish = {
+    .name = "attention_update", .fn = finish, .core = TR_VECTOR, .is_brief = true};

@@ -70,9 +70,12 @@ static void zero(tr_ctx *k) {
     }
 }
 
-static const tr_kernel multiply_kernel = {.name = "gemm_multiply", .fn = multiply, .core = TR_CUBE};
-static const tr_kernel add_kernel = {.name = "gemm_add", .fn = add, .core = TR_VECTOR};
-static const tr_kernel zero_kernel = {.name = "gemm_zero", .fn = zero, .core = TR_VECTOR};
+static const tr_kernel multiply_kernel = {
+    .name = "gemm_multiply", .fn = multiply, .core = TR_CUBE, .is_brief = true};
+static const tr_kernel add_kernel = {
+    .name = "gemm_add", .fn = add, .core = TR_VECTOR, .is_brief = true};
+static const tr_kernel zero_kernel = {
+    .name = "gemm_zero", .fn = zero, .core = TR_VECTOR, .is_brief = true};
 
 /* ---- The graph ---- */
 

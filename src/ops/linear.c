@@ -59,8 +59,10 @@ static void linear_by_tiles(tr_ctx *k) {
     cube_end(&cube);
 }
 
-static const tr_kernel by_columns = {.name = "linear", .fn = linear_by_columns, .core = TR_CUBE};
-static const tr_kernel by_tiles = {.name = "linear", .fn = linear_by_tiles, .core = TR_CUBE};
+static const tr_kernel by_columns = {
+    .name = "linear", .fn = linear_by_columns, .core = TR_CUBE, .is_brief = true};
+static const tr_kernel by_tiles = {
+    .name = "linear", .fn = linear_by_tiles, .core = TR_CUBE, .is_brief = true};
 
 static tr_status check(const op_call *op, const tr_tensor *out, const tr_tensor *in,
                        const tr_tensor *weight, const tr_tensor *bias) {

@@ -139,7 +139,7 @@ static tr_status check_shapes(const op_call *op, const tr_rotary *r) {
 }
 
 static tr_status submit_rope(const op_call *op, const tr_rotary *r) {
-    static const tr_kernel kernel = {.name = "rope", .fn = rope};
+    static const tr_kernel kernel = {.name = "rope", .fn = rope, .is_brief = true};
     static const char *const names[] = {"query", "out",    "key", "keys",       "value",   "values",
                                         "slots", "angles", "",    "query_norm", "key_norm"};
     enum { BLOCK_TOKENS = 2 };

@@ -86,7 +86,7 @@ static tr_status check_norm(const op_call *op, const tr_norm *n) {
 }
 
 tr_status tr_rms_norm_at(tr_runtime *rt, const tr_norm *norm, const char *site) {
-    static const tr_kernel kernel = {.name = "rms_norm", .fn = rms_norm};
+    static const tr_kernel kernel = {.name = "rms_norm", .fn = rms_norm, .is_brief = true};
     const op_call *op = &(op_call){rt, "tr_rms_norm", site};
     if (!norm)
         return refuse_call(op, "its arguments are NULL");
@@ -129,7 +129,7 @@ static void swiglu(tr_ctx *k) {
 
 /* Rows that would leave a tile ragged join into one, if there are no gaps between them. */
 static tr_status submit_swiglu(const op_call *op, tr_tensor out, tr_tensor gate, tr_tensor up) {
-    static const tr_kernel kernel = {.name = "swiglu", .fn = swiglu};
+    static const tr_kernel kernel = {.name = "swiglu", .fn = swiglu, .is_brief = true};
     tr_tensor *const all[] = {&out, &gate, &up};
     const int64_t elements = tr_element_count(&out);
     bool joins = out.shape[1] % 16 != 0;

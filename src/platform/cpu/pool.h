@@ -34,6 +34,7 @@ typedef struct worker {
     tr_ctx *spare;     /* contexts between kernels; there is always one */
     int spare_count;
     const task *until;   /* for the seated submitter, the task that it waits for */
+    int64_t stops_at;    /* and when it must call on_wait, or 0 */
     uint32_t victim;     /* where the search for work starts */
     int64_t batch_began; /* when it last found work, or 0 if it has been idle since */
     int64_t tasks_in_batch;
@@ -92,6 +93,10 @@ struct pool {
 };
 
 static inline worker *worker_of(executor *e) { return (worker *)e; }
+
+static inline bool worker_is_out_of_time(const worker *w) {
+    return __builtin_expect(w->stops_at != 0, false) && clock_ns() >= w->stops_at;
+}
 
 static inline task *take_invitation(worker *from) {
     if (!atomic_load_explicit(&from->invitation, memory_order_relaxed))

@@ -41,8 +41,10 @@ static bool submitter_sits(pool *p, const task *until) {
     return true;
 }
 
-/* Runs tasks until `t` has finished or there have been none for a while. */
+/* Runs tasks until `t` has finished, on_wait is due, or there have been none for a while. */
 static void help(worker *w, const task *t) {
+    const tr_runtime *rt = w->executor.rt;
+    w->stops_at = rt->options.on_wait ? rt->next_on_wait : 0;
     executor_phase(&w->executor, PHASE_IDLE);
     for (bool found = worker_find_work(w, 1); !task_is_finished(t); found = false) {
         if (!found && !worker_search(w))
@@ -87,8 +89,7 @@ static int64_t patience_left(pool *p, patience *timeout) {
 wait_result submitter_wait(platform *self, task *t, wait_purpose purpose) {
     pool *p = (pool *)self;
     patience timeout = {.span_ns = graph_timeout_ns(p->rt)};
-    /* A submitter that is inside a kernel cannot time out. */
-    bool may_help = purpose != WAIT_FOR_ONE && !graph_waits_may_end_early(p->rt), is_seated = false;
+    bool may_help = purpose != WAIT_FOR_ONE && graph_submitter_may_work(p->rt), is_seated = false;
     uint64_t calls_before = purpose == WAIT_FOR_ROOM ? graph_kernels_finished(p->rt) : 0;
     wait_result result = WAIT_FINISHED;
     bool has_rung = false;
@@ -103,6 +104,9 @@ wait_result submitter_wait(platform *self, task *t, wait_purpose purpose) {
             watch_briefly(p, t);
         if (task_is_finished(t))
             break;
+        /* It may hold a task still, and so must not sleep. */
+        if (is_seated && worker_is_out_of_time(p->workers) && !graph_is_interrupted(p->rt))
+            continue;
         if (!may_help && !has_rung) /* it may be in a nap */
             bell_ring(&p->stand_in_bell);
         has_rung = true;

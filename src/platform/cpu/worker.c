@@ -8,7 +8,7 @@
 
 bool worker_must_stop(const worker *w) {
     if (w->until)
-        return task_is_finished(w->until);
+        return task_is_finished(w->until) || worker_is_out_of_time(w);
     return w == w->pool->workers &&
            atomic_load_explicit(&w->pool->seat_request, memory_order_relaxed) == SEAT_GIVE_BACK;
 }
