@@ -33,6 +33,9 @@ set_target_properties(tilerun_python PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python/tilerun
   INSTALL_RPATH $ORIGIN/lib)
 add_dependencies(tilerun_python tilerun_command tilerun_scene)
+if(SKBUILD AND TARGET tilerun_cuda)
+  add_dependencies(tilerun_python tilerun_cuda)
+endif()
 
 if(SKBUILD)
   include(${CMAKE_CURRENT_LIST_DIR}/Wheel.cmake)
