@@ -34,11 +34,19 @@ static struct {
 static alignas(64) char memory[2][ROOM * 4];
 static double ns_per_operation;
 
-static bool is_merge(void) { return trial.opcode >= TR_TMRGSORT; }
+static bool is_merge(void) {
+    return trial.opcode == TR_TMRGSORT || trial.opcode == TR_TMRGSORT_LISTS;
+}
+
+static bool is_mx(void) {
+    return trial.opcode == TR_TMATMUL_MX || trial.opcode == TR_TMATMUL_MX_ACC;
+}
 
 static tr_dtype dtype_of(const operand_rule *operand) {
     if (trial.opcode == TR_TCVT && operand->own_dtype)
         return trial.converted;
+    if (is_mx())
+        return operand->own_dtype ? TR_F32 : TR_U8;
     if (operand->dtypes == SUMS)
         return trial.dtype == TR_I8 ? TR_I32 : TR_F32;
     if (operand->dtypes == INDICES)
@@ -53,19 +61,28 @@ static shape region_of(const operand_rule *operand) {
                     operand->cols > K ? n : sides[operand->cols]};
     if (is_merge()) /* four runs */
         region.n = m * n / 256 * (trial.opcode == TR_TMRGSORT ? 256 : 64);
+    if (is_mx()) /* b has a line for each of n, and one group of scales spans 64 of k */
+        return (shape){operand->places & SCALES
+                           ? count_of(operand->places == BIT(TR_SCALE_A) ? m : n, 16)
+                       : operand->places == BIT(TR_L0B) ? n
+                                                        : m,
+                       operand->places & SCALES ? 32 : n};
     if (operand->dtypes == BIT(TR_U8))
         region.n = count_of(n, 8);
-    if (operand->access == WRITES && operand->cols == FREE && trial.opcode >= TR_TCONCAT)
-        region.n *= trial.opcode == TR_TGATHER_MASK ? 1 : 4; /* room to spare */
+    if (operand->access == WRITES && operand->cols == FREE && operand->rows != FREE &&
+        operand->dtypes != BIT(TR_U8))
+        region.n *= 4; /* room to spare */
     return region;
 }
 
-/* Numbers from 1 to 25, in no order. They serve as indices too. */
+/* Numbers from 1 to 25, in no order. They serve as indices too. Scales that low would be subnormal.
+ */
 static tr_tensor some_numbers(tr_dtype dtype, shape size) {
     static uint32_t state;
     for (int64_t i = 0; i < size.m * size.n; i++) {
         state = state * 1664525 + 1013904223;
-        tr_from_double(dtype, memory[0] + i * tr_dtype_size(dtype), 1 + (state >> 16) % 25);
+        tr_from_double(dtype, memory[0] + i * tr_dtype_size(dtype),
+                       (is_mx() ? 100 : 1) + (state >> 16) % 25);
     }
     return tr_wrap(memory[0], dtype, TR_SHAPE(size.m, size.n));
 }
@@ -74,7 +91,7 @@ static tr_tile *make_tile(tr_ctx *k, const operand_rule *operand) {
     const tr_buffer buffer = (tr_buffer)__builtin_ctz(operand->places);
     const tr_dtype dtype = dtype_of(operand);
     const shape region = region_of(operand);
-    const int64_t rows = region.m == 1 ? 1 : count_of(region.m, 32) * 32;
+    const int64_t rows = region.m == 1 && !is_mx() ? 1 : count_of(region.m, 32) * 32;
     const int64_t cols = region.n == 1 ? 1 : count_of(region.n, 32) * 32;
     tr_tile *tile = tr_tile_new(k, buffer, dtype, rows, cols);
     tr_set_valid(k, tile, region.m, region.n);
@@ -98,12 +115,12 @@ static int mode_of(tr_opcode opcode) {
 /* The best of a few batches, of about 20 us each. */
 #define TIME(ns, statement)                                                                        \
     for (int64_t batch = 0, calls = 2; batch < BATCHES; batch++) {                                 \
-        const double start = now_ns();                                                   \
+        const double start = now_ns();                                                             \
         for (int64_t call = 0; call < calls; call++) {                                             \
             statement;                                                                             \
             __asm__ volatile("" ::: "memory");                                                     \
         }                                                                                          \
-        const double each = (now_ns() - start) / (double)calls;                          \
+        const double each = (now_ns() - start) / (double)calls;                                    \
         (ns) = batch && (ns) < each ? (ns) : each;                                                 \
         calls = 1 + (int64_t)(20e3 / (ns));                                                        \
     }
@@ -122,6 +139,8 @@ static void time_instruction(tr_ctx *k) {
     in.tensor = &tensor;
     if (trial.opcode == TR_TMATMUL_ACC)
         tr_matmul(k, in.tiles[0], in.tiles[1], in.tiles[2]);
+    if (trial.opcode == TR_TMATMUL_MX_ACC)
+        tr_matmul_mx(k, in.tiles[0], in.tiles[1], in.tiles[2], in.tiles[3], in.tiles[4], 0);
     TIME(trial.ns, tr_execute(k, &in))
 
     for (int i = 0, tile = 0; i < TR_MAX_OPERANDS && rule->operands[i].name; i++) {
@@ -136,6 +155,8 @@ static void time_instruction(tr_ctx *k) {
 }
 
 static bool takes_dtype(const instruction_rule *rule) {
+    if (is_mx())
+        return trial.dtype == TR_I8;
     const bool first_is_own = rule->operands[0].own_dtype;
     return rule->operands[first_is_own].dtypes & BIT(trial.dtype);
 }

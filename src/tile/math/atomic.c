@@ -34,8 +34,18 @@ INLINE void add_vector(char *to, const char *from, tr_dtype dtype, int64_t count
 
 /* Adds `count` elements to those in the low bytes of `sum`. */
 INLINE uint64_t sum_of(uint64_t sum, const char *addends, tr_dtype dtype, int64_t count) {
-    add_vector((char *)&sum, addends, dtype, count);
-    return sum;
+    const int64_t size = tr_dtype_size(dtype);
+    const uint64_t word = load_word(addends, count * size);
+    if (!is_float(dtype)) { /* without their top bits, no element carries into the next */
+        const uint64_t tops = UINT64_MAX / ((1ULL << 8 * size) - 1) << (8 * size - 1);
+        return ((sum & ~tops) + (word & ~tops)) ^ ((sum ^ word) & tops);
+    }
+    typedef uint64_t vec_words __attribute__((vector_size(VECTOR_BYTES)));
+    const vec_words a = {sum}, b = {word};
+    vec_words total = {0};
+    store((char *)&total, dtype, LANES,
+          load((const char *)&a, dtype, LANES) + load((const char *)&b, dtype, LANES));
+    return total[0];
 }
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "sum_of takes the low bytes of a word");

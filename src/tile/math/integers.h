@@ -74,26 +74,6 @@ INLINE void store_integers(char *to, tr_dtype dtype, int64_t count, vec_bits x) 
         store_i8(to, count, x);
 }
 
-/* Lanes of an operand at an element of the result. A column, a row or a scalar is repeated. */
-INLINE vec_bits load_spread_integers(const matrix *m, int64_t row, int64_t col, int64_t count) {
-    const char *start = matrix_at(m, m->rows == 1 ? 0 : row, m->cols == 1 ? 0 : col);
-    return m->cols == 1 ? splat_bits(load_integers(start, m->dtype, 1)[0])
-                        : load_integers(start, m->dtype, count);
-}
-
-/* The same for floats. */
-INLINE vec load_spread(const matrix *m, int64_t row, int64_t col, int64_t count) {
-    const char *start = matrix_at(m, m->rows == 1 ? 0 : row, m->cols == 1 ? 0 : col);
-    return m->cols == 1     ? load_splat(start, m->dtype)
-           : count == LANES ? load(start, m->dtype, LANES)
-                            : load(start, m->dtype, count);
-}
-
-/* Runs its statement for each vector of a matrix: `count` elements that start at (row, col). */
-#define FOR_EACH_VECTOR(m)                                                                         \
-    for (int64_t row = 0; row < (m).rows; row++)                                                   \
-        for (int64_t col = 0, count; (count = at_most((m).cols - col, LANES)) > 0; col += LANES)
-
 INLINE vec_bits integer_max(vec_bits a, vec_bits b) {
 #ifdef __AVX512F__
     return (vec_bits)_mm512_max_epi32((__m512i)a, (__m512i)b);

@@ -3,15 +3,25 @@
 #include "tile/math/functions.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { GROUP = 32, BLOCK = 64 };
 
-static float small_float(unsigned bits, int exponent_bits, int mantissa_bits) {
+/* For an exponent from -127 to 127. ldexpf would take longer than a small product. */
+static float power_of_two(int exponent) {
+    const uint32_t bits = exponent == -127 ? 1U << 22 : (uint32_t)(exponent + 127) << 23;
+    float power;
+    memcpy(&power, &bits, sizeof power);
+    return power;
+}
+
+INLINE float small_float(unsigned bits, int exponent_bits, int mantissa_bits) {
     const int bias = (1 << (exponent_bits - 1)) - 1, one = 1 << mantissa_bits;
     const int exponent = (int)(bits >> mantissa_bits) & ((1 << exponent_bits) - 1);
     const int mantissa = (int)bits & (one - 1);
-    const float size = exponent ? ldexpf((float)(one + mantissa), exponent - bias - mantissa_bits)
-                                : ldexpf((float)mantissa, 1 - bias - mantissa_bits);
+    const float size = exponent
+                           ? (float)(one + mantissa) * power_of_two(exponent - bias - mantissa_bits)
+                           : (float)mantissa * power_of_two(1 - bias - mantissa_bits);
     return bits >> (exponent_bits + mantissa_bits) & 1 ? -size : size;
 }
 
@@ -40,8 +50,10 @@ static void describe(factor *f, const matrix *operands, int which, int mode) {
         f->values[bits] = value_of(format, bits);
 }
 
-static float element_of(const factor *f, int64_t row, int64_t col) {
-    const uint8_t byte = (uint8_t)*matrix_at(f->bytes, row, f->is_packed ? col / 2 : col);
+INLINE float element_of(const factor *f, int64_t row, int64_t col) {
+    const matrix *m = f->bytes;
+    const uint8_t byte =
+        (uint8_t)m->data[row * m->row_stride + (col >> f->is_packed) * m->col_stride];
     return f->values[f->is_packed && col % 2 ? byte >> 4 : byte];
 }
 
@@ -49,15 +61,15 @@ static float element_of(const factor *f, int64_t row, int64_t col) {
 static float scale_of(const factor *f, int64_t line, int64_t group) {
     const uint8_t bits =
         (uint8_t)*matrix_at(f->scales, line / 16, group / 2 * 32 + line % 16 * 2 + group % 2);
-    return bits == 0xff ? NAN : ldexpf(1, bits - 127);
+    return bits == 0xff ? NAN : power_of_two(bits - 127);
 }
 
 /* Fills `to` from (line, k) on. Its rows are lines, so for b it comes transposed. */
-static void widen(const matrix *to, const factor *f, bool is_b, int64_t line, int64_t k) {
+INLINE void widen(const matrix *to, const factor *f, bool is_b, int64_t line, int64_t k) {
     for (int64_t i = 0; i < to->rows; i++) {
         const float scale = scale_of(f, line + i, k / GROUP);
         for (int64_t j = 0; j < to->cols; j++)
-            *(float *)matrix_at(to, i, j) =
+            ((float *)to->data)[i * to->row_stride + j * to->col_stride] =
                 scale * (is_b ? element_of(f, k + j, line + i) : element_of(f, line + i, k + j));
     }
 }

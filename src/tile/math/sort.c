@@ -1,6 +1,6 @@
 /* Sorting and merging pairs of a value and an index, largest value first. */
 #include "tile/math/functions.h"
-#include "tile/math/integers.h"
+#include "tile/math/lanes.h"
 
 /* A number that orders values as the sorts do: zeros are equal, and NaN is the largest. */
 INLINE int32_t key_of(const char *value, tr_dtype dtype) {
@@ -67,24 +67,36 @@ typedef struct run {
     int64_t bytes_left;
 } run;
 
-INLINE int32_t head_of(const run *r, tr_dtype dtype) {
-    return r->bytes_left ? key_of(r->next, dtype) : INT32_MIN;
+/* The key of a run's pair, above bits that name the run and let the earlier win a tie. */
+INLINE int64_t rank_of(const run *runs, int64_t way, int64_t offset, tr_dtype dtype) {
+    const int64_t key =
+        runs[way].bytes_left > offset ? key_of(runs[way].next + offset, dtype) : INT32_MIN;
+    return key * MERGE_WAYS + (MERGE_WAYS - 1 - way);
 }
 
-/* The runs hold at least `bytes`. */
-static void merge_pairs(char *to, int64_t bytes, run *runs, tr_dtype dtype) {
-    int32_t heads[MERGE_WAYS];
-    for (int i = 0; i < MERGE_WAYS; i++)
-        heads[i] = head_of(&runs[i], dtype);
+INLINE int64_t higher(int64_t a, int64_t b) { return a > b ? a : b; }
+
+/* The runs hold at least `bytes`. Each choice waits for the last, so the rank of a run's second
+ * pair is kept ready, and nothing branches on the data. */
+INLINE void merge_pairs_as(char *to, int64_t bytes, run *runs, tr_dtype dtype) {
+    int64_t heads[MERGE_WAYS], seconds[MERGE_WAYS];
+    UNROLL for (int i = 0; i < MERGE_WAYS; i++) {
+        heads[i] = rank_of(runs, i, 0, dtype);
+        seconds[i] = rank_of(runs, i, PAIR_BYTES, dtype);
+    }
     for (int64_t done = 0; done < bytes; done += PAIR_BYTES) {
-        const int left = heads[1] > heads[0], right = 2 + (heads[3] > heads[2]);
-        const int best = heads[right] > heads[left] ? right : left;
-        memcpy(to + done, runs[best].next, PAIR_BYTES);
-        runs[best].next += PAIR_BYTES;
-        runs[best].bytes_left -= PAIR_BYTES;
-        heads[best] = head_of(&runs[best], dtype);
+        const int64_t best = higher(higher(heads[0], heads[1]), higher(heads[2], heads[3]));
+        const int64_t way = ~best & (MERGE_WAYS - 1), change = best ^ seconds[way];
+        UNROLL for (int i = 0; i < MERGE_WAYS; i++) { heads[i] ^= change & -(int64_t)(way == i); }
+        memcpy(to + done, runs[way].next, PAIR_BYTES);
+        runs[way].next += PAIR_BYTES;
+        runs[way].bytes_left -= PAIR_BYTES;
+        seconds[way] = rank_of(runs, way, PAIR_BYTES, dtype);
     }
 }
+
+static void merge_pairs(char *to, int64_t bytes, run *runs, tr_dtype dtype){
+    SPECIALISE(constant, REALS, dtype, merge_pairs_as(to, bytes, runs, constant))}
 
 MATH(merge_runs) {
     const matrix *to = &operands[0], *from = &operands[1];

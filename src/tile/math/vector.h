@@ -236,15 +236,6 @@ INLINE void store(char *to, tr_dtype dtype, int64_t count, vec x) {
         store_halves(to, count, narrow(x, dtype));
 }
 
-/* One element in every lane. */
-INLINE vec load_splat(const char *from, tr_dtype dtype) {
-    float x;
-    if (dtype != TR_F32)
-        return splat(load(from, dtype, 1)[0]);
-    memcpy(&x, from, sizeof x);
-    return splat(x);
-}
-
 /* ---- Arithmetic ---- */
 
 typedef vec (*vec_operation)(vec a, vec b);
