@@ -32,17 +32,16 @@ def _run(options: Namespace) -> int:
         pool.preload(files)
         with contextlib.closing(pool.run(files, options)) as events:
             for file, news in events:
-                report.begin(file)
+                report.add(file, news)
                 if not isinstance(news, Result):
                     left_out.update(filter(None, news.reasons.values()))
                     names.update(news.reasons)
                     continue
-                report.add(news)
-                sys.stdout.flush()
                 status = _FAILED if news.failed else status
                 if status and options.exitfirst:
                     break
     except KeyboardInterrupt:
+        print("\ninterrupted")
         status = _INTERRUPTED
     report.finish(left_out, options.platform, time.time() - options.began)
     unknown = [case for case in options.cases if not any(matches(case, name) for name in names)]
@@ -63,6 +62,9 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    status = main()
-    sys.stdout.flush()
+    try:
+        status = main()
+        sys.stdout.flush()
+    except BrokenPipeError:  # as under `| head`
+        status = _FAILED
     os._exit(status)  # since PyTorch takes half a second to shut down

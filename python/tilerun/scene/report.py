@@ -2,10 +2,13 @@
 
 import collections
 import os
+import shutil
+import sys
 import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from .child import Plan
 from .results import Result
 
 _HEADINGS = ("scene", "case", "result", "tasks", "run ms", "modelled us", "")
@@ -25,15 +28,29 @@ class Report:
             path = file.absolute().relative_to(root)
             is_alone = folders[file.parent] == 1 and path.parent.name
             self._labels[file] = str(path.parent if is_alone else path)
-        self._begun: set[Path] = set()
+        self._queues: dict[Path, list[str]] = {}  # the unfinished cases of each file begun
         self.results: list[Result] = []
 
-    def begin(self, file: Path) -> None:
-        self._begun.add(file)
+    def _show_running(self, text: str = "") -> None:
+        """Replaces the last line of a terminal."""
+        if sys.stdout.isatty():
+            print(f"\r\x1b[K{text[: shutil.get_terminal_size().columns - 1]}", end="")
 
-    def add(self, result: Result) -> None:
+    def add(self, file: Path, news: Plan | Result) -> None:
+        self._show_running()
+        if isinstance(news, Plan):
+            self._queues[file] = list(news.queue)
+        else:
+            del self._queues.setdefault(file, [])[:1]
+            self._add_result(news)
+        running = ", ".join(queue[0] for queue in self._queues.values() if queue)
+        self._show_running(running and f"running {running}")
+        sys.stdout.flush()
+
+    def _add_result(self, result: Result) -> None:
         self.results.append(result)
-        count = f"{len(self._begun)}/{len(self._labels)}".rjust(2 * len(str(len(self._labels))) + 1)
+        files = str(len(self._labels))
+        count = f"{len(self._queues):{len(files)}}/{files}"
         print(f"[{count}] {result.verdict:6} {self._labels[result.file]} {result.case}".rstrip())
         if text := details(result):
             print(textwrap.indent(text, "    "))
@@ -53,6 +70,7 @@ class Report:
         return self._labels[result.file], result.case, result.verdict, *figures, remark
 
     def finish(self, left_out: Mapping[str, int], platform: str, seconds: float) -> None:
+        self._show_running()
         if self.results:
             order = {file: i for i, file in enumerate(self._labels)}
             rows = [_HEADINGS, *map(self._row, sorted(self.results, key=lambda r: order[r.file]))]
@@ -64,7 +82,7 @@ class Report:
             print()
         verdicts = collections.Counter(result.verdict.lower() for result in self.results)
         counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
-        print(f"{counts or 'no case ran'} on {platform} in {seconds:.1f} s")
+        print(f"{counts or 'no result'} on {platform} in {seconds:.1f} s")
         if unseen := sum(result.tally.has_unseen for result in self.results):
             print(f"{unseen} may use plain pointers, which only --check-pointers follows")
         if left_out:
