@@ -42,7 +42,7 @@ class Result:
         return self.verdict in ("RACE", "CHECKER")
 
     def add_unchecked(self, again: "Result") -> None:
-        outcome = "values match" if again.tally.has_compared else "it runs to the end"
+        outcome = "values match" if again.tally.has_compared else "passes"
         self.remark = f"unchecked: {again.verdict.lower() if again.failed else outcome}"
         self.message += f"\n{self.remark}\n{again.message}".rstrip()
 
