@@ -4,6 +4,7 @@
 #include "base/module.h"
 #include "platform/cuda/feeder.h"
 #include "platform/cuda/resident.h"
+#include "platform/cuda/store.h"
 #include "platform/cuda/transfer.h"
 #include "platform/cuda/tuning.h"
 
@@ -14,10 +15,10 @@
 
 typedef struct cuda {
     platform platform;
-    tensor_store store;
     tr_runtime *rt;
     gpu own; /* the submitter's stream, so that a read need not wait for a launch */
     feeder feeder;
+    store store;
 } cuda;
 
 /* ---- For the graph ---- */
@@ -97,20 +98,6 @@ static void forget_graph(platform *self, tr_graph *graph) {
 static uint64_t worker_calls(platform *self, int worker) {
     return atomic_load_explicit(&((cuda *)self)->feeder.launcher.calls[worker],
                                 memory_order_relaxed);
-}
-
-static gpu *gpu_of(tensor_store *store) {
-    return &((cuda *)((char *)store - offsetof(cuda, store)))->own;
-}
-
-static void *allocate_tensor(tensor_store *store, size_t bytes) {
-    const gpu *g = gpu_of(store);
-    return g->driver->allocate(g->stream, bytes, false);
-}
-
-static void free_tensor(tensor_store *store, void *memory) {
-    const gpu *g = gpu_of(store);
-    g->driver->free(g->stream, memory, false);
 }
 
 /* ---- Opening and closing ---- */
@@ -228,10 +215,11 @@ tr_status cuda_open(tr_runtime *rt, bool has_memory_limit) {
                              .transfer = transfer,
                              .raise = raise_signal,
                              .cancelled = cancelled};
-    c->store = (tensor_store){allocate_tensor, free_tensor};
+    store_init(&c->store, &c->own);
+    c->feeder.launcher.gpu.store = &c->store;
     c->rt = c->feeder.launcher.rt = rt;
     rt->platform = &c->platform;
-    rt->budget.store = &c->store;
+    rt->budget.store = &c->store.calls;
     const tr_dev_driver *driver = find_driver(rt);
     if (!driver)
         return error_status(&rt->error);

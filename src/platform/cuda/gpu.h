@@ -10,6 +10,7 @@
 typedef struct gpu {
     const tr_dev_driver *driver;
     void *stream;
+    const struct store *store; /* for the stream that launches */
     int error; /* the first since gpu_finish(), after which nothing more is queued */
 } gpu;
 

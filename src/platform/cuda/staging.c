@@ -1,10 +1,9 @@
 #include "platform/cuda/staging.h"
 
+#include "platform/cuda/store.h"
 #include "tensor/view.h"
 
 #include <stdlib.h>
-
-#define PAGE_BITS 12
 
 void staging_clear(staging *s) {
     catalogue_destroy(&s->keys);
@@ -26,7 +25,9 @@ void staging_destroy(staging *s, gpu *g) {
 /* ---- Gathering views ---- */
 
 static tr_dev_side side_of(staging *s, gpu *g, const void *address) {
-    const uintptr_t page = ((uintptr_t)address >> PAGE_BITS) + 1;
+    const uintptr_t page = page_of(address);
+    if (store_knows(g->store, page))
+        return TR_DEV_ON_DEVICE;
     uintptr_t *known = &s->known_pages[page % KNOWN_PAGES];
     if (*known >> 2 != page)
         *known = page << 2 | g->driver->side_of(g->stream, address);

@@ -31,7 +31,7 @@ typedef struct staging {
     size_t starts[VIEW_USES + 1];   /* the mirror has the stretches of each use in turn */
     gpu_twin mirror;
     VECTOR(char) shared_before;
-    uintptr_t known_pages[KNOWN_PAGES]; /* a page's number plus 1, above its side */
+    uintptr_t known_pages[KNOWN_PAGES]; /* a page above its side */
     bool met_unreachable;
 } staging;
 
