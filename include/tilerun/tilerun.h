@@ -258,7 +258,8 @@ TR_API tr_status tr_scope_begin_at(tr_runtime *rt, tr_scope_kind kind, const cha
 TR_API tr_status tr_scope_end(tr_runtime *rt);
 
 /* A row-major tensor, aligned to 64 bytes and not initialised. It can be used until the innermost
- * open scope ends, or until tr_close if there is none. */
+ * open scope ends, or until tr_close if there is none. On `cuda` it is in device memory, which the
+ * host reaches with tr_read and tr_write. */
 TR_API tr_tensor tr_new(tr_runtime *rt, tr_dtype dtype, tr_shape shape);
 
 /* ---- Record and replay ---- */
