@@ -10,6 +10,7 @@ from pathlib import Path
 
 from contenders import MALLOCS, OPENMP_WAITING, Setting, combinations
 from measure import untuned_environment
+
 from report import print_table
 
 TILES = (32, 64, 128, 256)
