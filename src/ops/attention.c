@@ -98,7 +98,7 @@ static tr_status submit_prefill(const op_call *op, const chain *all, attention_s
 static int64_t blocks_per_task(const tr_attention *a) {
     enum { SPAN_TOKENS = 512, SPAN_BYTES = 256 * 1024 };
     const int64_t *cache = a->keys.shape, heads = a->query.rank == 4 ? 1 : cache[2];
-    const int64_t tokens = SPAN_BYTES / tr_dtype_size(a->keys.dtype) / heads / cache[3];
+    const int64_t tokens = SPAN_BYTES / float_size(a->keys.dtype) / heads / cache[3];
     return a->blocks_per_task ? a->blocks_per_task : smaller(tokens, SPAN_TOKENS) / cache[1];
 }
 

@@ -10,6 +10,8 @@ static inline int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t count_of(int64_t x, int64_t unit) { return (x + unit - 1) / unit; }
 static inline int64_t round_up(int64_t x, int64_t unit) { return count_of(x, unit) * unit; }
 
+static inline int64_t float_size(tr_dtype dtype) { return dtype == TR_F32 ? 4 : 2; }
+
 static inline tr_status first_error(tr_status a, tr_status b) { return a != TR_OK ? a : b; }
 
 /* One call of an op. Its errors, and those of its tasks, name the caller's line. */

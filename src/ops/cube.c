@@ -3,8 +3,8 @@
 /* A few rows times a transposed matrix, as in a decoder's linear layer, is limited by memory, which
  * serves a few long runs much faster than a square's many short ones. */
 cube_step cube_step_for(int64_t rows, const tr_tensor *b) {
-    enum { FRACTAL = 16, FEW_ROWS = 32, OPERAND_BYTES = 64 * 1024, LINE_ELEMENTS = 32 };
-    const int64_t elements = OPERAND_BYTES / (b->dtype == TR_F32 ? 4 : 2);
+    enum { FRACTAL = 16, FEW_ROWS = 32, LINE_ELEMENTS = 32 };
+    const int64_t elements = operand_elements(b->dtype);
     if (rows > FEW_ROWS || b->shape[0] <= CUBE_TILE || b->stride[0] != 1)
         return (cube_step){CUBE_TILE, CUBE_TILE, elements / CUBE_TILE};
     /* Several rows of the greatest depth would not stay in a CPU's first cache. */

@@ -7,6 +7,9 @@
 
 enum { CUBE_TILE = 128 }; /* the largest square of f32 that L0A and L0B hold */
 
+/* What L0A or L0B holds. */
+static inline int64_t operand_elements(tr_dtype dtype) { return 64 * 1024 / float_size(dtype); }
+
 /* One step multiplies rows x depth by depth x cols. */
 typedef struct cube_step {
     int64_t rows, cols, depth;

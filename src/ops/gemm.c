@@ -11,11 +11,9 @@ static void prefetch_matrix(tr_ctx *k, int argument, int64_t i) {
 }
 
 /* A few rows are limited by memory, which serves long runs of b's rows faster than a square's. */
-enum { FEW_ROWS = 16, FEW_COLS = 8, SLAB_DEPTH = 32, OPERAND_BYTES = 64 * 1024 };
+enum { FEW_ROWS = 16, FEW_COLS = 8, SLAB_DEPTH = 32 };
 
-static int64_t widest_tile(tr_dtype dtype) {
-    return OPERAND_BYTES / SLAB_DEPTH / tr_dtype_size(dtype);
-}
+static int64_t widest_tile(tr_dtype dtype) { return operand_elements(dtype) / SLAB_DEPTH; }
 
 static cube_step step_for(int64_t rows, const tr_tensor *b) {
     if (b->shape[1] <= CUBE_TILE)

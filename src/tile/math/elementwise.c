@@ -25,6 +25,7 @@ INLINE vec_bits quotient(vec_bits a, vec_bits b, tr_dtype dtype) {
     __builtin_convertvector(__builtin_convertvector((vec_int)a, type) /                            \
                                 __builtin_convertvector(divisor, type),                            \
                             vec_int)
+    /* NOLINTNEXTLINE(bugprone-branch-clone): the types differ */
     const vec_int truncated = dtype == TR_I32 ? DIVIDED_AS(vec_double) : DIVIDED_AS(vec);
     return blend_bits(negates, -a, (vec_bits)truncated) & ~by_zero;
 }
