@@ -1,4 +1,4 @@
-"""A kernel under pytest: pytest --platform cpu,a2a3sim,a5sim --seeds 10 examples/test_scale.py"""
+"""A kernel under pytest: pytest --platform cpu,a2a3sim,a5sim --seeds 10 examples/test_kernel.py"""
 
 import numpy as np
 
@@ -24,4 +24,4 @@ def test_overlapping_rows_are_scaled_twice(rt: tr.Runtime) -> None:
     x = np.ones((30, 64), np.float32)
     rt.submit(scale, x[:20], 2)
     rt.submit(scale, x[10:], 3)
-    assert (rt.read(x).T == np.repeat([2, 6, 3], 10)).all()
+    assert rt.read(x).tolist() == [[2] * 64] * 10 + [[6] * 64] * 10 + [[3] * 64] * 10
