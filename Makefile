@@ -76,6 +76,9 @@ bench:
 	@scripts/deps.sh build test peers torch
 	$(call build,$(BUILD),$(with_peers))
 	python3 bench/tasks/report.py $(BUILD)
+	python3 bench/tasks/factorise.py $(BUILD)
+	$(BUILD)/bench/shapes
+	$(BUILD)/bench/instructions
 	$(VENV)/bin/python bench/ops/compare.py $(BUILD)
 	$(BUILD)/bench/simulators
 	python3 bench/ranks/compare_ranks.py $(BUILD)
@@ -84,6 +87,7 @@ bench:
 	PYTHONPATH=$(BUILD)/python $(VENV)/bin/python bench/python/submit.py
 	PYTHONPATH=$(BUILD)/python $(VENV)/bin/python bench/decode/race.py $(BUILD)
 	$(BUILD)/bench/pto
+	PYTHONPATH=$(BUILD)/python $(VENV)/bin/python bench/scenes/compare.py
 
 clean:
 	rm -rf $(BUILD)

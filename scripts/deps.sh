@@ -58,6 +58,7 @@ find_missing_packages() {
         need g++ has_command c++
         need python3 has_command python3
         want clang has_command clang
+        want libopenblas-dev pkg-config openblas
         want libomp-dev has_llvm_openmp
         want libstarpu-dev has_starpu
         want libtbb-dev pkg-config tbb
