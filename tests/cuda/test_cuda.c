@@ -295,6 +295,35 @@ TEST(the_host_raises_counters_wherever_they_are) {
     }
 }
 
+/* Each launch stages the consumer's tensors, though it cannot run yet. */
+TEST(the_host_fills_a_waiting_tasks_tensor_during_a_launch) {
+    OPEN_CUDA(ALL_WORKERS);
+    for (int replays = 0; replays < 2; replays++) {
+        int32_t counter = 0, mail[2] = {0};
+        tr_task_id waiter;
+        tr_graph *graph;
+        spinner = spinner ? spinner : new_spinner();
+        spinner[0] = spinner[1] = 0;
+        if (replays)
+            assert_ok(tr_record_begin(rt, TR_PARAMS(tr_inout(CELL(&mail[0])))));
+        RUN("defer", TR_ARGS(tr_nodep(CELL(&counter)), tr_i64(1)), .id = &waiter);
+        for (int i = 0; i < 2; i++)
+            RUN("increment", TR_ARGS(tr_inout(CELL(&mail[i]))), TR_AFTER(waiter));
+        RUN("spin", TR_ARGS(tr_ptr(spinner)));
+        if (replays) {
+            assert_ok(tr_record_end(rt, &graph));
+            assert_ok(tr_replay(rt, graph, TR_PARAMS(tr_inout(CELL(&mail[0])))));
+        }
+        assert_true(reaches(&spinner[0], 1));
+        mail[0] = mail[1] = 41;
+        free_device();
+        tr_raise(rt, &counter, TR_SET, 1);
+        assert_ok(tr_wait(rt));
+        assert_int_equal(mail[0], 42);
+        assert_int_equal(mail[1], 42);
+    }
+}
+
 TEST(a_counter_that_nothing_raises_is_a_hang) {
     int32_t counter = -4, total = -1, other = 0;
     OPEN_CUDA(ALL_WORKERS);
@@ -676,6 +705,7 @@ RUN_TESTS(STAND_IN_CASES CUDA_CASE(a_task_starts_with_no_further_call),
           CUDA_CASE(a_barrier_that_cannot_be_passed_is_an_error),
           CUDA_CASE(a_deferred_task_completes_once_its_counters_rise),
           CUDA_CASE(the_host_raises_counters_wherever_they_are),
+          CUDA_CASE(the_host_fills_a_waiting_tasks_tensor_during_a_launch),
           CUDA_CASE(a_counter_that_nothing_raises_is_a_hang),
           CUDA_CASE(ten_thousand_conditions_wait_at_once_and_too_many_are_refused),
           CUDA_CASE(a_chain_breaks_off_wherever_it_must),

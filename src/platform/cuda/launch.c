@@ -117,7 +117,8 @@ static void report_breakdown(const flight *f, const char *cause) {
     if (gave_up) {
         message_add(&m,
                     "no task finished on the GPU within device_limit_ms (%d), so the resident "
-                    "kernel was killed, and this process cannot use the GPU again",
+                    "kernel was killed, and this process cannot use the GPU again. If the kernel "
+                    "is only slow, raise TILERUN_DEVICE_LIMIT_MS",
                     rt->options.device_limit_ms);
     } else {
         message_add(&m, "the GPU failed (%s) in a launch of %zu tasks", cause, p->steps.count);
@@ -216,9 +217,10 @@ launch_result launcher_run(launcher *l, const launch_order *order) {
     launch_result result = {.how = LAUNCH_LACKED_MEMORY};
     const char *error = gpu_finish(&l->gpu, has_memory ? mark_slow_task : NULL, &f);
     if (has_memory && !error) {
-        staging_write_back(&p->staging);
+        const tr_dev_counters *counters = result_at(&f, f.map.counters);
+        staging_write_back(&p->staging, counters->any_unmet);
         if (order->param_views)
-            staging_write_back(order->param_views);
+            staging_write_back(order->param_views, counters->any_unmet);
         error = collect(&f, &result);
     }
     if (!error)

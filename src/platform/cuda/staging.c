@@ -18,7 +18,6 @@ void staging_destroy(staging *s, gpu *g) {
     catalogue_destroy(&s->keys);
     free(s->views.items);
     free((void *)s->in_order.items);
-    free(s->shared_before.items);
     gpu_release_twin(g, &s->mirror);
 }
 
@@ -101,8 +100,9 @@ bool staging_place(staging *s, gpu *g) {
     for (int use = 0; use < VIEW_USES; use++)
         s->starts[use + 1] = place_stretches(s, (view_use)use, s->starts[use]);
     qsort((void *)s->in_order.items, s->in_order.count, sizeof(void *), by_offset);
-    return gpu_reserve_twin(g, &s->mirror, s->starts[VIEW_USES]) &&
-           vector_reserve(&s->shared_before, s->starts[VIEW_USES] - s->starts[USE_SHARED]);
+    const size_t size = s->starts[VIEW_USES];
+    return gpu_reserve(g, &s->mirror.device, size) &&
+           gpu_reserve_pinned(g, &s->mirror.host, 2 * size - s->starts[USE_WRITTEN]);
 }
 
 int64_t staging_device_address(const staging *s, const call_arg *view, uint32_t number) {
@@ -129,18 +129,22 @@ const void *staging_host_address(const staging *s, const void *address) {
 
 typedef void run_mover(const staging *s, char *host, size_t offset, size_t bytes);
 
+/* On the host, what comes back lies behind what went over, so that the two can be compared. */
+static char *returned(const staging *s, size_t offset) {
+    return s->mirror.host.memory + s->starts[VIEW_USES] + (offset - s->starts[USE_WRITTEN]);
+}
+
 static void to_image(const staging *s, char *host, size_t offset, size_t bytes) {
     memcpy(s->mirror.host.memory + offset, host, bytes);
 }
 
 static void from_image(const staging *s, char *host, size_t offset, size_t bytes) {
-    memcpy(host, s->mirror.host.memory + offset, bytes);
+    memcpy(host, returned(s, offset), bytes);
 }
 
 /* What no kernel changed may be constant, or may have been changed by the host since. */
 static void changes_from_image(const staging *s, char *host, size_t offset, size_t bytes) {
-    const char *now = s->mirror.host.memory + offset;
-    const char *before = s->shared_before.items + (offset - s->starts[USE_SHARED]);
+    const char *before = s->mirror.host.memory + offset, *now = returned(s, offset);
     for (size_t i = 0; i < bytes; i++)
         if (now[i] != before[i])
             host[i] = now[i];
@@ -175,21 +179,17 @@ static void move_views(const staging *s, view_use least, view_use most, run_move
 }
 
 void staging_upload(staging *s, gpu *g) {
-    const size_t shared = s->starts[USE_SHARED], size = s->starts[VIEW_USES];
     move_views(s, USE_READ, USE_SHARED, to_image);
-    if (size > shared)
-        memcpy(s->shared_before.items, s->mirror.host.memory + shared, size - shared);
-    gpu_copy(g, s->mirror.device.memory, s->mirror.host.memory, size);
+    gpu_copy(g, s->mirror.device.memory, s->mirror.host.memory, s->starts[VIEW_USES]);
 }
 
 void staging_download(staging *s, gpu *g) {
     const size_t written = s->starts[USE_WRITTEN], size = s->starts[VIEW_USES];
     if (size > written)
-        gpu_copy(g, s->mirror.host.memory + written, s->mirror.device.memory + written,
-                 size - written);
+        gpu_copy(g, returned(s, written), s->mirror.device.memory + written, size - written);
 }
 
-void staging_write_back(const staging *s) {
-    move_views(s, USE_WRITTEN, USE_WRITTEN, from_image);
+void staging_write_back(const staging *s, bool any_task_waits) {
+    move_views(s, USE_WRITTEN, USE_WRITTEN, any_task_waits ? changes_from_image : from_image);
     move_views(s, USE_SHARED, USE_SHARED, changes_from_image);
 }

@@ -30,7 +30,6 @@ typedef struct staging {
     VECTOR(staged_view *) in_order; /* of their offsets, once placed */
     size_t starts[VIEW_USES + 1];   /* the mirror has the stretches of each use in turn */
     gpu_twin mirror;
-    VECTOR(char) shared_before;
     uintptr_t known_pages[KNOWN_PAGES]; /* a page above its side */
     bool met_unreachable;
 } staging;
@@ -55,9 +54,10 @@ bool staging_place(staging *s, gpu *g);
 int64_t staging_device_address(const staging *s, const call_arg *view, uint32_t number);
 const void *staging_host_address(const staging *s, const void *address);
 
-/* Around a launch: the first two queue copies, and the third follows gpu_finish(). */
+/* Around a launch: the first two queue copies, and the third follows gpu_finish(). While a task
+ * waits for a counter, the host may be filling its successors' tensors before it raises that. */
 void staging_upload(staging *s, gpu *g);
 void staging_download(staging *s, gpu *g);
-void staging_write_back(const staging *s);
+void staging_write_back(const staging *s, bool any_task_waits);
 
 #endif
