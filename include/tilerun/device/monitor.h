@@ -10,8 +10,12 @@
 #define TR_DEV_MAILBOX_NS 50000
 #define TR_DEV_SLOW_NS 1000000
 
+/* The clock goes on while a debugger or another process has the GPU, and it may be set. So a gap
+ * between two looks counts as no more than this. */
+#define TR_DEV_LONGEST_GAP_NS 10000000
+
 typedef struct tr_dev_watch {
-    int64_t looked_at, progressed_at;
+    int64_t looked_at, quiet_ns;
     uint32_t progress;
     bool has_named_task;
 } tr_dev_watch;
@@ -55,22 +59,24 @@ TR_DEV_FN void tr_dev_name_slow_task(const tr_dev_launch *launch) {
 
 TR_DEV_FN void tr_dev_keep_watch(const tr_dev_launch *launch, tr_dev_watch *w) {
     const int64_t now = tr_dev_now_ns();
-    if (now - w->looked_at < TR_DEV_MAILBOX_NS)
+    const uint64_t gap = (uint64_t)(now - w->looked_at);
+    if (gap < TR_DEV_MAILBOX_NS)
         return;
     w->looked_at = now;
+    w->quiet_ns += gap < TR_DEV_LONGEST_GAP_NS ? (int64_t)gap : TR_DEV_LONGEST_GAP_NS;
     if (tr_dev_load(&launch->mailbox->stop))
         tr_dev_store(&launch->counters->stop, 1);
     const uint32_t progress =
         tr_dev_load(&launch->counters->progress) + tr_dev_load(&launch->counters->tickets);
     if (progress != w->progress) {
         w->progress = progress;
-        w->progressed_at = now;
+        w->quiet_ns = 0;
         w->has_named_task = false;
         tr_dev_store(&launch->mailbox->heartbeat, progress);
-    } else if (now - w->progressed_at >= TR_DEV_SLOW_NS && !w->has_named_task) {
+    } else if (w->quiet_ns >= TR_DEV_SLOW_NS && !w->has_named_task) {
         w->has_named_task = true;
         tr_dev_name_slow_task(launch);
-    } else if (now - w->progressed_at >= launch->limit_ns) {
+    } else if (w->quiet_ns >= launch->limit_ns) {
         tr_dev_name_slow_task(launch);
         tr_dev_store(&launch->mailbox->gave_up, 1);
         tr_dev_trap();
@@ -78,8 +84,7 @@ TR_DEV_FN void tr_dev_keep_watch(const tr_dev_launch *launch, tr_dev_watch *w) {
 }
 
 TR_DEV_FN void tr_dev_monitor(const tr_dev_launch *launch) {
-    const int64_t began = tr_dev_now_ns();
-    tr_dev_watch watch = {began, began, 0, false};
+    tr_dev_watch watch = {tr_dev_now_ns(), 0, 0, false};
     uint32_t oldest = (uint32_t)tr_dev_thread(NULL), pushed = 0;
     for (bool any_unmet;; tr_dev_relax()) {
         const bool all_waited = tr_dev_leads() && tr_dev_all_wait(launch, &pushed);
