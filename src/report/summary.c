@@ -127,7 +127,9 @@ static void print_cores(FILE *to, const run *r, const rank *k, core_type type) {
 
 static void print_threads(FILE *to, const run *r, const rank *k) {
     const double span = (double)(k->end - k->begin);
-    if (r->header.level >= 3) {
+    /* A GPU's thread blocks schedule themselves, and record no phases. */
+    const bool is_gpu = k->p.cores.count > 0 && k->p.cores.items[0].type == CORE_TYPE_GPU;
+    if (r->header.level >= 3 && !is_gpu) {
         fputs("  ", to);
         print_rank(to, r, k);
         fputs("schedulers:", to);

@@ -16,7 +16,7 @@ for level in 1 2 4; do
     expect " 39 .* fill$"
     expect " 20 .* increment$"
     expect "thread blocks: "
-    if grep "^Notes" -A3 "$folder/summary"; then exit 1; fi
+    if grep -e "^Notes" -e "schedulers:" -A3 "$folder/summary"; then exit 1; fi
     # The longest way has 9 or 10 fills, the task of three blocks, and 2 or 3 of each replay.
     [ "$level" = 1 ] || expect "^  1[4-7] tasks with"
 done
