@@ -11,8 +11,12 @@ if(NOT TILERUN_CUDA OR TILERUN_SANITIZE OR CMAKE_CROSSCOMPILING)
 endif()
 find_program(CMAKE_CUDA_COMPILER nvcc HINTS ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
 # One that is too old for sm_90, or for the host's compiler, must not stop the rest of the build.
-execute_process(COMMAND ${CMAKE_CUDA_COMPILER} -arch=sm_90 -x cu -E /dev/null
-  RESULT_VARIABLE nvcc_fails OUTPUT_QUIET ERROR_QUIET)
+# It does fail the tests, with its own message, since they would not cover the module.
+set(try_nvcc ${CMAKE_CUDA_COMPILER} -arch=sm_90 -x cu -E /dev/null)
+execute_process(COMMAND ${try_nvcc} RESULT_VARIABLE nvcc_fails OUTPUT_QUIET ERROR_QUIET)
+if(nvcc_fails AND CMAKE_CUDA_COMPILER AND TILERUN_TESTS)
+  add_test(NAME nvcc_works_or_TILERUN_CUDA_is_OFF COMMAND ${try_nvcc})
+endif()
 if(nvcc_fails)
   message(STATUS "No nvcc that works was found, so the cuda platform will find no device")
   return()
