@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Builds, checks and times the cuda platform on a machine that has a GPU, CUDA 13, CMake and PyTorch.
-# It installs nothing. Every step has a time limit, and on 16 cores they add up to under five
-# minutes. A step that fails stops no other.
+# It installs nothing. Each step may take a share of the time that is left, so the whole run ends
+# within $TIME_LIMIT seconds (290). A step that fails stops no other.
 #
 # usage: gpu.sh [PATTERN]     builds, then runs only the steps whose names match this regex
 # $BUILD is the build folder (build/gpu), $LOGS gets each step's output ($BUILD/logs), and $PYTHON
@@ -13,13 +13,18 @@ pattern=${1:-.}
 build=$(realpath -m "${BUILD:-build/gpu}")
 logs=${LOGS:-$build/logs}
 python=$(command -v "${PYTHON:-python3}")
-cores=$(nproc)
+time_limit=${TIME_LIMIT:-290}
 mkdir -p "$build" "$logs" && : >"$logs/summary" || exit
 
-# run NAME SECONDS COMMAND...
+# run NAME PERCENT_OF_TIME_LEFT COMMAND...
 run() {
-    local name=$1 limit=$2 began=$SECONDS outcome=ok status
-    timeout --kill-after=2 "$limit" "${@:3}" &>"$logs/$name.log" </dev/null
+    local name=$1 limit=$(((time_limit - SECONDS) * $2 / 100)) began=$SECONDS outcome=ok status
+    if ((limit < 1)); then
+        echo "No time was left. Run it again, or raise TIME_LIMIT." >"$logs/$name.log"
+        (exit 124)
+    else
+        timeout --kill-after=2 "$limit" "${@:3}" &>"$logs/$name.log" </dev/null
+    fi
     status=$?
     ((status == 0)) || outcome="FAILED with status $status"
     ((status == 124)) && outcome="FAILED to end in time"
@@ -50,13 +55,14 @@ capability=$(timeout 5 nvidia-smi --query-gpu=compute_cap --format=csv,noheader 
     grep -m 1 -Ex '[0-9]+\.[0-9]' | tr -d .)
 generator="Unix Makefiles" keep_going=-k
 command -v ninja >/dev/null && generator=Ninja keep_going=-k0
-run configure $((cores < 16 ? 120 : 15)) cmake -S . -B "$build" -G "$generator" -DTILERUN_MINIMAL=ON \
+run configure 100 cmake -S . -B "$build" -G "$generator" -DTILERUN_MINIMAL=ON \
     -DCMAKE_CUDA_ARCHITECTURES="${capability:-90}-real" -DPython_EXECUTABLE="$python" \
     -DCMAKE_C_FLAGS=-w -DCMAKE_CUDA_FLAGS=-w || finish
-build() { run "$1" "$2" cmake --build "$build" --parallel "$cores" --target "${@:3}" -- "$keep_going"; }
-build build $((60 * (cores < 16 ? 16 / cores : 1))) tilerun_command paged_attention batched_gemm \
-    normalize_rows cuda_bench cuda_tests_on_gpu
-build build-python $((10 * (cores < 16 ? 16 / cores : 1))) tilerun_python
+build() { run "$1" 100 cmake --build "$build" --parallel "$(nproc)" --target "${@:2}" -- "$keep_going"; }
+step import-torch 50 "$python" -c 'import torch' & # which is slow the first time
+build build tilerun_command paged_attention batched_gemm normalize_rows cuda_bench cuda_tests_on_gpu
+build build-python tilerun_python
+wait
 
 # Should a kernel stall, the platform's own error must come before a step's limit.
 export TILERUN_PLATFORM=cuda TILERUN_DEVICE_LIMIT_MS=10000 PYTHONPATH=$build/python PYTHONUNBUFFERED=1
@@ -66,9 +72,9 @@ if ! run device 15 "$build/bench/cuda_cells_tilerun" diamond --tasks 5 &&
     finish
 fi
 
-# ---- Check, all at once ----
+# ---- Check, many at once ----
 
-check() { step "$1" 50 "${@:2}" & }
+check() { step "$1" 30 "${@:2}" & }
 
 # sanitize TOOL NAME COMMAND...: on few blocks and rounds, since an instrumented kernel is slow.
 sanitize() {
@@ -87,6 +93,8 @@ check test-torch "$python" -m pytest -q -p no:cacheprovider tests/cuda/with_torc
 for example in paged_attention batched_gemm normalize_rows; do
     check "example-$example" "$build/examples/$example"
 done
+# Processes take turns on a GPU. Beside an instrumented kernel, each launch above would wait for one.
+wait
 sanitize memcheck platform "${tests}_on_gpu"
 sanitize memcheck random "${tests}_random_on_gpu" '*_and_*'
 sanitize memcheck attention "${tests}_attention_on_gpu"
@@ -99,6 +107,6 @@ wait
 
 # ---- Time, one at a time ----
 
-step time-attention 45 "$python" bench/cuda/attention.py "$build"
-step time-tasks 90 "$python" bench/cuda/tasks.py "$build" --rounds 1
+step time-attention 40 "$python" bench/cuda/attention.py "$build"
+step time-tasks 100 "$python" bench/cuda/tasks.py "$build" --rounds 1
 finish
