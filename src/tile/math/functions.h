@@ -7,7 +7,14 @@
 #define JOIN(a, b) JOIN_EXPANDED(a, b)
 #define JOIN_EXPANDED(a, b) a##b
 #define MATH_TABLE JOIN(math_, MATH_ISA)
+#ifdef MATH_ONLY_PRODUCTS
+#define MATH_NAME(name) JOIN(math_avx512, _##name)
+#define math_avx512_matmul math_avx512bf16_matmul
+#define math_avx512_matmul_acc math_avx512bf16_matmul_acc
+#define math_avx512_matmul_bias math_avx512bf16_matmul_bias
+#else
 #define MATH_NAME(name) JOIN(MATH_TABLE, _##name)
+#endif
 #define MATH(name)                                                                                 \
     void MATH_NAME(name)(const matrix *operands, __attribute__((unused)) math_workspace *workspace)
 
