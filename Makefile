@@ -77,7 +77,7 @@ bench:
 	$(call build,$(BUILD),$(with_peers))
 	python3 bench/tasks/report.py $(BUILD)
 	python3 bench/tasks/factorise.py $(BUILD)
-	$(BUILD)/bench/shapes
+	$(BUILD)/bench/tasks_shapes
 	$(BUILD)/bench/instructions
 	$(VENV)/bin/python bench/ops/compare.py $(BUILD)
 	$(BUILD)/bench/simulators
