@@ -1,5 +1,7 @@
 #include "tile/fit.h"
 
+#include "base/vector.h"
+
 #include <string.h>
 
 enum { RUN_MULTIPLE = 64, MAX_MERGES = 255 };
@@ -69,6 +71,13 @@ void fit_fill_pad(tr_ctx *k, const tr_instruction *in, decoded *d) {
         by_columns = is_by_columns(from);
     }
     d->operands[0] = tile_storage(to, to->rows, to->cols, by_columns);
+    if (pads_a_load(in)) {
+        const int64_t block = 32 / MAX(tr_dtype_size(from->dtype), 1);
+        const bool down = by_columns || to->cols == 1;
+        matrix *padded = &d->operands[0];
+        padded->rows = down ? MIN(to->rows, count_of(from->rows, block) * block) : from->rows;
+        padded->cols = down ? from->cols : MIN(to->cols, count_of(from->cols, block) * block);
+    }
     if (to->buffer == TR_L1 && !pads_in_place(d))
         refuse(k, in, "a tile in L1 can only be padded in place");
 }

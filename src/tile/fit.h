@@ -21,6 +21,12 @@ INLINE void size_result(tr_ctx *k, const tr_instruction *in, decoded *d, int64_t
     d->operands[0] = tile_storage(tile, rows, cols, tile->column_major);
 }
 
+/* The padding that a chip's load adds: on the load's pipe, and only up to the end of each line's
+ * last block. */
+static inline bool pads_a_load(const tr_instruction *in) {
+    return in->opcode == TR_TFILLPAD && in->mode == TR_PIPE_MTE2;
+}
+
 static inline bool pads_in_place(const decoded *d) {
     const matrix *to = &d->operands[0], *from = &d->operands[1];
     return to->data == from->data && to->row_stride == from->row_stride &&

@@ -80,9 +80,10 @@ static double copy_cycles(tr_ctx *k, const route *path, const matrix *to) {
     return gib / path->gib_per_second * 1e9 * chip->clock_ghz;
 }
 
-static tr_pipe pipe_of(const instruction_rule *rule, const decoded *d) {
+static tr_pipe pipe_of(const tr_instruction *in, const decoded *d) {
+    const instruction_rule *rule = rule_of(in->opcode);
     if (rule->pipe == PIPE_BY_BUFFER)
-        return d->tiles[0]->buffer == TR_L1 ? TR_PIPE_MTE2 : TR_PIPE_V;
+        return d->tiles[0]->buffer == TR_L1 || pads_a_load(in) ? TR_PIPE_MTE2 : TR_PIPE_V;
     return rule->pipe == PIPE_BY_ROUTE ? d->route->pipe : (tr_pipe)rule->pipe;
 }
 
@@ -111,7 +112,7 @@ void issue(tr_ctx *k, const tr_instruction *in, const decoded *d) {
     out.name = out.chunk ? part->name : rule->name;
     out.site = in->site ? in->site : "?";
     const local_memory *local = local_memory_of(k);
-    out.pipe = local->in_fifo ? (tr_pipe)local->fifo_pipe : pipe_of(rule, d);
+    out.pipe = local->in_fifo ? (tr_pipe)local->fifo_pipe : pipe_of(in, d);
     out.touch_count = 0;
     if (in->opcode == TR_TFILLPAD && pads_in_place(d))
         touch_padding(k, d, &out);

@@ -49,6 +49,19 @@ def reductions(a, b):
     yield from (0 * a + row, a + row, a - row, a * row, a / row, np.exp(a - row))
 
 
+def repeating(a, b):
+    blocks = np.tile(b[:, 8:16], 8)
+    yield from (a * blocks, blocks - a, b.sum(1, keepdims=True) + a, b[0] * a)
+
+
+def ragged(a, b):
+    loaded, column, moved = b.copy(), b.sum(1, keepdims=True), a.copy()
+    loaded[:5, :16] = np.pad(a[:5, :9], ((0, 0), (0, 7)), constant_values=-7)
+    column[:8, 0] = np.pad(a[0, :3], (0, 5))
+    moved[:5, :9] = abs(a[:5, :9])
+    yield from (abs(loaded), column, moved)
+
+
 def integers(a, _):
     large = np.ceil(a).astype(np.int32) * 30000
     yield from (np.floor(a), np.ceil(a), large.astype(np.int16), large.clip(-32768, 32767))
@@ -82,10 +95,10 @@ class TestVector(SceneTestCase):
 
     def generate_args(self, _):
         a = uniform(-3, 3, 16, 64)
-        return arguments(VECTOR, np.stack([a, abs(a[::-1]) + 0.5]), 64, 16, 64)
+        return arguments(VECTOR, np.stack([a, abs(a[::-1]) + 0.5]), 72, 16, 64)
 
     def compute_golden(self, args, _):
-        parts = elementwise, reductions, integers, arranging, sorting, by_indices
+        parts = elementwise, reductions, repeating, ragged, integers, arranging, sorting, by_indices
         results = (np.atleast_2d(result) for part in parts for result in part(*args.x))
         for i, result in enumerate(results):
             args.out[i, : result.shape[0], : result.shape[1]] = result

@@ -24,6 +24,8 @@ struct Bench {
 
     void elementwise();
     void reductions();
+    void repeating();
+    void ragged();
     void integers();
     void arranging();
     void sorting();
@@ -80,6 +82,41 @@ void Bench::reductions() {
     KEEP(TCOLEXPANDMUL, r, a, row);
     KEEP(TCOLEXPANDDIV, r, a, row);
     KEEP(TCOLEXPANDEXPDIF, r, a, row);
+}
+
+/* Blocks of 32 bytes, and the source to repeat in first place. */
+void Bench::repeating() {
+    auto blocks = placed<Vec<float, 16, 8>>(0x5000);
+    STEP(TEXTRACT(blocks, b, 0, 8));
+    KEEP(TROWEXPANDMUL, r, a, blocks);
+    KEEP(TROWEXPANDSUB, r, blocks, a);
+    KEEP(TROWEXPANDADD, r, column, a);
+    auto top_of_b = placed<Tile<TileType::Vec, float, 16, 64, BLayout::RowMajor, 1, 64>>(0x1000);
+    KEEP(TCOLEXPANDMUL, r, top_of_b, a);
+}
+
+void Bench::ragged() {
+    auto corner = placed<Tile<TileType::Vec, float, 16, 64, BLayout::RowMajor, 5, 9,
+                              SLayout::NoneBox, 512, PadValueCustom(-7)>>(0x2000);
+    auto by_columns = placed<Tile<TileType::Vec, float, 16, 1, BLayout::ColMajor, 3, 1,
+                                  SLayout::NoneBox, 512, PadValue::Zero>>(0x4000);
+    STEP(TMOV(r, b));
+    TLOAD(corner, rows_at(x, 5, 9, 64));
+    order(PIPE_MTE2, PIPE_V); /* which is enough for the padding too */
+    KEEP(TABS, r, r);
+    TLOAD(by_columns, rows_at(x, 3, 1, 1));
+    keep(column);
+    STEP(TMOV(tmp, a));
+    KEEP(TMOV, tmp, corner);
+
+    auto wide = placed<Tile<TileType::Vec, int64_t, 1, 4, BLayout::RowMajor, 1, 3, SLayout::NoneBox,
+                            512, PadValue::Zero>>(0x5000);
+    STEP(TLOAD(wide, rows_at(reinterpret_cast<int64_t *>(x), 1, 3, 3)));
+    always_assert(wide.GetValue(3) == 0);
+    const int64_t large = -(int64_t(1) << 60) + 1;
+    wide.SetValue(3, large);
+    always_assert(wide.GetValue(3) == large);
+    pipe_barrier(PIPE_ALL);
 }
 
 void Bench::integers() {
@@ -166,6 +203,8 @@ extern "C" __aicore__ void kernel_entry(__gm__ int64_t *args) {
     STEP(TLOAD(bench.b, rows_at(bench.x + Plane::Numel, 16, 64, 64)));
     bench.elementwise();
     bench.reductions();
+    bench.repeating();
+    bench.ragged();
     bench.integers();
     bench.arranging();
     bench.sorting();

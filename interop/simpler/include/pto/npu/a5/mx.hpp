@@ -92,7 +92,7 @@ void multiply_mx(tr_opcode opcode, In c, const AnyTile *sums, A &a, As &a_scales
 inline void TASSIGN(detail::MxTile &tile, int64_t address) { tile.raw.address = address; }
 
 template <detail::Mx T, class G> void TLOAD(T &dst, G &src, detail::Site site = {}) {
-    TLOAD(detail::bytes_of(dst), detail::global_bytes(src), site);
+    detail::transfer(TR_TLOAD, detail::bytes_of(dst), detail::global_bytes(src), site);
 }
 
 template <detail::Mx T, class G> void TSTORE(G &dst, T &src, detail::Site site = {}) {
