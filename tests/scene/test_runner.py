@@ -73,6 +73,40 @@ class TestWrong(Scale):
     assert verdicts(scenes(".", "-x")) == {"wrong": "MISMATCH"}
 
 
+def test_a_pass_that_compared_nothing_says_so(scenes, write):
+    write("test_inputs.py", """
+class TestInputs(Scale):
+    CASES = cases("inputs")
+    CALLABLE = Scale.CALLABLE | {
+        "orchestration": Scale.CALLABLE["orchestration"] | {"signature": [1, 1]}}
+""")  # fmt: skip
+    done = scenes(".", EXAMPLE)
+    assert re.search(r"::inputs +passed .* not compared\n.*::small +passed [ \d.,]*\n", done.stdout)
+    assert "no OUT or INOUT" in done.stdout
+
+
+def test_each_round_starts_from_the_same_inputs(scenes, copy):
+    edit(copy / "scale_twice.cpp", r"first.add_output\(between\)", "first.add_output(from)")
+    edit(copy / "scale_twice.cpp", r"made.get_ref\(0\)", "from")
+    assert verdicts(scenes(copy, "--rounds", 3)) == {"small": "passed"}
+
+
+def test_no_test_is_passed_over_in_silence(scenes, write):
+    write("a/test_empty.py", "class TestEmpty(Scale): CASES = []")
+    done = scenes(".")
+    assert "no SceneTestCase with CASES" in done.stdout
+    assert done.returncode == 2
+    write("b/test_plain.py", """
+from simpler import Worker
+class TestPlain:
+    def test_method(self, st_platform): assert not st_platform
+def test_output(capsys, level=2):
+    print(Worker(level).level)
+    assert capsys.readouterr().out == "2\\n" and not capsys.readouterr().out
+""")  # fmt: skip
+    assert verdicts(scenes("b")) == {"test_method": "FAILED", "test_output": "passed"}
+
+
 def test_a_kernel_without_its_flags_is_a_race(scenes, copy):
     edit(copy / "scale.cpp", r"(set|wait)_flag\(PIPE_MTE2.*", "")
     done = scenes(copy, "--seed", 7)
@@ -116,7 +150,7 @@ def test_the_cache_follows_headers(scenes, copy, tmp_path):
 def test_no_failure_reaches_the_next_case(scenes, write):
     write("a/test_ends.py", """
 class TestEnds(Scale):
-    CASES = cases("first", "segfault", "exit", "_exit", "raises", "last")
+    CASES = cases("first", "segfault", "exit", "_exit", "raises", "last", "segfault")
     def generate_args(self, params):
         print("now", params["name"])
         {"segfault": lambda: ctypes.string_at(8), "exit": sys.exit, "_exit": lambda: os._exit(0),
@@ -129,7 +163,7 @@ class TestEnds(Scale):
     done = scenes(".", "--max-parallel", 2)
     assert verdicts(done).items() >= {
         "first": "passed", "segfault": "CRASHED", "exit": "FAILED", "_exit": "CRASHED",
-        "raises": "FAILED", "last": "passed", "other": "passed",
+        "raises": "FAILED", "last": "passed", "other": "passed", "segfault#2": "CRASHED",
     }.items()  # fmt: skip
     assert "now segfault\n    its process got signal 11" in done.stdout
     assert "ZeroDivisionError" in done.stdout

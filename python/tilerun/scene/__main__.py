@@ -47,7 +47,8 @@ def _run(options: Namespace) -> int:
     unknown = [case for case in options.cases if not any(matches(case, name) for name in names)]
     if unknown and not status:
         print(f"no case is named {', '.join(unknown)}", file=sys.stderr)
-    return status or (_NOTHING_TO_RUN if unknown or not report.results else 0)
+    has_run = any(result.verdict != "skipped" for result in report.results)
+    return status or (_NOTHING_TO_RUN if unknown or not has_run else 0)
 
 
 def main() -> int:

@@ -1,5 +1,6 @@
 """Imports a scene's file, lists its cases, and picks those that the command line asks for."""
 
+import collections
 import functools
 import importlib.util
 import inspect
@@ -111,6 +112,11 @@ def _cases_of(scene: Any, module: ModuleType) -> Iterator[Case]:  # noqa: ANN401
             yield from _marked(case, module, scene, method)
 
 
+def _plain(name: str, function: Callable[..., object], owner: type | None = None) -> Case:
+    entry = {"name": name, "platforms": _SIMULATORS}
+    return Case(name, function, owner, entry, level=getattr(function, "_st_level", None))
+
+
 def find(module: ModuleType) -> Iterator[Case]:
     base = sys.modules["simpler_setup"].SceneTestCase
     for name, value in list(vars(module).items()):
@@ -120,10 +126,22 @@ def find(module: ModuleType) -> Iterator[Case]:
             continue
         if inspect.isclass(value) and issubclass(value, base):
             yield from _cases_of(value, module)
+        elif inspect.isclass(value) and name.startswith("Test"):
+            for own, method in inspect.getmembers(value, inspect.isfunction):
+                if own.startswith("test_"):
+                    yield from _marked(
+                        _plain(f"{name}::{own}", method, value), module, value, method
+                    )
         elif inspect.isfunction(value) and name.startswith("test_"):
-            entry = {"name": name, "platforms": _SIMULATORS}
-            level = getattr(value, "_st_level", None)
-            yield from _marked(Case(name, value, entry=entry, level=level), module, value)
+            yield from _marked(_plain(name, value), module, value)
+
+
+def name_apart(found: list[Case]) -> None:
+    """Numbers the later cases of one name, since a process is told by name what to run."""
+    seen: collections.Counter[str] = collections.Counter()
+    for case in found:
+        seen[case.name] += 1
+        case.name += f"#{seen[case.name]}" if seen[case.name] > 1 else ""
 
 
 def matches(selector: str, name: str) -> bool:
@@ -146,6 +164,8 @@ def why_left_out(case: Case, options: Namespace) -> str | None:
     if options.runtime not in (None, case.runtime) or options.level not in (None, case.level):
         return "of another runtime or level"
 
+    if "platforms" not in case.entry:
+        raise ValueError(f'{case.name} needs "platforms", such as {list(_SIMULATORS)}')
     listed = case.entry["platforms"]
     simulators = _SIMULATORS if options.platform == "cpu" else [options.platform]
     fitting = [name for name in simulators if name in listed]

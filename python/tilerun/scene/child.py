@@ -5,6 +5,7 @@ import ctypes
 import faulthandler
 import hashlib
 import inspect
+import io
 import logging
 import os
 import random
@@ -29,9 +30,29 @@ from .session import LOG_LEVELS, Tally, UnsupportedError, session
 _PR_SET_PDEATHSIG = 1
 
 
+class _Captured(NamedTuple):
+    out: str
+    err: str
+
+
 class Plan(NamedTuple):
     reasons: dict[str, str | None]  # for every case of the file, why it is left out if it is
     queue: list[str]  # what this process runs, in order
+
+
+def _capture(cleanup: contextlib.ExitStack) -> SimpleNamespace:
+    """The fixture capsys. What the test leaves unread is shown as usual."""
+    out, err = io.StringIO(), io.StringIO()
+
+    def take(stream: io.StringIO) -> str:
+        text = stream.getvalue()
+        stream.truncate(stream.seek(0))
+        return text
+
+    cleanup.callback(lambda: print(take(out), take(err), sep="", end=""))
+    cleanup.enter_context(contextlib.redirect_stdout(out))
+    cleanup.enter_context(contextlib.redirect_stderr(err))
+    return SimpleNamespace(readouterr=lambda: _Captured(take(out), take(err)))
 
 
 def _call(case: cases.Case, options: Namespace, cleanup: contextlib.ExitStack) -> None:
@@ -40,14 +61,17 @@ def _call(case: cases.Case, options: Namespace, cleanup: contextlib.ExitStack) -
     config = SimpleNamespace(getoption=lambda name, default=None: flags.get(name, default))
     fixtures: dict[str, Callable[[], object]] = {
         "request": lambda: SimpleNamespace(config=config, cases=[case.entry]),
+        "capsys": lambda: _capture(cleanup),
         "st_platform": lambda: case.simulator,
         "st_device_ids": lambda: list(range(case.devices)),
         "tmp_path": lambda: Path(cleanup.enter_context(tempfile.TemporaryDirectory())),
     }
     if case.scene:
         fixtures["self"] = case.scene
+    if hasattr(case.scene, "_make_worker"):
         fixtures["st_worker"] = lambda: case.scene._make_worker(case.simulator, case.devices)
-    names = [n for n in inspect.signature(case.function).parameters if n not in case.parameters]
+    parameters = inspect.signature(case.function).parameters.items()
+    names = [n for n, p in parameters if n not in case.parameters and p.default is p.empty]
     if unknown := [name for name in names if name not in fixtures]:
         raise UnsupportedError(f"it needs the pytest fixture {', '.join(unknown)}")
     case.function(**{name: fixtures[name]() for name in names}, **case.parameters)
@@ -131,6 +155,10 @@ def serve(
         result.blame(error)
         parent.send(result)
         return
+    if not found:
+        parent.send(Result(file, "", "skipped", "it has no test, and no SceneTestCase with CASES"))
+        return
+    cases.name_apart(found)
     pairs = list(zip(found, reasons, strict=True))
     chosen = [case for case, why in pairs if not why and is_wanted(case.name)]
     parent.send(Plan({case.name: why for case, why in pairs}, [case.name for case in chosen]))

@@ -12,6 +12,7 @@ from .child import Plan
 from .results import Result
 
 _HEADINGS = ("scene", "case", "result", "tasks", "run ms", "modelled us", "")
+_CAVEATS = ("not compared", "stand-in", "warning")  # the notes that qualify a pass
 
 
 def details(result: Result) -> str:
@@ -64,8 +65,8 @@ class Report:
             )
             figures[2] = f"{tally.modelled_ns / 1e3:,.1f}" if tally.modelled_ns else ""
         remark = result.remark or result.message.partition("\n")[0]
-        if not remark and any(note.startswith("stand-in") for note in tally.notes):
-            remark = "stand-in"
+        kinds = {note.partition(":")[0] for note in tally.notes}
+        remark = remark or ", ".join(kind for kind in _CAVEATS if kind in kinds)
         remark = remark if len(remark) <= 100 else remark[:97] + "..."
         return self._labels[result.file], result.case, result.verdict, *figures, remark
 
@@ -84,6 +85,8 @@ class Report:
         counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
         print(f"{counts or 'no result'} on {platform} in {seconds:.1f} s")
         if unseen := sum(result.tally.has_unseen for result in self.results):
-            print(f"{unseen} may use plain pointers, which only --check-pointers follows")
+            print(
+                f"in {unseen}, kernels may use plain pointers, which only --check-pointers follows"
+            )
         if left_out:
             print("left out:", ", ".join(f"{count} {why}" for why, count in left_out.items()))

@@ -55,6 +55,9 @@ class Result:
         self.verdict = _VERDICTS.get(type(error), "FAILED")
         if isinstance(error, errors.CheckError) and re.search(r"\b(race|barrier) in ", str(error)):
             self.verdict = "RACE"
+        if isinstance(error, errors.Error) and "tilerun lacks " in str(error):
+            self.verdict = "UNSUPPORTED"
+            self.remark = reword(re.findall(r".*tilerun lacks .*", str(error))[0]).strip()
         is_ours = isinstance(error, errors.Error | MismatchError)
         self.message = reword(str(error)) if is_ours else explain(error)
 

@@ -51,3 +51,10 @@ def buffer_of(memory: Buffer | Array) -> Buffer:
 
 def clone(array: Array) -> Array:
     return array.copy() if isinstance(array, np.ndarray) else array.clone()
+
+
+def restore(array: Array, earlier: Array) -> None:
+    """Undoes a run's writes. A broadcast or read-only array cannot take them, and is left alone."""
+    is_numpy = isinstance(array, np.ndarray)
+    if array.flags.writeable if is_numpy else 0 not in array.stride():
+        array[...] = earlier

@@ -167,19 +167,25 @@ class SceneTestCase:
             worker, built, args, self._build_config(case.get("config", {}))
         )
         golden = None
-        if not (flags.getoption("--skip-golden") or case.get("skip_golden", self.SKIP_GOLDEN)):
+        if flags.getoption("--skip-golden") or case.get("skip_golden", self.SKIP_GOLDEN):
+            session.tally.note("not compared: the golden is skipped")
+        else:
             self.compute_golden(golden := args.clone(), params)
+        has_outputs = bool(outputs) or type(self).compare_outputs != SceneTestCase.compare_outputs
+        if golden and not has_outputs:
+            session.tally.note("not compared: the orchestration's signature has no OUT or INOUT")
         rounds = flags.getoption("--rounds")
-        initial = {name: _arrays.clone(getattr(args, name)) for name in outputs if rounds > 1}
-        for _ in range(rounds):
-            for name, values in initial.items():
-                getattr(args, name)[...] = values
+        # Inputs too: tasks may use one as scratch, since simpler gives each round a fresh copy.
+        initial = args.clone() if rounds > 1 else args
+        for done in range(rounds):
+            for name in args.tensor_names() if done else ():
+                _arrays.restore(getattr(args, name), getattr(initial, name))
             with self._environment():
                 run()
             try:
                 if golden:
                     self.compare_outputs(args, golden, outputs, params)
-                    session.tally.has_compared = True
+                    session.tally.has_compared = has_outputs
             except MismatchError:
                 raise
             except AssertionError as error:  # of the scene's own compare_outputs
