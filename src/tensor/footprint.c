@@ -78,8 +78,7 @@ static bool can_sum_to(const repeat *repeats, int count, int64_t target, int *st
 
 /* Boxes of one array have the same pitches, and need no sorting. Uses up `steps` for any others. */
 static bool boxes_overlap(const footprint *a, const footprint *b, int64_t target, int *steps) {
-    repeat all[1 + TR_MAX_RANK];
-    all[0] = (repeat){1, a->run + b->run - 1};
+    repeat all[1 + TR_MAX_RANK] = {{1, a->run + b->run - 1}};
     const int count = (int)MAX(a->repeat_count, b->repeat_count);
     for (int i = 0; i < count; i++) {
         if (a->repeats[i].pitch != b->repeats[i].pitch) {

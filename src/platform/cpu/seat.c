@@ -41,15 +41,18 @@ static bool submitter_sits(pool *p, const task *until) {
     return true;
 }
 
-/* Runs tasks until `t` has finished, on_wait is due, or there have been none for a while. */
+/* Runs tasks until `t` has finished, there have been none for a while, or on_wait ends the wait.
+ * It may hold a task when that is due, and so goes on without a sleep. */
 static void help(worker *w, const task *t) {
-    const tr_runtime *rt = w->executor.rt;
-    w->stops_at = rt->options.on_wait ? rt->next_on_wait : 0;
+    tr_runtime *rt = w->executor.rt;
     executor_phase(&w->executor, PHASE_IDLE);
-    for (bool found = worker_find_work(w, 1); !task_is_finished(t); found = false) {
-        if (!found && !worker_search(w))
+    for (bool found = worker_find_work(w, 1); !task_is_finished(t) && !graph_is_interrupted(rt);
+         found = w->next || w->to_resume) {
+        w->stops_at = rt->options.on_wait ? rt->next_on_wait : 0;
+        if (found || worker_search(w))
+            worker_run(w);
+        else if (!worker_is_out_of_time(w))
             return;
-        worker_run(w);
     }
 }
 
@@ -104,9 +107,6 @@ wait_result submitter_wait(platform *self, task *t, wait_purpose purpose) {
             watch_briefly(p, t);
         if (task_is_finished(t))
             break;
-        /* It may hold a task still, and so must not sleep. */
-        if (is_seated && worker_is_out_of_time(p->workers) && !graph_is_interrupted(p->rt))
-            continue;
         if (!may_help && !has_rung) /* it may be in a nap */
             bell_ring(&p->stand_in_bell);
         has_rung = true;
