@@ -87,7 +87,7 @@ bench:
 	PYTHONPATH=$(BUILD)/python $(VENV)/bin/python bench/python/submit.py
 	PYTHONPATH=$(BUILD)/python $(VENV)/bin/python bench/decode/race.py $(BUILD)
 	$(BUILD)/bench/pto
-	PYTHONPATH=$(BUILD)/python $(VENV)/bin/python bench/scenes/compare.py
+	PYTHONPATH=$(BUILD)/python $(VENV)/bin/python bench/scenes/compare_scenes.py
 
 clean:
 	rm -rf $(BUILD)

@@ -185,7 +185,7 @@ TR_INLINE tr_tensor tr_select(tr_tensor t, int dim, int64_t index) {
                          1)) {
         part.data = (char *)part.data + index * part.stride[dim] * tr_dtype_size(part.dtype);
         part.rank--;
-    TR_EACH_DIMENSION
+        TR_EACH_DIMENSION
         for (int d = 0; d < TR_MAX_RANK; d++) {
             if (d < dim)
                 continue;

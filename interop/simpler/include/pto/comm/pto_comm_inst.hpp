@@ -100,8 +100,9 @@ AsyncEvent TGET_ASYNC(Global dst, Global src, const AsyncSession &, Site site = 
 /* ---- Collectives, which a kernel must spell out with the instructions above ---- */
 
 #define TR_LACKS(NAME)                                                                             \
-    template <auto...> int NAME(...) __attribute__((unavailable("tilerun lacks this "              \
-                                                                "instruction")))
+    template <auto...>                                                                             \
+    int NAME(...) __attribute__((unavailable("tilerun lacks this "                                 \
+                                             "instruction")))
 TR_LACKS(TBROADCAST);
 TR_LACKS(TGATHER);
 TR_LACKS(TREDUCE);

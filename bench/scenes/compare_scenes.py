@@ -1,6 +1,6 @@
 """Times simpler's own scenes on its a2a3sim and on tilerun's, with the checker on.
 
-usage: compare.py [CHECKOUT [PYTHON]] [--no-suite] [--pytest-flags="--device 0-1"]
+usage: compare_scenes.py [CHECKOUT [PYTHON]] [--no-suite] [--pytest-flags="--device 0-1"]
 
 CHECKOUT is your own copy of simpler, built for a2a3sim, and PYTHON the interpreter that it is
 installed in. They default to $SIMPLER_CHECKOUT and $SIMPLER_PYTHON. Nothing of simpler is built or
