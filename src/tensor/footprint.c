@@ -79,15 +79,15 @@ static bool can_sum_to(const repeat *repeats, int count, int64_t target, int *st
 /* Boxes of one array have the same pitches, and need no sorting. Uses up `steps` for any others. */
 static bool boxes_overlap(const footprint *a, const footprint *b, int64_t target, int *steps) {
     repeat all[1 + TR_MAX_RANK] = {{1, a->run + b->run - 1}};
-    const int count = (int)MAX(a->repeat_count, b->repeat_count);
-    for (int i = 0; i < count; i++) {
+    int count = 1;
+    for (int i = 0; i < MAX(a->repeat_count, b->repeat_count); i++) {
         if (a->repeats[i].pitch != b->repeats[i].pitch) {
             *steps = -1;
             return true;
         }
-        all[1 + i] = (repeat){a->repeats[i].pitch, a->repeats[i].count + b->repeats[i].count - 1};
+        all[count++] = (repeat){a->repeats[i].pitch, a->repeats[i].count + b->repeats[i].count - 1};
     }
-    return can_sum_to(all, 1 + count, target, steps);
+    return can_sum_to(all, count, target, steps);
 }
 
 bool footprints_overlap(const footprint *a, const footprint *b, int64_t distance) {

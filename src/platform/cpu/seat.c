@@ -89,6 +89,16 @@ static int64_t patience_left(pool *p, patience *timeout) {
     return MIN(timeout->ends - now, MIN(timeout->span_ns / 8, most));
 }
 
+/* A sleep that follows a waking is short: it is the second look. WAIT_FINISHED means look again. */
+static wait_result sleep_within(pool *p, task *t, bool is_seated, int64_t left,
+                                sleep_result *slept) {
+    if (left <= 0)
+        return WAIT_TIMED_OUT;
+    *slept =
+        submitter_sleep(p, t, is_seated, *slept == SLEEP_WOKEN ? MIN(left, SECOND_LOOK_NS) : left);
+    return *slept == SLEEP_STALLED ? WAIT_STALLED : WAIT_FINISHED;
+}
+
 wait_result submitter_wait(platform *self, task *t, wait_purpose purpose) {
     pool *p = (pool *)self;
     patience timeout = {.span_ns = graph_timeout_ns(p->rt)};
@@ -113,12 +123,8 @@ wait_result submitter_wait(platform *self, task *t, wait_purpose purpose) {
         int64_t left = patience_left(p, &timeout);
         if (purpose == WAIT_FOR_ROOM && graph_kernels_finished(p->rt) != calls_before)
             result = WAIT_PROGRESSED;
-        else if (left <= 0)
-            result = WAIT_TIMED_OUT;
-        else if ((slept = submitter_sleep(
-                      p, t, is_seated, slept == SLEEP_WOKEN ? MIN(left, SECOND_LOOK_NS) : left)) ==
-                 SLEEP_STALLED)
-            result = WAIT_STALLED;
+        else
+            result = sleep_within(p, t, is_seated, left, &slept);
         if (result != WAIT_FINISHED)
             break;
     }
