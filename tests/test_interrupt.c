@@ -2,6 +2,7 @@
 #include "ranks.h"
 
 #include <pthread.h>
+#include <tilerun/ops.h>
 
 static int32_t gate, cell, calls, interrupt_at;
 
@@ -53,6 +54,37 @@ TEST(the_submitter_runs_only_brief_kernels_and_can_still_be_interrupted) {
         tr_status status = tr_wait(rt);
         assert_ok(status == TR_ERR_INTERRUPTED ? tr_wait(rt) : status);
         assert_true(calls >= 2 && ran_here == kernel.is_brief);
+    }
+}
+
+/* Each of these would be one task, inside which the submitter could not call on_wait. */
+TEST(the_submitter_stays_out_of_long_chains_many_blocks_and_large_layers) {
+    enum { CHAIN, BLOCKS, LAYER, WAYS, MANY = 200, SIDE = 2048 };
+    static const tr_kernel brief = {.fn = nap_and_note_thread, .is_brief = true};
+    static const tr_kernel failing = {.fn = give_up, .is_brief = true};
+    static float matrices[3][SIDE][SIDE];
+    const tr_tensor all = tr_wrap(matrices, TR_F32, TR_SHAPE(3, SIDE, SIDE));
+    const pthread_t submitter = pthread_self();
+    interrupt_at = 0;
+    for (int way = 0; way < WAYS; way++) {
+        OPEN(.threads = 1, .on_wait = on_wait);
+        bool ran_here = false;
+        const tr_task nap = {.kernel = &brief,
+                             .blocks = way == BLOCKS ? MANY : 1,
+                             TR_ARGS(tr_ptr(&ran_here), tr_ptr(&submitter), tr_inout(CELL(&cell)))};
+        tr_graph *graph;
+        assert_ok(tr_record_begin(rt, NULL, 0));
+        for (int i = 0; i < (way == CHAIN ? MANY : 1); i++)
+            assert_ok(tr_submit(rt, &nap));
+        if (way == LAYER) { /* behind a failure, so that it need not be computed */
+            assert_ok(tr_submit(rt, &(tr_task){.kernel = &failing, TR_ARGS(tr_out(&all))}));
+            assert_ok(tr_linear(rt, REF(tr_select(all, 0, 0)), REF(tr_select(all, 0, 1)),
+                                REF(tr_select(all, 0, 2)), NULL));
+        }
+        assert_ok(tr_record_end(rt, &graph));
+        assert_ok(tr_replay(rt, graph, NULL, 0));
+        assert_int_equal(tr_wait(rt), way == LAYER ? TR_ERR_KERNEL : TR_OK);
+        REQUIRE(!ran_here, "the submitter ran a kernel, in way %d", way);
     }
 }
 
@@ -129,6 +161,7 @@ TEST(a_kernel_may_ask_to_run_after_a_failure) {
 
 RUN_TESTS(CASE(an_interrupted_wait_can_be_taken_up_again),
           CASE(the_submitter_runs_only_brief_kernels_and_can_still_be_interrupted),
+          CASE(the_submitter_stays_out_of_long_chains_many_blocks_and_large_layers),
           CASE(a_wait_for_a_peer_can_be_interrupted),
           CASE(cancelling_ends_what_waits_and_what_follows),
           CASE(a_range_of_tasks_says_when_it_has_finished),

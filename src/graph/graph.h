@@ -192,8 +192,12 @@ static inline bool graph_waits_may_end_early(const tr_runtime *rt) {
     return rt->options.timeout_ms > 0 || rt->options.on_wait;
 }
 
+/* A worker runs a task's blocks, or a fused chain, without a pause in which to call on_wait. */
+#define MOST_BRIEF_IN_A_TASK 128
+
 static inline bool spec_may_run_long(const tr_task *spec) {
-    return spec->kernel ? !spec->kernel->is_brief : spec->mix != NULL;
+    return spec->kernel ? !spec->kernel->is_brief || spec->blocks > MOST_BRIEF_IN_A_TASK
+                        : spec->mix != NULL;
 }
 
 /* A submitter that is inside a kernel can neither time out nor call on_wait. */

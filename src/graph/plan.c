@@ -48,7 +48,8 @@ static void fuse_chains(tr_graph *graph, size_t count, placement *places, char *
         for (size_t e = graph->nodes.items[head].first_edge, end = e + edge_count(graph, head);
              e < end; e++)
             graph->edges.items[edges++] = places[before[e]].chain;
-        for (uint32_t i = (uint32_t)head; i != NONE; i = places[i].next_in_chain) {
+        for (uint32_t i = (uint32_t)head, length = 0; i != NONE; i = places[i].next_in_chain) {
+            graph->may_run_long |= ++length > MOST_BRIEF_IN_A_TASK;
             call *c = recorded_call(graph, i);
             c->flags |= places[i].next_in_chain != NONE ? CALL_CHAINED : 0;
             memcpy(calls + bytes, c, call_bytes(c));

@@ -4,6 +4,9 @@
 
 enum { OUT_ARG, IN_ARG, WEIGHT_ARG, ROUNDS_ARG, BIAS_ARG, COLUMN_UNIT = 16 };
 
+/* Blocks grow with the layer. So many products take one core some tens of milliseconds. */
+#define BRIEF_PRODUCTS ((int64_t)1 << 32)
+
 /* Each round of blocks takes three quarters of what is left, and the last takes all. So there are
  * few cold starts, and still a core that falls behind holds up no other for long. */
 enum { TAPER_BITS = 2 };
@@ -59,11 +62,6 @@ static void linear_by_tiles(tr_ctx *k) {
     cube_end(&cube);
 }
 
-static const tr_kernel by_columns = {
-    .name = "linear", .fn = linear_by_columns, .core = TR_CUBE, .is_brief = true};
-static const tr_kernel by_tiles = {
-    .name = "linear", .fn = linear_by_tiles, .core = TR_CUBE, .is_brief = true};
-
 static tr_status check(const op_call *op, const tr_tensor *out, const tr_tensor *in,
                        const tr_tensor *weight, const tr_tensor *bias) {
     if (check_tensor(op, "in", in, FLOATS, TR_SHAPE(ANY_SIZE, ANY_SIZE)) ||
@@ -82,14 +80,14 @@ static tr_status check(const op_call *op, const tr_tensor *out, const tr_tensor 
 
 /* `each` blocks in each of `rounds`. */
 typedef struct sharing {
-    const tr_kernel *kernel;
+    void (*fn)(tr_ctx *);
     int64_t each, rounds;
 } sharing;
 
 /* `least` items are just worth a block, and `tail` another for the same core. */
-static sharing share_out(const op_call *op, const tr_kernel *kernel, int64_t items, int64_t least,
+static sharing share_out(const op_call *op, void (*fn)(tr_ctx *), int64_t items, int64_t least,
                          int64_t tail) {
-    sharing s = {kernel, blocks_for(op, items, least), 1};
+    sharing s = {fn, blocks_for(op, items, least), 1};
     while (s.each > 1 && items >> TAPER_BITS * s.rounds >= s.each * tail)
         s.rounds++;
     return s;
@@ -101,8 +99,9 @@ static sharing choose_sharing(const op_call *op, const tr_tensor *out, const tr_
     const int64_t threads = tr_get_stats(op->rt).threads;
     if (out->shape[0] > CUBE_TILE &&
         (tiles >= TILES_EACH * threads || units < smaller(tiles, threads)))
-        return share_out(op, &by_tiles, tiles, 1, 1);
-    return share_out(op, &by_columns, units, BLOCK_PRODUCTS / COLUMN_UNIT / tr_element_count(in),
+        return share_out(op, linear_by_tiles, tiles, 1, 1);
+    return share_out(op, linear_by_columns, units,
+                     BLOCK_PRODUCTS / COLUMN_UNIT / tr_element_count(in),
                      larger(TAIL_UNITS, count_of(TAIL_WEIGHTS, COLUMN_UNIT * in->shape[1])));
 }
 
@@ -113,7 +112,11 @@ static tr_status submit_linear(const op_call *op, const tr_tensor *out, const tr
         return status;
     const tr_tensor turned = tr_transpose(*weight, 0, 1);
     const sharing s = choose_sharing(op, out, in);
-    tr_task task = {.kernel = s.kernel,
+    const tr_kernel kernel = {.name = "linear",
+                              .fn = s.fn,
+                              .core = TR_CUBE,
+                              .is_brief = tr_element_count(out) <= BRIEF_PRODUCTS / in->shape[1]};
+    tr_task task = {.kernel = &kernel,
                     .blocks = (int)(s.each * s.rounds),
                     TR_ARGS(tr_out(out), tr_in(in), tr_in(&turned), tr_i64(s.rounds), tr_in(bias))};
     task.arg_count -= !bias;
