@@ -401,6 +401,28 @@ TEST(whole_readers_between_many_row_writers_see_each_stage) {
     }
 }
 
+static void open_gate(tr_ctx *k) { tr_notify(k, tr_arg_tensor(k, 0)->data, TR_SET, 1); }
+static void await_gate(tr_ctx *k) { tr_await(k, tr_arg_tensor(k, 0)->data, TR_GE, 1); }
+
+TEST(a_crowd_of_edges_adds_no_barrier_to_a_manual_scope) {
+    enum { PRODUCERS = 200, CONSUMERS = 400 };
+    OPEN(.threads = 2);
+    gate = 0;
+    tr_task_id producers[PRODUCERS];
+    assert_ok(tr_record_begin(rt, NULL, 0));
+    assert_ok(tr_scope_begin_manual(rt));
+    SUBMIT(await_gate, TR_ARGS(tr_inout(CELL(&gate))));
+    for (int i = 0; i < PRODUCERS; i++)
+        SUBMIT(nothing, .id = &producers[i]);
+    for (int i = 0; i < CONSUMERS; i++)
+        SUBMIT(nothing, .after = producers, .after_count = PRODUCERS);
+    SUBMIT(open_gate, TR_ARGS(tr_inout(CELL(&gate))));
+    assert_ok(tr_scope_end(rt));
+    assert_ok(tr_record_end(rt, &graph));
+    assert_ok(tr_replay(rt, graph, NULL, 0));
+    assert_ok(tr_wait(rt));
+}
+
 TEST(a_freed_graph_leaves_nothing_in_the_window) {
     OPEN(.threads = 2, .task_window = 4096);
     int32_t cells[2] = {0};
@@ -418,6 +440,7 @@ TEST(a_freed_graph_leaves_nothing_in_the_window) {
 
 RUN_TESTS(CASE(memory_is_reused_safely_however_tasks_reach_it),
           CASE(whole_readers_between_many_row_writers_see_each_stage),
+          CASE(a_crowd_of_edges_adds_no_barrier_to_a_manual_scope),
           CASE(a_freed_graph_leaves_nothing_in_the_window), CASE(nothing_runs_until_a_replay),
           CASE(only_declared_values_are_rebound),
           CASE(views_and_predicates_move_with_a_strided_parameter),

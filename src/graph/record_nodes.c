@@ -55,10 +55,12 @@ bool recorder_fence(recorder *r, tr_task_id first, tr_task_id end) {
 }
 
 /* No join helps where each of many views overlaps many others, as rows and columns do, and edges
- * would grow as the square of the tasks. Behind a fence, the past needs no more of them. */
+ * would grow as the square of the tasks. Behind a fence, the past needs no more of them.
+ * A manual scope gets none, since its tasks may signal each other through any argument. */
 void recorder_limit_edges(recorder *r) {
     const tr_task_id next = recorder_next_id(r);
-    if (r->crowded_edges <
+    if (r->tracker.manual_from != NO_TASK ||
+        r->crowded_edges <
             CROWDED_EDGES_TO_FENCE + CROWDED_EDGES_PER_TASK * (next - r->mapped_from) ||
         !recorder_fence(r, r->mapped_from, next))
         return;
