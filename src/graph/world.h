@@ -17,7 +17,6 @@ typedef struct attachment {
 
 /* Closed in this order: a runtime's once its tasks have finished, a world's after its runtimes. */
 typedef enum attachment_slot {
-    ATTACHED_COLLECTIVES,
     ATTACHED_DMA,
     ATTACHED_WINDOWS,
     ATTACHED_CHECKER,

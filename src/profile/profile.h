@@ -48,7 +48,6 @@ typedef struct profile_core {
     int level, counter_group;
     bool only_times;
     _Atomic uint64_t blocks_written, counters_written; /* see count_one() */
-    staged_record *current;                            /* of the kernel that it is running */
     staged_record ring[CORE_RING_SLOTS];               /* by dispatch */
     int64_t dispatched_at[CORE_RING_SLOTS];            /* the scheduler's own */
     perf_reader perf;

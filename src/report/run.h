@@ -7,6 +7,14 @@
 
 #define NO_TASK UINT32_MAX
 
+static inline const char *core_type_name(core_type type) {
+    static const char *const names[] = {[CORE_TYPE_VECTOR] = "vector core",
+                                        [CORE_TYPE_CUBE] = "cube core",
+                                        [CORE_TYPE_CPU] = "worker",
+                                        [CORE_TYPE_GPU] = "thread block"};
+    return names[type];
+}
+
 typedef enum track_kind { SUBMITTER_TRACK, SCHEDULER_TRACK, CORE_TRACK, PIPE_TRACK } track_kind;
 
 typedef struct slice {

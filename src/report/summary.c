@@ -104,10 +104,6 @@ static void print_kernels(FILE *to, const run *r) {
 }
 
 static void print_cores(FILE *to, const run *r, const rank *k, core_type type) {
-    static const char *const names[] = {[CORE_TYPE_VECTOR] = "vector core",
-                                        [CORE_TYPE_CUBE] = "cube core",
-                                        [CORE_TYPE_CPU] = "worker",
-                                        [CORE_TYPE_GPU] = "thread block"};
     double busy = 0, least = 100, most = 0;
     size_t count = 0;
     for (size_t core = 0; core < k->p.cores.count; core++) {
@@ -121,7 +117,8 @@ static void print_cores(FILE *to, const run *r, const rank *k, core_type type) {
         return;
     fputs("  ", to);
     print_rank(to, r, k);
-    fprintf(to, "%zu %s%s: %.1f%% busy", count, names[type], plural(count), busy / (double)count);
+    fprintf(to, "%zu %s%s: %.1f%% busy", count, core_type_name(type), plural(count),
+            busy / (double)count);
     fprintf(to, count > 1 ? " (from %.1f%% to %.1f%%)\n" : "\n", least, most);
 }
 

@@ -61,16 +61,12 @@ PRINTF_LIKE(3, 4) static void name_track(track *t, track_kind kind, const char *
 
 static void name_tracks(rank *k) {
     static const char *const pipes[] = {"S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX"};
-    static const char *const types[] = {[CORE_TYPE_VECTOR] = "vector core",
-                                        [CORE_TYPE_CUBE] = "cube core",
-                                        [CORE_TYPE_CPU] = "worker",
-                                        [CORE_TYPE_GPU] = "thread block"};
     name_track(&k->tracks[CALLS_TRACK], SUBMITTER_TRACK, "submitter");
     name_track(&k->tracks[ROOM_TRACK], SUBMITTER_TRACK, "ring full");
     for (uint32_t i = 0; i < k->p.header.thread_count; i++)
         name_track(&k->tracks[FIRST_SCHEDULER_TRACK + i], SCHEDULER_TRACK, "scheduler %u", i);
     for (size_t i = 0; i < k->p.cores.count; i++) {
-        const char *type = types[k->p.cores.items[i].type];
+        const char *type = core_type_name(k->p.cores.items[i].type);
         name_track(core_track(k, i), CORE_TRACK, "%s %zu", type, i);
         for (size_t pipe = 0; pipe + 1 < tracks_per_core(&k->p); pipe++)
             name_track(core_track(k, i) + 1 + pipe, PIPE_TRACK, "%s %zu %s", type, i, pipes[pipe]);
