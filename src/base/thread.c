@@ -1,5 +1,6 @@
 #include "base/thread.h"
 
+#include <sched.h>
 #include <signal.h>
 
 int thread_start(pthread_t *thread, const char *name, void *(*fn)(void *), void *argument) {
@@ -14,4 +15,14 @@ int thread_start(pthread_t *thread, const char *name, void *(*fn)(void *), void 
     if (error == 0)
         pthread_setname_np(*thread, name);
     return error;
+}
+
+void thread_leave_cpu(int cpu) {
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return;
+    cpu_set_t others = allowed;
+    CPU_CLR(cpu, &others);
+    if (sched_setaffinity(0, sizeof others, &others) == 0)
+        sched_setaffinity(0, sizeof allowed, &allowed);
 }

@@ -13,7 +13,8 @@ typedef struct dma_engine {
     tr_runtime *rt;
     pthread_t thread;
     bool has_thread;
-    _Atomic bool closing; /* relaxed: the bell orders it */
+    _Atomic bool closing;    /* relaxed: the bell orders it */
+    _Atomic int queuers_cpu; /* relaxed: a hint */
     bell bell;
     pthread_mutex_t lock;
     dma_channel channels[DMA_CHANNELS];
@@ -104,16 +105,28 @@ static bool serve_all(dma_engine *engine) {
     return has_served;
 }
 
+/* On the CPU of the thread that queues the copies, they overlap with nothing, and each costs two
+ * switches. Returns when it may next move, since the other CPUs may be busy. */
+static int64_t leave_queuers_cpu(const dma_engine *engine, int64_t now) {
+    const int cpu = sched_getcpu();
+    if (cpu != atomic_load_explicit(&engine->queuers_cpu, memory_order_relaxed))
+        return now;
+    thread_leave_cpu(cpu);
+    return clock_ns() + MOVE_REST_NS;
+}
+
 /* Copies tend to come in runs, and waking costs as much as moving a megabyte, so it lingers after
  * each. But a yield to a busy thread costs a time slice, which a sleeper would not wait for. */
 static void *engine_main(void *engine_pointer) {
     dma_engine *engine = engine_pointer;
-    int64_t lingers_until = 0, may_linger_from = 0;
+    int64_t lingers_until = 0, may_linger_from = 0, may_move_from = 0;
     while (!atomic_load_explicit(&engine->closing, memory_order_relaxed)) {
         const bool has_served = serve_all(engine);
         const int64_t now = clock_ns();
         if (has_served) {
             lingers_until = now + SPIN_NS;
+            if (now >= may_move_from && !engine->rt->world->is_crowded)
+                may_move_from = leave_queuers_cpu(engine, now);
         } else if (now >= lingers_until || now < may_linger_from) {
             bell_wait(&engine->bell, FOREVER);
         } else {
@@ -205,11 +218,13 @@ uint64_t dma_queue(tr_ctx *k, dma_channel *channel, const dma_copy *wanted, cons
     }
     pthread_mutex_unlock(&engine->lock);
 
-    if (number == 0)
+    if (number == 0) {
         free(copy);
-    else if (engine->has_thread)
+    } else if (engine->has_thread) {
+        atomic_store_explicit(&engine->queuers_cpu, sched_getcpu(), memory_order_relaxed);
         bell_ring(&engine->bell);
-    else
+    } else {
         rt->platform->copy_queued(rt->platform, (int)(channel - engine->channels));
+    }
     return number;
 }

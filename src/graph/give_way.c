@@ -1,21 +1,15 @@
 /* How a thread that spins for another rank lets that rank have a CPU. */
+#include "base/thread.h"
 #include "graph/world.h"
 
 #include <sched.h>
 
-/* Linux can leave two spinning threads on one CPU for half a second, beside an idle one. */
 static void move_off_cpu(world *w, int cpu, int64_t now) {
     int64_t from = atomic_load_explicit(&w->moves_from, memory_order_relaxed);
-    cpu_set_t allowed;
-    if (now < from ||
-        !atomic_compare_exchange_strong_explicit(&w->moves_from, &from, now + MOVE_REST_NS,
-                                                 memory_order_relaxed, memory_order_relaxed) ||
-        sched_getaffinity(0, sizeof allowed, &allowed) != 0)
-        return;
-    cpu_set_t others = allowed;
-    CPU_CLR(cpu, &others);
-    if (sched_setaffinity(0, sizeof others, &others) == 0)
-        sched_setaffinity(0, sizeof allowed, &allowed);
+    if (now >= from &&
+        atomic_compare_exchange_strong_explicit(&w->moves_from, &from, now + MOVE_REST_NS,
+                                                memory_order_relaxed, memory_order_relaxed))
+        thread_leave_cpu(cpu);
 }
 
 /* Returns whether another of the world's threads yielded on this CPU meanwhile. */
