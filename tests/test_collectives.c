@@ -366,6 +366,34 @@ TEST(idle_ranks_need_not_arrive_together) {
     }
 }
 
+/* tr_read leaves the rank idle too, but does not forget a failure as tr_wait does. */
+static tr_status reduce_between_reads(tr_runtime *rt, void *user) {
+    (void)user;
+    const bool fails = tr_rank(rt) == 1;
+    const tr_tensor x = filled(rt, SMALL, 1);
+    int32_t values[SMALL];
+    for (int round = 1; round <= 20; round++) {
+        tr_allreduce(rt, NULL, &x, &x, NULL);
+        EXPECT(tr_read(rt, &x, values) == TR_OK && values[0] == 1 << round);
+    }
+    if (fails) {
+        TRY(give_up, TR_ARGS(tr_inout(&x)));
+        EXPECT(tr_read(rt, &x, values) == TR_ERR_KERNEL);
+    }
+    tr_allreduce(rt, NULL, &x, &x, NULL);
+    EXPECT(fails ? fails_with(rt, TR_ERR_KERNEL, "gave up")
+                 : fails_with(rt, TR_ERR_PEER, "rank 1 could not take part"));
+    EXPECT(holds(&x, 1 << 20));
+    return check_in_step(rt);
+}
+
+TEST(a_failure_that_was_read_still_stops_a_collective) {
+    FOR_THREADS {
+        assert_ok(tr_run_ranks(&(tr_options){.platform = "cpu", .ranks = 2, .threads = threads},
+                               reduce_between_reads, NULL));
+    }
+}
+
 /* Ranks of one thread pass the shares through their outputs. */
 static tr_status reduce_out_of_place(tr_runtime *rt, void *user) {
     const int n = tr_rank_count(rt);
@@ -497,6 +525,7 @@ RUN_TESTS(CASE(a_lone_runtime_is_a_domain_of_one), CASE(shares_differ_by_at_most
           CASE(replays_take_parameters_and_mix_with_plain_calls),
           CASE(a_replay_refused_on_one_rank_fails_on_the_others),
           CASE(a_recording_does_not_outlive_its_domain), CASE(idle_ranks_need_not_arrive_together),
+          CASE(a_failure_that_was_read_still_stops_a_collective),
           CASE(an_allreduce_leaves_its_input_alone), CASE(a_barrier_orders_the_tasks_of_all_ranks),
           CASE(halves_sum_in_f32_and_nan_is_passed_on),
           CASE(the_checker_sees_what_a_collective_touches),

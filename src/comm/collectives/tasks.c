@@ -133,14 +133,15 @@ OFF_PATH static tr_status submit_tasks(const collective *c, exchange *x, request
     return status;
 }
 
-/* With no task unfinished there is nothing to order, as in direct.h. The domain's first collective
- * is a task, which picks the math. */
+/* With no task unfinished or failed there is nothing to order, as in direct.h. The domain's first
+ * collective is a task, which picks the math. */
 static bool may_start_now(const tr_runtime *rt, const exchange *x, const request *r,
                           int64_t bytes) {
     const ledger *l = &rt->tracker.ledger;
-    return l->drained == rt->ring.head && !l->lost_track && !rt->recorder && !rt->profiling &&
-           rt->platform->allows_direct && x->how.math && x->mail.domain->reach != ACROSS_NODES &&
-           r->encloses && !r->is_refused && bytes * MAX(x->size - 1, 1) <= AT_ONCE_BYTES;
+    return rt->ring.live == 0 && l->failed_count == 0 && !l->lost_track && !rt->recorder &&
+           !rt->profiling && rt->platform->allows_direct && x->how.math &&
+           x->mail.domain->reach != ACROSS_NODES && r->encloses && !r->is_refused &&
+           bytes * MAX(x->size - 1, 1) <= AT_ONCE_BYTES;
 }
 
 tr_status collective_start(const collective *c, exchange *x, request *r, const operands *o) {
