@@ -9,7 +9,7 @@ if(NOT MPI_C_FOUND)
 endif()
 
 file(GLOB mpi_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.c)
-add_library(tilerun_mpi MODULE ${mpi_sources} base/clock.c base/error.c)
+add_library(tilerun_mpi MODULE ${mpi_sources} base/clock.c base/error.c base/thread.c)
 set_target_properties(tilerun_mpi PROPERTIES C_VISIBILITY_PRESET hidden)
 target_include_directories(tilerun_mpi PRIVATE ${PROJECT_SOURCE_DIR}/include .)
 target_compile_definitions(tilerun_mpi PRIVATE TILERUN_VERSION="${PROJECT_VERSION}")

@@ -2,6 +2,7 @@
 #include "comm/mpi/run.h"
 
 #include "base/clock.h"
+#include "base/thread.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -221,7 +222,7 @@ static tr_status join(const void *communicator, const mpi_client *client, mpi_ru
                        &own_post(run)->waiters};
     if (spans_nodes(run))
         listener_expect(run);
-    run->is_listening = pthread_create(&run->listener, NULL, listener_main, run) == 0;
+    run->is_listening = thread_start(&run->listener, "tilerun-mpi", listener_main, run) == 0;
     if (run->is_listening)
         return TR_OK;
     message_add(why, "rank %d could not start a thread to listen to the others", run->rank);
