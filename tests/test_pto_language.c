@@ -134,7 +134,91 @@ TEST(a_results_valid_region_says_how_much_is_done) {
     tr_pto_close(program);
 }
 
+/* Valid regions are dynamic, so only the running kernel can tell the forms apart. */
+static void begin_ragged(void) {
+    begin_source();
+    ADD("!t = !pto.tile_buf<vec, 8x32xf32>\n!v = memref<8x32xf32>\n"
+        "!some = !pto.tile_buf<vec, 8x32xf32, valid=?x?, pad=2>\n"
+        "func.func @k(%%out: !v, %%in: !v, %%rows: index, %%cols: index) {\n"
+        "%%low = arith.constant 0 : i64\n%%top = arith.constant 195584 : i64\n"
+        "%%r = pto.alloc_tile addr = %%top : !t\n%%x = pto.alloc_tile : !t\n"
+        "%%s = pto.alloc_tile addr = %%low valid_row = %%rows valid_col = %%cols : !some\n"
+        "%%under = pto.alloc_tile addr = %%low : !t\n"
+        "pto.tload ins(%%in : !v) outs(%%x : !t)\npto.tneg ins(%%x : !t) outs(%%r : !t)\n"
+        "pto.tadd ins(%%x, %%x : !t, !t) outs(%%under : !t)\n"
+        "pto.tload ins(%%in : !v) outs(%%s : !some)\n");
+}
+
+static float ragged_result(int form, const float x[8][32], int i, int j) {
+    const float p = x[i][j], padded = j < 9 ? p : INFINITY;
+    const float results[] = {i < 5 && j < 16 ? padded : 2 * p,
+                             i < 5 && j < 9 ? p : -p,
+                             p * x[i][j % 8],
+                             x[i][j % 8] - p,
+                             x[i][0] + p,
+                             x[0][j] * p};
+    return results[form];
+}
+
+TEST(loads_pad_moves_stop_and_expansions_repeat_as_on_the_device) {
+    static const struct {
+        const char *text;
+        int rows, cols;
+    } forms[] = {{"tabs ins(%under : !t)", 5, 9},
+                 {"tmov ins(%s : !some)", 5, 9},
+                 {"trowexpandmul ins(%x, %s : !t, !some)", 8, 8},
+                 {"trowexpandsub ins(%s, %x : !some, !t)", 8, 8},
+                 {"trowexpandadd ins(%s, %x : !some, !t)", 8, 1},
+                 {"tcolexpandmul ins(%s, %x : !some, !t)", 1, 32}};
+    float in[8][32], out[8][32];
+    for (int e = 0; e < 8 * 32; e++)
+        in[e / 32][e % 32] = (float)(e + 1);
+    OPEN(.platform = "a2a3sim");
+    for (int form = 0; form < LENGTH(forms); form++) {
+        begin_ragged();
+        ADD("pto.%s outs(%%r : !t)\npto.tstore ins(%%r : !t) outs(%%out : !v)\nreturn\n}",
+            forms[form].text);
+        tr_pto *program = ASSEMBLE(source, INSERTED);
+        BOTH_WAYS(program, "k_kernel") {
+            memset(out, 0, sizeof out);
+            assert_ok(RUN_EITHER(program, tr_out(FLOATS(out)), tr_in(FLOATS(in)),
+                                 tr_i64(forms[form].rows), tr_i64(forms[form].cols)));
+            assert_no_warning();
+            for (int e = 0; e < 8 * 32; e++)
+                REQUIRE(out[e / 32][e % 32] ==
+                            ragged_result(form, (const float(*)[32])in, e / 32, e % 32),
+                        "%s gives %g at (%d, %d)", forms[form].text, out[e / 32][e % 32], e / 32,
+                        e % 32);
+        }
+        if (form == 3) {
+            assert_error(RUN(program, tr_out(FLOATS(out)), tr_in(FLOATS(in)), tr_i64(8), tr_i64(1)),
+                         TR_ERR_KERNEL, "repeat their first source");
+            assert_error(RUN(program, tr_out(FLOATS(out)), tr_in(FLOATS(in)), tr_i64(8), tr_i64(9)),
+                         TR_ERR_KERNEL, "32 bytes a row");
+        }
+        tr_pto_close(program);
+    }
+}
+
 /* ---- Numbers ---- */
+
+TEST(integers_keep_all_64_bits) {
+    static const char text[] =
+        "!t = !pto.tile_buf<vec, 1x4xi64>\nfunc.func @k(%io: !pto.ptr<i64>) {\n"
+        "%c0 = arith.constant 0 : index\n%c1 = arith.constant 1 : index\n"
+        "%t = pto.alloc_tile : !t\n%a = pto.load_scalar %io[%c0] : !pto.ptr<i64> -> i64\n"
+        "pto.tsetval ins(%c1, %a : index, i64) outs(%t : !t)\n"
+        "%b = pto.tgetval ins(%t, %c1 : !t, index) outs : i64\n"
+        "pto.store_scalar %b, %io[%c1] : !pto.ptr<i64>, i64\nreturn\n}";
+    tr_pto *program = ASSEMBLE(text, INSERTED);
+    BOTH_WAYS(program, "k_kernel") {
+        int64_t io[2] = {-(INT64_C(1) << 60) + 1};
+        OPEN(.platform = kernel ? "cpu" : "a2a3sim");
+        assert_ok(RUN_EITHER(program, tr_inout(REF(tr_wrap(io, TR_I64, TR_SHAPE(2))))));
+        assert_int_equal(io[1], io[0]);
+    }
+    tr_pto_close(program);
+}
 
 TEST(arithmetic_wraps_and_rounds_as_its_type) {
     static const struct {
@@ -245,6 +329,18 @@ TEST(a_cube_and_a_vector_function_run_as_one_task) {
     tr_pto_close(program);
     tr_pto_close(read_back);
     tr_pto_close(uncalled);
+}
+
+TEST(on_a5_a_popped_tile_needs_no_flag_from_mte2) {
+    read_sample("pair");
+    tr_pto *program = ASSEMBLE(source, INSERTED, .arch = "a5");
+    char *text = emitted(program, TR_PTO_EMIT_PTO);
+    assert_null(strstr(strstr(text, "private @finish"), "PIPE_MTE2"));
+    OPEN(.platform = "a5sim");
+    require_products(program, NULL);
+    require_products(program, compiled(program, "pair_mix"));
+    free(text);
+    tr_pto_close(program);
 }
 
 TEST(sections_run_on_their_own_cores) {
@@ -553,6 +649,8 @@ TEST(refused_memory_is_an_error) {
 
 RUN_TESTS(CASE(each_instruction_computes_what_pto_says), CASE(sorts_and_merges_order_their_pairs),
           CASE(a_results_valid_region_says_how_much_is_done),
+          CASE(loads_pad_moves_stop_and_expansions_repeat_as_on_the_device),
+          CASE(integers_keep_all_64_bits), CASE(on_a5_a_popped_tile_needs_no_flag_from_mte2),
           CASE(arithmetic_wraps_and_rounds_as_its_type),
           CASE(a_cube_and_a_vector_function_run_as_one_task), CASE(sections_run_on_their_own_cores),
           CASE(kernels_describe_themselves), CASE(wrong_arguments_fail_the_task_and_touch_nothing),

@@ -24,6 +24,10 @@ typedef struct tr_pto_tile {
 
 #define TR_PTO_NO_ADDRESS INT64_MIN /* of a tile that is yet to be given one */
 
+static inline bool tr_pto_covers(const tr_pto_tile *a, const tr_pto_tile *b) {
+    return a->valid_rows >= b->valid_rows && a->valid_cols >= b->valid_cols;
+}
+
 /* Elements of a tensor argument, from `offset` on. A pointer is a view with no dimensions. Views
  * are checked against their argument when they are used.
  *
@@ -59,7 +63,11 @@ static inline tr_pto_view tr_pto_partition(tr_pto_view view, tr_shape offsets, t
 }
 
 /* As a tr_instruction. The `col` of TR_TGETVAL and TR_TSETVAL counts on across the tile's rows, and
- * a scalar load or store takes a pointer. */
+ * a scalar load or store takes a pointer. As on the device:
+ * - TR_TLOAD with the mode TR_PTO_PADDED fills up each line's last 32 bytes with `scalar`.
+ * - TR_TMOV within UB moves only what both regions hold.
+ * - TR_TROWEXPANDADD, TR_TCOLEXPANDADD and their kin repeat the first source if only the second
+ *   covers the result. In place of a column, a source may give each row 32 bytes to repeat. */
 typedef struct tr_pto_instruction {
     tr_opcode opcode;
     const tr_pto_tile *tiles[TR_MAX_OPERANDS];
@@ -71,9 +79,15 @@ typedef struct tr_pto_instruction {
     const tr_pto_tile *scratch; /* which the device overwrites; only the checker takes note */
 } tr_pto_instruction;
 
+#define TR_PTO_PADDED 1
+
 TR_API double tr_pto_execute(tr_ctx *k, const tr_pto_instruction *instruction, const char *site);
 
-/* What it returns, as an integer. */
+/* Gets, sets, loads or stores one integer, with x in place of `scalar`: a double would round it. */
+TR_API int64_t tr_pto_access(tr_ctx *k, const tr_pto_instruction *instruction, int64_t x,
+                             const char *site);
+
+/* What tr_pto_execute returns, as an integer. */
 static inline int64_t tr_pto_integer(double x) {
     int64_t n;
     tr_from_double(TR_I64, &n, x);
@@ -119,6 +133,10 @@ TR_API void tr_pto_print(tr_ctx *k, const tr_pto_tile *tile, const char *site);
 
 TR_API void tr_pto_push(tr_ctx *k, const tr_fifo *fifo, const tr_pto_tile *tile, const char *site);
 TR_API void tr_pto_pop(tr_ctx *k, const tr_fifo *fifo, const tr_pto_tile *tile, const char *site);
+
+/* A pop as on a5, where the sender has put the tile in place. It holds back the pipe `arrival`. */
+TR_API void tr_pto_receive(tr_ctx *k, const tr_fifo *fifo, const tr_pto_tile *tile, tr_pipe arrival,
+                           const char *site);
 
 /* A push or a pop, whichever this kernel's side does, of a FIFO whose slots are plain bytes. The
  * valid region lies `offset` bytes into the slot, with its rows `pitch` elements apart. A pop

@@ -63,15 +63,16 @@ static void write_tile(writer *w, const op *o) {
 
 static void write_instruction(writer *w, const op *o) {
     const instruction_operands *in = o->instruction;
+    const bool is_exact = accesses_integer(o);
     const type *result = o->result_count ? o->results[0]->type : NULL;
     if (result) {
         begin_result(w, o);
         open_cast(w, result);
-        write_more(w, result->kind == TYPE_INTEGER ? "tr_pto_integer(" : "(");
     } else {
         begin_line(w, "");
     }
-    write_more(w, "tr_pto_execute(k, &(tr_pto_instruction){.opcode = TR_$s", opcode_names[o->code]);
+    write_more(w, "tr_pto_$s(k, &(tr_pto_instruction){.opcode = TR_$s",
+               is_exact ? "access" : "execute", opcode_names[o->code]);
     for (int i = 0; i < TR_MAX_OPERANDS && in->tiles[i]; i++)
         write_more(w, i ? ", &$v" : ", .tiles = {&$v", in->tiles[i]);
     write_more(w, in->tiles[0] ? "}" : "");
@@ -81,14 +82,13 @@ static void write_instruction(writer *w, const op *o) {
     write_more(w, in->row ? ", .row = $v" : "", in->row);
     write_more(w, in->col ? ", .col = $v" : "", in->col);
     write_more(w, in->first ? ", .col = $i" : "", in->first);
-    write_more(w, in->scalar ? ", .scalar = (double)$v" : "", in->scalar);
+    write_more(w, in->scalar && !is_exact ? ", .scalar = (double)$v" : "", in->scalar);
     write_more(w, o->real != 0 ? ", .scalar = $r" : "", o->real);
     write_more(w, in->mode ? ", .mode = $d" : "", in->mode);
-    write_more(w, "}, " SITE, o->line);
-    if (result) {
-        write_more(w, ")");
+    write_more(w, !is_exact ? "}" : in->scalar ? "}, $v" : "}, 0", in->scalar);
+    write_more(w, ", " SITE, o->line);
+    if (result)
         close_cast(w, result);
-    }
     write_more(w, ";\n");
 }
 
@@ -211,11 +211,16 @@ static void write_op(writer *w, const op *o) {
         break;
     case OP_POP:
         write_tile(w, o);
-        write_line(w, "tr_pto_pop(k, &pto_fifos[$d], &$v, " SITE ";", o->fifo, o->results[0],
-                   o->line);
+        if (o->to == TR_PIPE_MTE2)
+            write_line(w, "tr_pto_pop(k, &pto_fifos[$d], &$v, " SITE ";", o->fifo, o->results[0],
+                       o->line);
+        else
+            write_line(w, "tr_pto_receive(k, &pto_fifos[$d], &$v, TR_PIPE_$s, " SITE ";", o->fifo,
+                       o->results[0], pipe_label(o->to), o->line);
         break;
     case OP_FREE:
-        write_line(w, "tr_free_at(k, &pto_fifos[$d], " SITE ";", o->fifo, o->line);
+        write_line(w, "tr_pto_free(k, &pto_fifos[$d], TR_PIPE_$s, " SITE ";", o->fifo,
+                   pipe_label(o->to), o->line);
         break;
     case OP_OPEN_PIPE:
         write_line(w, "int64_t pops = 0;");

@@ -33,7 +33,7 @@ int uses_of(const op *o, use uses[MAX_USES]) {
                               .writes = false};
         break;
     case OP_POP:
-        uses[count++] = (use){o->results[0], TR_PIPE_MTE2, .writes = true};
+        uses[count++] = (use){o->results[0], o->to, .writes = true};
         break;
     case OP_TRANSFER:
         uses[count++] = (use){o->operands[0], TR_PIPE_MTE3, .writes = true};

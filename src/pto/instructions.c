@@ -158,9 +158,14 @@ static void choose_merge(parser *p, unassigned *u) {
 
 static void choose_padding(parser *p, const unassigned *u) {
     static const double values[] = {[PAD_ZERO] = 0, [PAD_MAX] = INFINITY, [PAD_MIN] = -INFINITY};
-    if (u->tile_count == 0 || u->tiles[0]->type->pad == PAD_NULL)
+    const type *t = u->tile_count ? u->tiles[0]->type : NULL;
+    const bool loads = p->op->code == TR_TLOAD;
+    if (t && t->pad != PAD_NULL && (!loads || t->box == NONE_BOX)) {
+        p->op->real = values[t->pad];
+        p->op->instruction->mode = loads ? TR_PTO_PADDED : 0;
+    } else if (!loads) {
         FAIL_OP(p, "the result's type must say what to pad with: pad=1, 2 or 3");
-    p->op->real = values[u->tiles[0]->type->pad];
+    }
 }
 
 /* Picks the row of the table, and takes the operands and attributes that only it has. */
@@ -203,6 +208,7 @@ static void choose_form(parser *p, unassigned *u) {
     case TR_TMRGSORT:
         choose_merge(p, u);
         break;
+    case TR_TLOAD:
     case TR_TFILLPAD:
         choose_padding(p, u);
         break;
@@ -278,7 +284,7 @@ static void check_tile(parser *p, const operand_rule *rule, const type *t) {
     if (rule_of(p->op->code)->pipe == TR_PIPE_V && lies_by_columns(t) && t->shape[0] > 1 &&
         t->shape[1] > 1)
         FAIL_OP(p, "%s is column-major, but must be row-major", rule->name);
-    if (rule->access == READS &&
+    if (rule->access == READS && !is_expansion(p->op->code) &&
         ((rule->rows == ONE && t->valid[0] > 1) || (rule->cols == ONE && t->valid[1] > 1)))
         FAIL_OP(p, "%s must have one valid %s", rule->name, rule->rows == ONE ? "row" : "column");
 }
@@ -299,8 +305,18 @@ static void check_tiles(parser *p) {
         tiles[i] = tile_described(t);
         is_dynamic |= t->valid[0] == DYNAMIC || t->valid[1] == DYNAMIC;
     }
+    if (is_dynamic)
+        return;
+    const expansion e = is_expansion(o->code) ? arrange_expansion(o->code, tiles) : (expansion){0};
+    if (e.fault)
+        FAIL_OP(p, "%s", e.fault);
+    if (e.in_blocks && e.repeated == 1) { /* only its rows must match, as a column's do */
+        const tr_pto_tile blocks = tiles[1];
+        tiles[1] = tiles[2];
+        tiles[2] = blocks;
+    }
     match_regions(o->code, tiles);
-    for (int i = 0; i < TR_MAX_OPERANDS && !is_dynamic; i++)
+    for (int i = 0; i < TR_MAX_OPERANDS; i++)
         if (tiles[i].valid_rows > tiles[i].rows || tiles[i].valid_cols > tiles[i].cols)
             FAIL_OP(p,
                     "%s is %" PRId64 "x%" PRId64 ", but the other operands need %" PRId64

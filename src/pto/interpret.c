@@ -86,12 +86,13 @@ static void run_instruction(const machine *m, const op *o) {
         const number n = cell_of(m, roles->scalar)->number;
         in.scalar = roles->scalar->type->kind == TYPE_REAL ? n.real : (double)n.integer;
     }
-    number got = {.real = tr_pto_execute(m->k, &in, o->site)};
-    if (o->result_count == 0)
-        return;
-    if (o->results[0]->type->kind == TYPE_INTEGER)
-        got.integer = tr_pto_integer(got.real);
-    result(m, o)->number = number_as(o->results[0]->type, got);
+    number got;
+    if (accesses_integer(o))
+        got.integer = tr_pto_access(m->k, &in, integer_of(m, roles->scalar, 0), o->site);
+    else
+        got.real = tr_pto_execute(m->k, &in, o->site);
+    if (o->result_count > 0)
+        result(m, o)->number = number_as(o->results[0]->type, got);
 }
 
 static void run_pop(machine *m, const op *o) {
@@ -100,7 +101,11 @@ static void run_pop(machine *m, const op *o) {
     tr_pto_tile *tile = &result(m, o)->tile;
     *tile = make_tile(m, o);
     tile->address = slots->integer + m->pops++ % (slots->code / bytes) * bytes;
-    tr_pto_pop(m->k, &m->entry->program->fifos[o->fifo], tile, o->site);
+    const tr_fifo *fifo = &m->entry->program->fifos[o->fifo];
+    if (o->to == TR_PIPE_MTE2)
+        tr_pto_pop(m->k, fifo, tile, o->site);
+    else
+        tr_pto_receive(m->k, fifo, tile, o->to, o->site);
 }
 
 static void run_flag(const machine *m, const op *o) {
@@ -247,7 +252,7 @@ static void run_op(machine *m, const op *o) {
         run_pop(m, o);
         break;
     case OP_FREE:
-        tr_free_at(m->k, &fifos[o->fifo], o->site);
+        tr_pto_free(m->k, &fifos[o->fifo], o->to, o->site);
         break;
     case OP_TRANSFER:
     case OP_NOTIFY:

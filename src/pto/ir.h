@@ -167,7 +167,8 @@ struct op {
     tr_buffer buffer;
     bool lacks_address; /* in the text */
 
-    /* Of OP_PUSH, OP_POP and OP_FREE: `code` is the tr_split. */
+    /* Of OP_PUSH, OP_POP and OP_FREE: `code` is the tr_split, and `to` the pipe of a pop or free.
+     */
     tr_core receiver;
     int fifo;
 
@@ -335,6 +336,13 @@ tr_pto_tile tile_described(const type *tile);
 static inline bool inherits_valid(const op *o, int d) {
     const type *t = o->results[0]->type;
     return o->alias && t->valid[d] == DYNAMIC && t->shape[d] == o->alias->type->shape[d];
+}
+
+/* Whether an instruction gets, sets, loads or stores one integer. */
+static inline bool accesses_integer(const op *o) {
+    if (o->code == TR_TSETVAL || o->code == TR_TSTORE_SCALAR)
+        return o->instruction->scalar->type->kind == TYPE_INTEGER;
+    return o->result_count > 0 && o->results[0]->type->kind == TYPE_INTEGER;
 }
 
 /* The slots that a function's pops from that side land in. */

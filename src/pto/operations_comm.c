@@ -73,6 +73,9 @@ static void parse_open_pipe(parser *p) {
 static void parse_split(parser *p) {
     op *o = p->op;
     o->receiver = o->code;
+    o->to = p->program->chip == &chips[0] ? TR_PIPE_MTE2
+            : o->receiver == TR_CUBE      ? TR_PIPE_MTE1
+                                          : TR_PIPE_V;
     const pipe_setup *setup = &p->function->pipes[o->kind == OP_PUSH ? !o->receiver : o->receiver];
     if (!setup->opener || !setup->opener->block->is_open || !(setup->directions & BIT(o->receiver)))
         FAIL_OP(p, "no earlier initialize_pipe of this core has a dir_mask for this direction");

@@ -9,6 +9,7 @@
 #include "tile/fifo.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <tilerun/pto.h>
 
 /* ---- Views ---- */
@@ -122,6 +123,16 @@ static tr_pto_view simplified(const tr_pto_view *v) {
 
 static bool has_region(const tr_pto_tile *t) { return t->valid_rows > 0 && t->valid_cols > 0; }
 
+static bool is_wide(tr_dtype dtype) { return dtype == TR_I64 || dtype == TR_U64; }
+
+/* A tile of 64-bit integers as one of twice as many halves. */
+static tr_pto_tile in_halves(tr_pto_tile t) {
+    t.dtype = TR_U32;
+    *(t.layout == TR_COLUMN_MAJOR ? &t.rows : &t.cols) *= 2;
+    *(t.layout == TR_COLUMN_MAJOR ? &t.valid_rows : &t.valid_cols) *= 2;
+    return t;
+}
+
 /* It lasts until release_tiles, so no kernel comes near the limit on tiles. */
 static tr_tile *place(tr_ctx *k, const tr_pto_tile *t, const char *site) {
     if (t->address == TR_PTO_NO_ADDRESS)
@@ -177,12 +188,35 @@ static bool overlaps_itself(const tr_pto_view *v) {
     return false;
 }
 
+/* Only lines that end within a block get any padding. */
+static void pad_load(tr_ctx *k, tr_pto_tile t, double x, const char *site) {
+    if (x == 0 && is_wide(t.dtype))
+        t = in_halves(t);
+    const bool by_columns = t.layout == TR_COLUMN_MAJOR;
+    const int64_t length = by_columns ? t.valid_rows : t.valid_cols;
+    const tr_pto_instruction pad = {TR_TFILLPAD, {&t, &t}, .scalar = x, .mode = TR_PIPE_MTE2};
+    if (length < (by_columns ? t.rows : t.cols) && length * tr_dtype_size(t.dtype) % BLOCK_BYTES)
+        tr_pto_execute(k, &pad, site);
+}
+
+/* The device would put such matrices side by side. */
+static bool has_several_dn(const tr_pto_tile *tile, const tr_pto_view *v) {
+    const int last = v->shape.rank - 1;
+    for (int d = 0; tile->layout == TR_COLUMN_MAJOR && d < last - 1; d++)
+        if (v->shape.dim[d] > 1 && tile->valid_cols > v->shape.dim[last])
+            return true;
+    return false;
+}
+
 /* Copies as much as both reach. The view is a row, a matrix, or several one under the other. */
-static void copy(tr_ctx *k, tr_opcode opcode, tr_pto_tile tile, const tr_pto_view *given,
-                 const char *site) {
-    if (is_empty(given) || !has_region(&tile))
+static void copy(tr_ctx *k, const tr_pto_instruction *in, const char *site) {
+    const tr_opcode opcode = in->opcode;
+    tr_pto_tile tile = *in->tiles[0];
+    if (is_empty(in->view) || !has_region(&tile))
         return;
-    const tr_pto_view v = simplified(given);
+    if (has_several_dn(&tile, in->view))
+        tr_fail(k, "%s: tilerun lacks copies of several DN matrices at once", site);
+    const tr_pto_view v = simplified(in->view);
     const int last = v.shape.rank - 1;
     tr_pto_view part = tr_pto_make_view(v, TR_SHAPE(1, 1), TR_SHAPE(0, 0));
     for (int d = MAX(last - 1, 0); d <= last; d++) {
@@ -205,6 +239,8 @@ static void copy(tr_ctx *k, tr_opcode opcode, tr_pto_tile tile, const tr_pto_vie
         const int kept = tiles_made(k);
         tr_execute_transfer(k, opcode, place(k, &tile, site), &t, 0, 0, site);
         release_tiles(k, kept);
+        if (opcode == TR_TLOAD && in->mode == TR_PTO_PADDED)
+            pad_load(k, tile, in->scalar, site);
         if ((rows_left -= tile.valid_rows) == 0 || last < 2)
             return;
         if (opcode != TR_TLOAD && overlaps_itself(&v))
@@ -216,11 +252,50 @@ static void copy(tr_ctx *k, tr_opcode opcode, tr_pto_tile tile, const tr_pto_vie
     }
 }
 
+/* A plain instruction for each column of blocks in some rows. */
+static void repeat_blocks(tr_ctx *k, expansion e, const tr_pto_tile *whole, int64_t first,
+                          int64_t rows, const char *site) {
+    const int64_t width = whole[e.repeated].valid_cols;
+    tr_pto_tile tiles[] = {whole[0], whole[1], whole[2]};
+    for (int i = 0; i < 3; i++) {
+        tiles[i].address += first * tiles[i].cols * tr_dtype_size(tiles[i].dtype);
+        tiles[i].rows = tiles[i].valid_rows = rows;
+        tiles[i].cols = rows == 1 ? width : tiles[i].cols;
+    }
+    const tr_pto_instruction part = {e.plain, .tiles = {&tiles[0], &tiles[1], &tiles[2]}};
+    for (int64_t left = whole[0].valid_cols; left > 0 && rows > 0; left -= width) {
+        tiles[0].valid_cols = MIN(left, width);
+        tr_pto_execute(k, &part, site);
+        tiles[0].address += BLOCK_BYTES;
+        tiles[3 - e.repeated].address += BLOCK_BYTES;
+    }
+}
+
+/* Returns whether the work is done. If not, the tiles are as the table's instruction takes them. */
+static bool expand(tr_ctx *k, tr_opcode opcode, tr_pto_tile *tiles, const char *site) {
+    const expansion e = arrange_expansion(opcode, tiles);
+    if (e.fault)
+        tr_fail(k, "%s: %s", site, e.fault);
+    if (!e.in_blocks)
+        return false;
+    const int64_t width = tiles[e.repeated].valid_cols;
+    match_regions(e.plain, tiles);
+    tiles[e.repeated].valid_cols = width;
+    const int kept = tiles_made(k);
+    for (int i = 0; i < 3; i++) /* which checks them whole */
+        place(k, &tiles[i], site);
+    release_tiles(k, kept);
+    /* The last row goes alone, or a shifted tile could pass the end of UB. */
+    repeat_blocks(k, e, tiles, 0, tiles[0].valid_rows - 1, site);
+    repeat_blocks(k, e, tiles, tiles[0].valid_rows - 1, 1, site);
+    return true;
+}
+
 double tr_pto_execute(tr_ctx *k, const tr_pto_instruction *in, const char *site) {
     tr_instruction made = {in->opcode,     in->mode,       site,
                            .row = in->row, .col = in->col, .scalar = in->scalar};
     if (in->view && in->tiles[0]) {
-        copy(k, in->opcode, *in->tiles[0], in->view, site);
+        copy(k, in, site);
         return 0;
     }
     if (in->view) {
@@ -240,6 +315,8 @@ double tr_pto_execute(tr_ctx *k, const tr_pto_instruction *in, const char *site)
         made.row = by_columns ? in->col % length : in->col / length;
         made.col = by_columns ? in->col / length : in->col % length;
     }
+    if (is_expansion(in->opcode) && has_region(tiles) && expand(k, in->opcode, tiles, site))
+        return 0;
     match_regions(in->opcode, tiles);
     if (in->opcode == TR_TFILLPAD) {
         tiles[0].valid_rows = tiles[0].rows;
@@ -260,6 +337,33 @@ double tr_pto_execute(tr_ctx *k, const tr_pto_instruction *in, const char *site)
         touch_scratch(k, in, site);
     release_tiles(k, kept);
     return result;
+}
+
+int64_t tr_pto_access(tr_ctx *k, const tr_pto_instruction *in, int64_t x, const char *site) {
+    tr_pto_instruction made = *in;
+    made.scalar = (double)x;
+    if (in->view) {
+        const tr_tensor element = tensor_of(k, in->view, site);
+        const double got = tr_pto_execute(k, &made, site);
+        if (!is_wide(element.dtype))
+            return tr_pto_integer(got);
+        if (in->opcode == TR_TSTORE_SCALAR)
+            memcpy(element.data, &x, sizeof x);
+        else
+            memcpy(&x, element.data, sizeof x);
+        return x;
+    }
+    if (!is_wide(in->tiles[0]->dtype))
+        return tr_pto_integer(tr_pto_execute(k, &made, site));
+    const tr_pto_tile halves = in_halves(*in->tiles[0]);
+    made.tiles[0] = &halves;
+    uint64_t got = 0;
+    for (int half = 0; half < 2; half++) {
+        made.col = 2 * MAX(MIN(in->col, INT32_MAX), -1) + half;
+        made.scalar = (uint32_t)((uint64_t)x >> 32 * half);
+        got |= (uint64_t)tr_pto_execute(k, &made, site) << 32 * half;
+    }
+    return (int64_t)got;
 }
 
 /* Lines count from the argument's start, as the checker's do. */
@@ -330,6 +434,16 @@ void tr_pto_pass(tr_ctx *k, const tr_fifo *fifo, const tr_pto_tile *tile, int64_
     fifo_pass(k, fifo, has_region(tile) ? place(k, tile, site) : NULL,
               (slot_place){offset, pitch, arrival}, site);
     release_tiles(k, kept);
+}
+
+void tr_pto_receive(tr_ctx *k, const tr_fifo *fifo, const tr_pto_tile *tile, tr_pipe arrival,
+                    const char *site) {
+    tr_pto_tile whole = *tile;
+    whole.valid_rows = whole.rows;
+    whole.valid_cols = whole.cols;
+    const int64_t half = whole.cols * (fifo->split == TR_SPLIT_ROWS ? whole.rows : 1);
+    tr_pto_pass(k, fifo, &whole, tr_lane(k) * half * tr_dtype_size(whole.dtype), fifo->cols,
+                arrival, site);
 }
 
 void tr_pto_free(tr_ctx *k, const tr_fifo *fifo, tr_pipe arrival, const char *site) {

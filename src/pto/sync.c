@@ -133,14 +133,12 @@ static void add_contact(planner *s, line *l, contact t) {
  * that usually reads them, and a free follows only that pipe. */
 static void add_slot_contact(planner *s, line *l, const op *o) {
     const pipe_setup *setup = &s->function->pipes[o->receiver];
-    if (s->program->chip == &chips[0] || !setup->local_bytes)
+    if (o->to == TR_PIPE_MTE2 || !setup->local_bytes)
         return;
     const op *slots = slots_of(s->function, o->receiver);
     const footprint all = {
         BIT(slots->buffer), {slots->integer, slots->integer + slots->code}, .writes = true};
-    add_contact(
-        s, l,
-        (contact){all, o->receiver == TR_CUBE ? TR_PIPE_MTE1 : TR_PIPE_V, .branches = THEN | ELSE});
+    add_contact(s, l, (contact){all, o->to, .branches = THEN | ELSE});
 }
 
 /* Merges the older half into one read and one write, which count as the newest of them. */

@@ -26,7 +26,7 @@ def test_every_instruction_matches_numpy(scenes, platform, count):
         ("Cube", "TMOV(left, a);", "TMOV(TileLeft<float, N, N>(), a);", ["{line}", "TASSIGN it"]),
         ("Cube", "TMOV(left, a);", "TPOW(left, a, a, a);", ["{line}", "TPOW", "UNSUPPORTED"]),
         ("Vector", "ADD, r, column, a", "SUB, r, column, a", ["{line}", "first source"]),
-        ("Vector", "MUL, r, a, blocks", "MUL, r, a, b", ["{line}", "64 valid columns"]),
+        ("Vector", "MUL, r, a, blocks", "MUL, r, a, b", ["{line}", "32 bytes a row"]),
         ("Vector", "TLOAD(by_columns, rows_at(x, 3, 1, 1))", SEVERAL, ["{line}", "several DN"]),
         ("Mixed", "order(PIPE_MTE2, PIPE_V);", "", ["race", "MTE2, writes UB bytes 4096"]),
         ("Mixed", "(FFTS_MODE_VAL, STORED)", "(FFTS_MODE_VAL, 7)", ["waits at", "mixed.cpp"]),

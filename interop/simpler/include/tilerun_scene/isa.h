@@ -11,14 +11,6 @@ extern "C" {
 /* dcci: for the cache line that holds the address, or with NULL for all. */
 TR_API void tr_scene_flush(const void *address, const char *site);
 
-static inline bool tr_scene_covers(const tr_pto_tile *a, const tr_pto_tile *b) {
-    return a->valid_rows >= b->valid_rows && a->valid_cols >= b->valid_cols;
-}
-
-/* TROWEXPANDADD, TCOLEXPANDADD and their kin. Either source may be the one that is repeated, and a
- * row-major one gives each row a block of 32 bytes to repeat. */
-TR_API void tr_scene_expand(tr_pto_instruction in, const char *site);
-
 /* What becomes of an index outside its table. A gather that skips it gives zeros. */
 typedef enum tr_scene_outside {
     TR_SCENE_REFUSE,

@@ -25,19 +25,7 @@ inline void compute(tr_opcode opcode, Site site, In to, const AnyTile *a,
 }
 
 inline void transfer(tr_opcode opcode, In tile, Global global, Site site) {
-    const int64_t *shape = global.view.shape.dim;
-    if (tile.raw.layout == TR_COLUMN_MAJOR && tile.raw.valid_cols > shape[4] &&
-        shape[0] * shape[1] * shape[2] > 1)
-        tr_fail(tr_scene_ctx(), "%s: tilerun lacks copies of several DN matrices at once",
-                site.text());
     execute({opcode, {&tile.raw}, &global.view}, site);
-}
-
-inline void expand(tr_opcode opcode, Site site, In to, In a, In b,
-                   const AnyTile *scratch = nullptr) {
-    tr_pto_instruction in = {opcode, {&to.raw, &a.raw, &b.raw}};
-    in.scratch = scratch ? &scratch->raw : nullptr;
-    tr_scene_expand(in, site.text());
 }
 
 /* An infinity becomes an integer dtype's last value. */
@@ -45,16 +33,6 @@ constexpr double padding(PadValue pad) {
     if (pad >= PadValue::CustomBase)
         return __builtin_bit_cast(float, uint32_t(pad));
     return pad == PadValue::Max ? __builtin_inf() : pad == PadValue::Min ? -__builtin_inf() : 0;
-}
-
-/* Only lines that end within a block of 32 bytes get any padding. */
-inline void pad_load(In tile, double x, Site site) {
-    const tr_pto_tile &t = tile.raw;
-    const bool by_columns = t.layout == TR_COLUMN_MAJOR;
-    const int64_t length = by_columns ? t.valid_rows : t.valid_cols;
-    if (t.valid_rows > 0 && t.valid_cols > 0 && length < (by_columns ? t.rows : t.cols) &&
-        length * tr_dtype_size(t.dtype) % BLOCK_BYTE_SIZE != 0)
-        compute(TR_TFILLPAD, site, tile, &tile, nullptr, nullptr, x, TR_PIPE_MTE2);
 }
 
 } // namespace detail
@@ -75,11 +53,10 @@ TR_ANY TRESHAPE(detail::AnyTile &dst, TR_IN src) { dst.raw.address = src.raw.add
 
 template <class Dst, class...>
 std::enable_if_t<is_tile_data_v<Dst>> TLOAD(const Dst &dst, detail::Global src, TR_SITE) {
-    detail::transfer(TR_TLOAD, dst, src, site);
-    if constexpr (Dst::PadVal == PadValue::Zero && detail::is_wide<typename Dst::DType>)
-        detail::pad_load(detail::in_halves(dst), 0, site);
-    else if constexpr (Dst::PadVal != PadValue::Null && !Dst::isBoxedLayout)
-        detail::pad_load(dst, detail::padding(Dst::PadVal), site);
+    tr_pto_instruction in = {TR_TLOAD, {&dst.raw}, &src.view};
+    in.scalar = detail::padding(Dst::PadVal);
+    in.mode = Dst::PadVal != PadValue::Null && !Dst::isBoxedLayout ? TR_PTO_PADDED : 0;
+    detail::execute(in, site);
 }
 
 TR_ANY TPREFETCH(TR_IN dst, detail::Global src, TR_SITE) {
@@ -91,14 +68,7 @@ void TSTORE(detail::Global dst, TR_IN src, TR_SITE) {
     detail::transfer(Atomic == AtomicType::AtomicAdd ? TR_TSTORE_ADD : TR_TSTORE, src, dst, site);
 }
 
-/* Within UB, it moves only what both regions hold. */
-TR_ANY TMOV(detail::AnyTile dst, TR_IN src, TR_SITE) {
-    if (src.raw.buffer == TR_UB && src.raw.valid_rows < dst.raw.valid_rows)
-        dst.raw.valid_rows = src.raw.valid_rows;
-    if (src.raw.buffer == TR_UB && src.raw.valid_cols < dst.raw.valid_cols)
-        dst.raw.valid_cols = src.raw.valid_cols;
-    detail::compute(TR_TMOV, site, dst, &src);
-}
+TR_ANY TMOV(TR_IN dst, TR_IN src, TR_SITE) { detail::compute(TR_TMOV, site, dst, &src); }
 
 TR_ANY TEXTRACT(TR_IN dst, TR_IN src, uint16_t row = 0, uint16_t col = 0, TR_SITE) {
     detail::execute({TR_TEXTRACT, {&dst.raw, &src.raw}, nullptr, nullptr, row, col}, site);
@@ -137,12 +107,6 @@ TR_ANY TMATMUL_ACC(TR_IN c, TR_IN a, TR_IN b, TR_SITE) { TMATMUL_ACC(c, c, a, b,
     head NAME(TR_IN dst, TR_IN a, TR_IN b, TR_IN tmp, TR_SITE) {                                   \
         detail::compute(TR_##NAME, site, dst, &a, &b, &tmp);                                       \
     }
-#define TR_EXPANDING(head, NAME)                                                                   \
-    head NAME(TR_IN dst, TR_IN a, TR_IN b, TR_SITE) { detail::expand(TR_##NAME, site, dst, a, b); }
-#define TR_EXPANDING_WITH_SCRATCH(head, NAME)                                                      \
-    head NAME(TR_IN dst, TR_IN a, TR_IN b, TR_IN tmp, TR_SITE) {                                   \
-        detail::expand(TR_##NAME, site, dst, a, b, &tmp);                                          \
-    }
 #define TR_WITH_SCALAR(NAME)                                                                       \
     template <class Dst, class...>                                                                 \
     void NAME(Dst &dst, TR_IN src, typename Dst::DType x, TR_SITE) {                               \
@@ -179,20 +143,20 @@ TR_UNARY(TR_ANY, TCOLMAX)
 TR_UNARY(TR_ANY, TCOLMIN)
 
 TR_UNARY(TR_ANY, TROWEXPAND)
-TR_EXPANDING(TR_ANY, TROWEXPANDADD)
-TR_EXPANDING(TR_ANY, TROWEXPANDSUB)
-TR_EXPANDING(TR_ANY, TROWEXPANDMUL)
-TR_EXPANDING(TR_PRECISE, TROWEXPANDDIV)
-TR_EXPANDING_WITH_SCRATCH(TR_ANY, TROWEXPANDADD)
-TR_EXPANDING_WITH_SCRATCH(TR_ANY, TROWEXPANDSUB)
-TR_EXPANDING_WITH_SCRATCH(TR_ANY, TROWEXPANDMUL)
-TR_EXPANDING_WITH_SCRATCH(TR_PRECISE, TROWEXPANDDIV)
+TR_BINARY(TR_ANY, TROWEXPANDADD)
+TR_BINARY(TR_ANY, TROWEXPANDSUB)
+TR_BINARY(TR_ANY, TROWEXPANDMUL)
+TR_BINARY(TR_PRECISE, TROWEXPANDDIV)
+TR_BINARY_WITH_SCRATCH(TR_ANY, TROWEXPANDADD)
+TR_BINARY_WITH_SCRATCH(TR_ANY, TROWEXPANDSUB)
+TR_BINARY_WITH_SCRATCH(TR_ANY, TROWEXPANDMUL)
+TR_BINARY_WITH_SCRATCH(TR_PRECISE, TROWEXPANDDIV)
 
 TR_UNARY(TR_ANY, TCOLEXPAND)
-TR_EXPANDING(TR_ANY, TCOLEXPANDADD)
-TR_EXPANDING(TR_ANY, TCOLEXPANDSUB)
-TR_EXPANDING(TR_ANY, TCOLEXPANDMUL)
-TR_EXPANDING(TR_PRECISE, TCOLEXPANDDIV)
+TR_BINARY(TR_ANY, TCOLEXPANDADD)
+TR_BINARY(TR_ANY, TCOLEXPANDSUB)
+TR_BINARY(TR_ANY, TCOLEXPANDMUL)
+TR_BINARY(TR_PRECISE, TCOLEXPANDDIV)
 
 TR_UNARY_WITH_SCRATCH(TR_ANY, TTRANS)
 TR_BINARY(TR_ANY, TCONCAT)
@@ -221,7 +185,7 @@ TR_ANY TCOLSUM(TR_IN dst, TR_IN src, TR_IN tmp, bool /* the order of a sum */, T
 /* These are the plain instructions, as long as no source falls short of the result. */
 #define TR_PARTIAL(NAME)                                                                           \
     TR_ANY TPART##NAME(TR_IN dst, TR_IN a, TR_IN b, TR_SITE) {                                     \
-        if (!tr_scene_covers(&a.raw, &dst.raw) || !tr_scene_covers(&b.raw, &dst.raw))              \
+        if (!tr_pto_covers(&a.raw, &dst.raw) || !tr_pto_covers(&b.raw, &dst.raw))                  \
             tr_fail(tr_scene_ctx(), "%s: tilerun lacks TPART" #NAME " of a smaller source",        \
                     site.text());                                                                  \
         T##NAME(dst, a, b, site);                                                                  \
@@ -380,8 +344,6 @@ void TMRGSORT(TR_IN dst, MrgSortExecutedNumList &, TR_IN tmp, TR_IN a, TR_IN b, 
 #undef TR_BINARY
 #undef TR_BINARY_WITH_SCRATCH
 #undef TR_CONVERSION
-#undef TR_EXPANDING
-#undef TR_EXPANDING_WITH_SCRATCH
 #undef TR_EXP_OF_DIFFERENCE
 #undef TR_IN
 #undef TR_PARTIAL

@@ -31,30 +31,14 @@ inline void fill_in(int64_t *numbers, const int64_t *fixed, const int64_t *given
                                          : given[count == TR_MAX_RANK ? d : next++];
 }
 
-inline double element(tr_opcode opcode, const AnyTile &tile, int64_t index, double x, Site site) {
+template <class T> T element(tr_opcode opcode, const AnyTile &tile, int64_t index, T x, Site site) {
     tr_pto_instruction in = {opcode, {&tile.raw}};
     in.col = index;
+    if constexpr (std::is_integral_v<T>)
+        return T(tr_pto_access(tr_scene_ctx(), &in, int64_t(x), site.text()));
     in.scalar = x;
-    return tr_pto_execute(tr_scene_ctx(), &in, site.text());
+    return T(tr_pto_execute(tr_scene_ctx(), &in, site.text()));
 }
-
-/* A tile of 64-bit integers as one of twice as many halves. */
-inline AnyTile in_halves(AnyTile tile) {
-    tr_pto_tile &t = tile.raw;
-    t.dtype = TR_U32;
-    (t.layout == TR_COLUMN_MAJOR ? t.rows : t.cols) *= 2;
-    (t.layout == TR_COLUMN_MAJOR ? t.valid_rows : t.valid_cols) *= 2;
-    return tile;
-}
-
-/* A number passes as a double, which would round 64 bits. */
-inline uint64_t wide_element(tr_opcode opcode, AnyTile tile, int64_t index, uint64_t x, Site site) {
-    tile = in_halves(tile);
-    const auto low = uint64_t(element(opcode, tile, 2 * index, uint32_t(x), site));
-    return low | uint64_t(element(opcode, tile, 2 * index + 1, uint32_t(x >> 32), site)) << 32;
-}
-
-template <class T> constexpr bool is_wide = std::is_integral_v<T> && sizeof(T) == 8;
 
 } // namespace detail
 
@@ -170,16 +154,10 @@ struct Tile : std::conditional_t<detail::is_small_float<Element>, detail::MxTile
     }
 
     DType GetValue(uint32_t index, detail::Site site = {}) const {
-        if constexpr (detail::is_wide<DType>)
-            return DType(detail::wide_element(TR_TGETVAL, *this, index, 0, site));
-        else
-            return DType(detail::element(TR_TGETVAL, *this, index, 0, site));
+        return detail::element(TR_TGETVAL, *this, index, DType(), site);
     }
     void SetValue(uint32_t index, DType x, detail::Site site = {}) {
-        if constexpr (detail::is_wide<DType>)
-            detail::wide_element(TR_TSETVAL, *this, index, x, site);
-        else
-            detail::element(TR_TSETVAL, *this, index, x, site);
+        detail::element(TR_TSETVAL, *this, index, x, site);
     }
 
     /* As on the device, an address in the tile's buffer. It can be passed to TASSIGN, but not
