@@ -57,6 +57,19 @@ TEST(the_submitter_runs_only_brief_kernels_and_can_still_be_interrupted) {
     }
 }
 
+TEST(a_task_of_brief_blocks_may_outlast_a_call_of_on_wait) {
+    static const tr_kernel brief = {.fn = nap_and_note_thread, .is_brief = true};
+    OPEN(.threads = 1, .on_wait = on_wait);
+    const pthread_t submitter = pthread_self();
+    bool ran_here = false;
+    calls = 0;
+    interrupt_at = 250; /* to end a wait that goes nowhere */
+    assert_ok(tr_submit(rt, &(tr_task){.kernel = &brief,
+                                       .blocks = 50,
+                                       TR_ARGS(tr_ptr(&ran_here), tr_ptr(&submitter))}));
+    assert_ok(tr_wait(rt));
+}
+
 /* Each of these would be one task, inside which the submitter could not call on_wait. */
 TEST(the_submitter_stays_out_of_long_chains_many_blocks_and_large_layers) {
     enum { CHAIN, BLOCKS, LAYER, WAYS, MANY = 200, SIDE = 2048 };
@@ -162,6 +175,7 @@ TEST(a_kernel_may_ask_to_run_after_a_failure) {
 RUN_TESTS(CASE(an_interrupted_wait_can_be_taken_up_again),
           CASE(the_submitter_runs_only_brief_kernels_and_can_still_be_interrupted),
           CASE(the_submitter_stays_out_of_long_chains_many_blocks_and_large_layers),
+          CASE(a_task_of_brief_blocks_may_outlast_a_call_of_on_wait),
           CASE(a_wait_for_a_peer_can_be_interrupted),
           CASE(cancelling_ends_what_waits_and_what_follows),
           CASE(a_range_of_tasks_says_when_it_has_finished),

@@ -238,6 +238,30 @@ def test_tasks_go_on_after_ctrl_c(cpu, lib, ctrl_c):
     assert x[0] == 1
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+def test_ctrl_c_ends_a_wait_between_brief_tasks(lib, ctrl_c, threads):
+    ctrl_c[1] = 1
+    with tr.Runtime("cpu", threads=threads, task_window=16384) as rt:
+        with pytest.raises(KeyboardInterrupt):
+            for _ in range(10_000):
+                rt.submit(lib.kernel("nap", brief=True), 5, blocks=10)
+            ctrl_c[0] = 1
+            rt.wait()
+        rt.cancel()
+        with pytest.raises(tr.CancelledError):
+            rt.wait()
+
+
+def test_other_threads_run_while_a_wait_is_in_a_brief_kernel(lib):
+    gate = np.zeros(2, np.int32)
+    opener = threading.Thread(target=lambda: (await_start(gate), time.sleep(0.05), gate.fill(1)))
+    opener.start()
+    with tr.Runtime("cpu", threads=1) as rt:
+        rt.submit(lib.kernel("hold", brief=True), NoDep(gate), blocks=2)
+    opener.join()
+    assert gate[1] == 1
+
+
 def test_ctrl_c_ends_a_simulation_between_kernels(lib, ctrl_c):
     ctrl_c[1] = 1
     with pytest.raises(KeyboardInterrupt), tr.Runtime("a2a3sim") as rt:

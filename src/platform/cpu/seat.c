@@ -41,13 +41,18 @@ static bool submitter_sits(pool *p, const task *until) {
     return true;
 }
 
+/* A search finds other workers' invitations, but never the worker's own. */
+static bool holds_work(const worker *w) {
+    return w->next || w->to_resume || atomic_load_explicit(&w->invitation, memory_order_relaxed);
+}
+
 /* Runs tasks until `t` has finished, there have been none for a while, or on_wait ends the wait.
  * It may hold a task when that is due, and so goes on without a sleep. */
 static void help(worker *w, const task *t) {
     tr_runtime *rt = w->executor.rt;
     executor_phase(&w->executor, PHASE_IDLE);
     for (bool found = worker_find_work(w, 1); !task_is_finished(t) && !graph_is_interrupted(rt);
-         found = w->next || w->to_resume) {
+         found = holds_work(w)) {
         w->stops_at = rt->options.on_wait ? rt->next_on_wait : 0;
         if (found || worker_search(w))
             worker_run(w);
