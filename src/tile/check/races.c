@@ -152,7 +152,6 @@ bool races_add_task(races *r, const ordered_task *t, const call *c, bool lacks_e
         memcpy(own->names[i], name, length);
         own->names[i][length] = '\0';
     }
-    own->lacks_edges = lacks_edges;
     own->is_listing = !lacks_edges && !r->has_seen_nodep;
     own->listed.count = 0;
     return true;

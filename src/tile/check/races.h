@@ -23,7 +23,6 @@ typedef struct task_accesses {
     const char *site;
     int kernels_per_block;
     char names[MAX_MIX_KERNELS][NAME_BYTES_KEPT];
-    bool lacks_edges; /* inference may not have ordered it against other tasks */
     bool is_listing;
     VECTOR(listed_access) listed;
 } task_accesses;
@@ -46,7 +45,8 @@ typedef struct races {
 void races_clear(races *r);
 void races_destroy(races *r);
 
-/* These return false if memory runs out. */
+/* These return false if memory runs out. With `lacks_edges`, inference may not have ordered the
+ * task against others. */
 bool races_add_task(races *r, const ordered_task *t, const call *c, bool lacks_edges);
 
 /* May fail the kernel's task. */
