@@ -5,25 +5,16 @@
  * add to, and for integers, which may be signals. */
 #include "tile/math/functions.h"
 #include "tile/math/lanes.h"
+#include "tile/stripe_locks.h"
 
-#include <pthread.h>
-
-enum { WORD_BYTES = 8, STRIPE_BYTES = 32 * 1024, LOCK_COUNT = 128 };
-
-typedef struct stripe_lock {
-    alignas(LINE_BYTES) pthread_mutex_t mutex;
-} stripe_lock;
-
-/* Weak, so that all builds of this folder have the same. */
-__extension__ __attribute__((weak))
-stripe_lock math_stripe_locks[LOCK_COUNT] = {[0 ... LOCK_COUNT - 1] = {PTHREAD_MUTEX_INITIALIZER}};
+enum { WORD_BYTES = 8 };
 
 /* Gives up the lock that is held, if any, for that of another stripe, or for none. */
-static stripe_lock *move_to_lock(stripe_lock *held, stripe_lock *wanted) {
+static pthread_mutex_t *move_to_lock(pthread_mutex_t *held, pthread_mutex_t *wanted) {
     if (held && held != wanted)
-        pthread_mutex_unlock(&held->mutex);
+        pthread_mutex_unlock(held);
     if (wanted && held != wanted)
-        pthread_mutex_lock(&wanted->mutex);
+        pthread_mutex_lock(wanted);
     return wanted;
 }
 
@@ -89,7 +80,7 @@ INLINE void add_by_swaps(char *to, const char *from, tr_dtype dtype, int64_t col
 INLINE void add_as(tr_dtype dtype, matrix to, matrix from, bool swaps) {
     const int64_t size = tr_dtype_size(dtype);
     const bool has_runs = to.col_stride == 1 && from.col_stride == 1;
-    stripe_lock *held = NULL;
+    pthread_mutex_t *held = NULL;
     for (int64_t row = 0; row < to.rows; row++) {
         for (int64_t first = 0, cols; first < to.cols; first += cols) {
             char *sums = matrix_at(&to, row, first);
@@ -97,8 +88,7 @@ INLINE void add_as(tr_dtype dtype, matrix to, matrix from, bool swaps) {
             const int64_t left_in_stripe = STRIPE_BYTES - (int64_t)((uintptr_t)sums % STRIPE_BYTES);
             cols = has_runs ? at_most(to.cols - first, left_in_stripe / size) : 1;
             if (is_float(dtype))
-                held = move_to_lock(
-                    held, &math_stripe_locks[(uintptr_t)sums / STRIPE_BYTES % LOCK_COUNT]);
+                held = move_to_lock(held, stripe_lock_for(sums));
             if (swaps || !is_float(dtype))
                 add_by_swaps(sums, addends, dtype, cols);
             else
