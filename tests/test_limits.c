@@ -47,8 +47,7 @@ TEST(graphs_that_are_never_freed) {
     static tr_graph *graphs[LIMIT / 1024 + 1];
     FOR_CAPPED_RUNTIMES {
         int count = 0;
-        REPEAT(LENGTH(graphs) - 1,
-               (tr_record_begin(rt, NULL, 0), tr_record_end(rt, &graphs[count++])));
+        REPEAT(LIMIT / 1024, (tr_record_begin(rt, NULL, 0), tr_record_end(rt, &graphs[count++])));
         assert_error(tr_wait(rt), TR_ERR_MEMORY, "with its other graphs");
         while (count > 0)
             tr_graph_free(rt, graphs[--count]);

@@ -12,8 +12,6 @@
 #include <math.h>
 #include <unistd.h>
 
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-
 #define FOR_EACH_PLATFORM FOR_ALL_PLATFORMS_AND_SEEDS(1)
 #define assert_ranks_pass(fn, count) assert_ok(RUN_RANKS(fn, NULL, .ranks = (count)))
 
@@ -241,6 +239,7 @@ static tr_status each_rank(tr_runtime *rt, void *user) {
                              TR_ARGS(tr_in(&mine), tr_out(&halo), tr_nodep(&ready))});
     status = tr_read(rt, &halo, block);
 
+    (void)user;
     EXPECT(block[0][0] == (float)((tr_rank(rt) + 2) % 3));
     return status;
 }
@@ -291,6 +290,7 @@ static void consume(tr_ctx *k) {
 
 /* Each of two ranks sends its block, and then fetches it back. */
 static tr_status there_and_back(tr_runtime *rt, void *user) {
+    (void)user;
     const neighbourhood n = join_ring(rt);
     const tr_tensor counter = n.arrived, mailbox = n.inbox;
     const tr_kernel expecter = {.name = "expect", .fn = expect};
@@ -327,6 +327,7 @@ static void one_round(tr_ctx *k) {
 }
 
 static tr_status five_rounds(tr_runtime *rt, void *user) {
+    (void)user;
     const neighbourhood n = join_ring(rt);
     tr_raise(rt, n.emptied.data, TR_ADD, 1);
     for (int round = 0; round < 5; round++)
@@ -339,6 +340,7 @@ static tr_status five_rounds(tr_runtime *rt, void *user) {
 /* ---- collectives.md ---- */
 
 static tr_status collect(tr_runtime *rt, void *user) {
+    (void)user;
     const tr_shape shape = TR_SHAPE(4, 4);
     const tr_tensor h = ramp(rt, shape, (float)tr_rank(rt), 0), down = ramp(rt, shape, 1, 0);
     const tr_tensor other = ramp(rt, shape, 2, 0), up = ramp(rt, shape, 3, 0);

@@ -247,7 +247,7 @@ def test_the_demo_passes_and_can_fail(monkeypatch, capsys):
 
     assert demo.main() == 0
     assert "ok: " in capsys.readouterr().out
-    monkeypatch.setattr(tr.Runtime, "paged_attention", lambda *_: None)
+    monkeypatch.setattr(tr.Runtime, "paged_attention", lambda *_, **__: None)
     assert demo.main() == 1
     assert "WRONG" in capsys.readouterr().out
 
