@@ -45,10 +45,11 @@ endforeach()
 add_test(NAME tutorial COMMAND tutorial)
 
 add_dependencies(test_cli tilerun_command)
-target_compile_definitions(test_cli PRIVATE TILERUN_COMMAND="$<TARGET_FILE:tilerun_command>")
+target_compile_definitions(test_cli PRIVATE TILERUN_COMMAND="$<TARGET_FILE:tilerun_command>"
+  $<$<BOOL:${CMAKE_CROSSCOMPILING}>:UNDER_QEMU>)
 
 # A sanitized library loads only into a sanitized program, which is not what users build.
-if(NOT TILERUN_SANITIZE)
+if(NOT TILERUN_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
   add_test(NAME install
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/check.sh ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR})
   set_tests_properties(install PROPERTIES TIMEOUT 300)

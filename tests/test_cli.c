@@ -74,8 +74,10 @@ static void the_exit_status_is_the_programs(void **state) {
     expect("run true", 0, "");
     expect("run sh -c 'exit 42'", 42, "");
     expect("run sh -c 'kill -KILL $$'", 128 + 9, "signal 9");
+#ifndef UNDER_QEMU /* whose posix_spawn cannot say why a program did not start */
     expect("run no-such-program", 127, "no-such-program");
     expect("run /", 126, "cannot run /");
+#endif
 }
 
 static void a_request_to_stop_reaches_the_program(void **state) {

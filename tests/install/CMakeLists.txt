@@ -14,6 +14,7 @@ target_link_libraries(add PRIVATE tilerun::tilerun)
 # Each public header must compile as the only one included.
 get_target_property(include_dir tilerun::tilerun INTERFACE_INCLUDE_DIRECTORIES)
 file(GLOB headers RELATIVE ${include_dir} ${include_dir}/tilerun/*.h)
+list(REMOVE_ITEM headers tilerun/device.h) # which is for nvcc
 foreach(header ${headers})
   file(WRITE ${PROJECT_BINARY_DIR}/${header}.cpp "#include <${header}>\n")
   target_sources(add PRIVATE ${PROJECT_BINARY_DIR}/${header}.cpp)
