@@ -153,6 +153,33 @@ TEST(a_recording_reuses_the_memory_of_its_scopes_and_gives_it_back) {
     }
 }
 
+/* No two scopes want the same size, so blocks come free and are never reused. */
+static tr_status record_growing_scopes(int32_t *results, int count) {
+    RECORD(NULL, 0);
+    for (int i = 0; i < count; i++) {
+        tr_scope_begin(rt);
+        tr_tensor t = tr_slice(tr_new(rt, TR_I32, TR_SHAPE((16 + 4 * i) << 10)), 0, 0, 2);
+        TRY(fill, TR_ARGS(tr_out(&t), tr_i64(i)));
+        TRY(sum, TR_ARGS(tr_in(&t), tr_out(CELL(results + i))));
+        tr_scope_end(rt);
+    }
+    return tr_record_end(rt, &graph);
+}
+
+TEST(a_recording_keeps_the_blocks_that_it_does_not_reuse) {
+    int32_t results[12];
+    OPEN(.threads = 1, .heap_bytes = 1);
+    assert_ok(record_growing_scopes(results, LENGTH(results)));
+    assert_in_range(tr_get_stats(rt).heap_bytes, 1400 << 10, 3 << 20);
+    REPLAY(NULL, 0);
+    assert_ok(tr_wait(rt));
+    for (int i = 0; i < LENGTH(results); i++)
+        assert_int_equal(results[i], 2 * i);
+
+    OPEN(.threads = 1, .memory_limit = 1 << 20);
+    assert_error(record_growing_scopes(results, LENGTH(results)), TR_ERR_MEMORY, "memory_limit");
+}
+
 static void fail_on_request(tr_ctx *k) {
     if (tr_arg_i64(k, 0))
         give_up(k);
@@ -447,6 +474,7 @@ RUN_TESTS(CASE(memory_is_reused_safely_however_tasks_reach_it),
           CASE(a_replay_is_ordered_against_the_tasks_around_it),
           CASE(a_replay_adds_no_edges_to_unrelated_tasks_or_among_its_own),
           CASE(a_recording_reuses_the_memory_of_its_scopes_and_gives_it_back),
+          CASE(a_recording_keeps_the_blocks_that_it_does_not_reuse),
           CASE(a_failure_inside_a_replay_stops_its_dependents_and_spoils_no_later_replay),
           CASE(changed_parameters_are_refused), CASE(changed_aliasing_is_refused),
           CASE(tensors_keep_their_scopes), CASE(a_call_that_fails_spoils_the_recording),

@@ -80,7 +80,7 @@ static void trim(heap *h, size_t keep) {
 
 bool heap_make_budget(heap *h, size_t bytes) {
     size_t left = h->budget->limit - h->budget->used;
-    if (bytes > left && bytes - left <= h->free_bytes)
+    if (!h->is_recorded && bytes > left && bytes - left <= h->free_bytes)
         trim(h, h->free_bytes - (bytes - left));
     return bytes <= h->budget->limit - h->budget->used;
 }
@@ -107,7 +107,8 @@ static heap_block *new_block_in(tensor_store *store, size_t block_bytes) {
 
 void *heap_extend(heap *h, block_list *scope, size_t block_bytes) {
     /* Keep what a program that alternates between two sets of sizes would ask for again. */
-    trim(h, MAX(h->peak_busy_bytes, h->ring_bytes));
+    if (!h->is_recorded)
+        trim(h, MAX(h->peak_busy_bytes, h->ring_bytes));
     if (!heap_make_budget(h, block_bytes) || (!scope->first && !make_room_to_close(h)))
         return NULL;
     tensor_store *store = h->budget->store;

@@ -44,6 +44,7 @@ typedef struct heap {
     size_t ring_bytes; /* closed scopes may hold this much before allocation waits for them */
     size_t held_bytes, free_bytes, closed_bytes;
     size_t peak_busy_bytes;
+    bool is_recorded; /* every replay uses every block, so a free one cannot be given back */
 
     closed_scope *closed; /* a ring with free-running indices */
     size_t oldest, newest, closed_capacity;

@@ -116,6 +116,7 @@ tr_status tr_record_begin(tr_runtime *rt, const tr_arg *params, int param_count)
         return out_of_memory(rt);
     }
     graph->heap.budget = &rt->budget;
+    graph->heap.is_recorded = true;
     graph->heap.ring_bytes = rt->options.heap_bytes;
     graph->rt = rt;
     graph->link = &rt->graphs;
