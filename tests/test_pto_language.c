@@ -453,6 +453,26 @@ TEST(marks_comments_locations_and_spacing_change_nothing) {
     free(tight);
 }
 
+TEST(a_memrefs_space_says_whether_it_is_a_view_or_which_tile) {
+    char *global = as_pto("func.func @f(%x: memref<8x64xf32, #pto.address_space<gm>>) { return }");
+    assert_non_null(strstr(global, "@f("));
+    free(global);
+    static const char *const spaces[][2] = {{"vec", "UB"},    {"mat", "L1"},  {"left", "L0A"},
+                                            {"right", "L0B"}, {"acc", "L0C"}, {"bias", "bias"}};
+    for (int i = 0; i < LENGTH(spaces); i++) {
+        char text[128], expected[64];
+        snprintf(text, sizeof text,
+                 "func.func @f(%%x: memref<16x16xf32, #pto.address_space<%s>>) { return }",
+                 spaces[i][0]);
+        snprintf(expected, sizeof expected, "a tile of 16x16 f32 in %s ", spaces[i][1]);
+        tr_pto *program;
+        tr_pto_error error;
+        assert_int_not_equal(tr_pto_assemble("f", text, strlen(text), NULL, &program, &error),
+                             TR_OK);
+        assert_non_null(strstr(error.text, expected));
+    }
+}
+
 TEST(names_stay_harmless_in_code) {
     static const char text[] =
         "func.func @\"*/ \\\" ?\?/ int main(){ %s $v\"(%k: index, %tr_ctx.1: i1, %-$: f32) {\n"
@@ -655,6 +675,7 @@ RUN_TESTS(CASE(each_instruction_computes_what_pto_says), CASE(sorts_and_merges_o
           CASE(a_cube_and_a_vector_function_run_as_one_task), CASE(sections_run_on_their_own_cores),
           CASE(kernels_describe_themselves), CASE(wrong_arguments_fail_the_task_and_touch_nothing),
           CASE(marks_comments_locations_and_spacing_change_nothing),
+          CASE(a_memrefs_space_says_whether_it_is_a_view_or_which_tile),
           CASE(names_stay_harmless_in_code), CASE(cpp_has_the_instructions_and_their_sync),
           CASE(an_error_has_its_place_and_a_caret), CASE(each_mistake_is_named),
           CASE(a_file_cut_anywhere_is_refused), CASE(an_overflow_says_which_tiles_are_live),

@@ -194,8 +194,8 @@ static type parse_memref(parser *p) {
             parse_strided(p, &t);
             continue;
         }
-        const int space = choice_in(p, parse_attribute_value(p), CHOICES(SPACE_NAMES, "gm"));
-        return space == GLOBAL_MEMORY ? t : tile_of_memref(p, at, &t, space);
+        const int space = choice_in(p, parse_attribute_value(p), CHOICES("gm", SPACE_NAMES));
+        return space == 0 ? t : tile_of_memref(p, at, &t, (tr_buffer)(space - 1));
     }
     return t;
 }
