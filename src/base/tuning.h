@@ -96,8 +96,10 @@
 #define DIRECT_PROVEN_TASKS 8192
 
 /* How long work may lie about before the stand-in takes the absent submitter's seat, and how many
- * quiet naps it takes before it sleeps for good. Each nap's end interrupts a busy core. */
+ * quiet naps it takes before it sleeps for good. Each nap's end interrupts a busy core, at a cost
+ * of 1% or more in a virtual machine, so naps lengthen while the submitter keeps working. */
 #define STAND_IN_NAP_NS 1000000
+#define STAND_IN_LONGEST_NAP_NS 16000000
 #define STAND_IN_QUIET_NAPS 16
 
 /* How long a submitter that may not run kernels watches work lie untaken before it gives its core

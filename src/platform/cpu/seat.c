@@ -153,16 +153,25 @@ static void stand_in_works(pool *p) {
     bell_ring(&w->bell); /* the submitter may want the seat, or to know that all is still */
 }
 
+/* While the submitter keeps using the seat, a look only interrupts a kernel, so looks get rarer. */
+static int64_t next_nap_ns(pool *p, int64_t last_nap_ns, bool submitter_has_sat) {
+    const bool is_spare =
+        submitter_has_sat || atomic_load_explicit(&p->seat, memory_order_relaxed) == SEAT_SUBMITTER;
+    return is_spare ? MIN(2 * last_nap_ns, STAND_IN_LONGEST_NAP_NS) : STAND_IN_NAP_NS;
+}
+
 void *stand_in_main(void *pool_pointer) {
     pool *p = pool_pointer;
     unsigned turns_seen = 0;
     bool had_work = false;
     uint64_t direct_calls = UINT64_MAX;
+    int64_t nap_ns = STAND_IN_NAP_NS;
     for (int quiet_naps = 0; !atomic_load_explicit(&p->closing, memory_order_relaxed);) {
         bool has_work = pool_has_work(p);
         unsigned turns = atomic_load_explicit(&p->submitter_turns, memory_order_relaxed);
         if (has_work && ((had_work && turns == turns_seen) || wants_stand_in(p)))
             stand_in_works(p);
+        nap_ns = next_nap_ns(p, nap_ns, turns != turns_seen);
         had_work = has_work;
         turns_seen = turns;
         quiet_naps = direct_watch(&p->rt->direct, &direct_calls) || has_work ? 0 : quiet_naps + 1;
@@ -170,8 +179,7 @@ void *stand_in_main(void *pool_pointer) {
         atomic_store_explicit(&p->stand_in_asleep,
                               quiet_naps >= STAND_IN_QUIET_NAPS || wants_stand_in(p),
                               memory_order_relaxed);
-        if (bell_wait(&p->stand_in_bell,
-                      quiet_naps > STAND_IN_QUIET_NAPS ? FOREVER : STAND_IN_NAP_NS))
+        if (bell_wait(&p->stand_in_bell, quiet_naps > STAND_IN_QUIET_NAPS ? FOREVER : nap_ns))
             quiet_naps = 0;
     }
     return NULL;
