@@ -82,6 +82,12 @@ static bool stays_near(const tr_tensor *cache, int64_t tokens) {
     return tokens * cache->shape[2] * cache->shape[3] * tr_dtype_size(cache->dtype) <= NEAR_BYTES;
 }
 
+/* With one KV head, a product fetches whole blocks for itself. Then each of the two cube tasks has
+ * time to fetch what the other needs. */
+static bool pv_hints_keys(const tr_tensor *cache, int64_t values_distance, int64_t live) {
+    return cache->shape[2] == 1 && values_distance && stays_near(cache, live);
+}
+
 /* Columns first..first+count-1 of a [heads, columns] tensor, as [kv_heads, group, count]. */
 static tr_tensor by_group(const tr_tensor *t, int64_t group, int64_t first, int64_t count) {
     return (tr_tensor){.data = (char *)t->data + first * t->stride[1] * tr_dtype_size(t->dtype),
@@ -107,7 +113,7 @@ static void qk(tr_ctx *k) {
         /* A core most often goes on to this span's other tasks, and then to the next span's. */
         if (values_distance && stays_near(keys, live))
             prefetch_block(k, keys, table, token, left, values_distance);
-        if (stays_near(keys, keys->shape[1]))
+        if (!pv_hints_keys(keys, values_distance, live) && stays_near(keys, keys->shape[1]))
             prefetch_block(k, keys, table, token + keys->shape[1], left, 0);
         const tr_tensor block = tr_transpose(cache_block(k, keys, table, token, live), 1, 2);
         const tr_tensor block_scores = by_group(scores, group, token, block.shape[2]);
@@ -203,18 +209,22 @@ static void softmax(tr_ctx *k) {
 static void pv(tr_ctx *k) {
     const tr_tensor *weights = own_arg(k, 0), *values = own_arg(k, 1), *table = own_arg(k, 2);
     const tr_tensor *part = own_arg(k, 3);
-    const int64_t live = live_tokens(k, tokens_left(k)), kv_heads = values->shape[2];
+    const int64_t values_distance = tr_arg_i64(k, FIRST_OWN_ARG + 4);
+    const int64_t left = tokens_left(k), live = live_tokens(k, left), kv_heads = values->shape[2];
     const int64_t group = part->shape[0] / kv_heads;
     if (live == 0)
         return;
     cube_stream cube;
     cube_begin(&cube, k, values->dtype, SQUARE_STEP);
+    const bool hints_keys = pv_hints_keys(values, values_distance, live);
     const tr_tensor parts = by_group(part, group, 0, part->shape[1]);
     for (int64_t head = 0; head < kv_heads; head++) {
         const tr_tensor c = matrix_of(&parts, head);
         for (int64_t row = 0; row < group; row += CUBE_TILE) {
             for (int64_t col = 0; col < c.shape[1]; col += CUBE_TILE) {
                 for (int64_t token = 0; token < live; token += values->shape[1]) {
+                    if (hints_keys && row == 0 && col == 0)
+                        prefetch_block(k, values, table, token + live, left, -values_distance);
                     const tr_tensor block = cache_block(k, values, table, token, live);
                     const tr_tensor block_weights = by_group(weights, group, token, block.shape[1]);
                     const tr_tensor a = matrix_of(&block_weights, head),

@@ -14,7 +14,7 @@ extern const tr_kernel attention_qk;
 /* scores -> weights [heads, tokens], statistics */
 extern const tr_kernel attention_softmax;
 
-/* weights, values, block table -> part [heads, head_size] */
+/* weights, values, block table -> part [heads, head_size]; then the same distance */
 extern const tr_kernel attention_pv;
 
 /* statistics, part -> running statistics, running sum; and in a sequence's last span, the output */

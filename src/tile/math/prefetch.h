@@ -19,7 +19,7 @@ enum {
     PREFETCH_CAPACITY = 5 * 1024, /* two unaligned 64 KiB operands, double-buffered */
     PREFETCH_FRACTION_BITS = 16,
     PREFETCH_STREAMS = 4,
-    PREFETCH_HINTS = 4,
+    PREFETCH_HINTS = 16,
     PREFETCH_LOADS = 8,
     STREAM_LEAD =
         80,        /* lines; enough to hide memory's latency, and still stay in the first cache */
@@ -86,7 +86,7 @@ static inline void prefetch_trickle(prefetch_queue *queue) {
 
 /* Whether a recent hint holds this address, which is needed now. Hints before it are too late. */
 static inline bool catch_up_with_hint(prefetch_queue *queue, uintptr_t address) {
-    for (uint64_t age = 1; age <= PREFETCH_HINTS; age++) {
+    for (uint64_t age = 1; age <= PREFETCH_HINTS && age <= queue->hints_given; age++) {
         const uint64_t index = queue->hints_given - age;
         const prefetch_hint *hint = &queue->hints[index % PREFETCH_HINTS];
         if (address - hint->begin < hint->end - hint->begin) {
@@ -133,6 +133,14 @@ static inline int64_t list_matrix(uintptr_t *list, int64_t count, int64_t most, 
     return count;
 }
 
+/* The same for the lines that hints have yet to fetch. */
+static inline int64_t list_hinted(prefetch_queue *queue, int64_t count, int64_t most) {
+    for (line_run run; count < most && (run = take_hinted(queue, most - count)).count;
+         count += run.count)
+        list_lines(queue->lines + count, run);
+    return count;
+}
+
 /* A walk through the queue in fixed point. It repeats lines when it has ticks to spare. */
 typedef struct prefetch_walk {
     const uintptr_t *lines;
@@ -170,15 +178,13 @@ static inline prefetch_walk prefetch_begin(prefetch_queue *queue, int64_t ticks,
         count = list_matrix(queue->lines, count, PREFETCH_CAPACITY, &queue->loads[i]);
     const int64_t begin = queue->cold ? at_most(needed_at_once, count) : 0;
     const int64_t room = at_most(begin + ticks, PREFETCH_CAPACITY);
-    int64_t end = at_most(count, room);
+    const int64_t end = at_most(count, room);
     /* Early translations, as for a hint. Rows with gaps put fewer lines on a page. */
     for (int64_t i = 0; i < count; i += PAGE_BYTES / LINE_BYTES / 2)
         __builtin_prefetch((const void *)queue->lines[i]);
     read_lines(queue->lines, begin);
     read_lines(queue->lines + end, count - end);
-    for (line_run run; end < room && (run = take_hinted(queue, room - end)).count; end += run.count)
-        list_lines(queue->lines + end, run);
-    return walk_over(queue, begin, end, ticks);
+    return walk_over(queue, begin, list_hinted(queue, end, room), ticks);
 }
 
 /* What a stream goes on to after b: the largest other matrix in the queue, or NULL. */
@@ -191,9 +197,14 @@ static inline const matrix *next_in_stream(const prefetch_queue *queue, const ma
 }
 
 /* A walk that keeps ahead of a product with b, of whose contiguous rows it reads `at_once` side by
- * side. */
+ * side. If b is some columns of a hint, such as one head of a block, memory serves the hints faster
+ * than it would b's short rows. */
 static inline prefetch_walk prefetch_stream(prefetch_queue *queue, int64_t ticks, const matrix *b,
                                             int64_t at_once) {
+    if (!is_dense(b) && catch_up_with_hint(queue, (uintptr_t)b->data)) {
+        const int64_t lines = b->rows * b->cols * tr_dtype_size(b->dtype) / LINE_BYTES;
+        return walk_over(queue, 0, list_hinted(queue, 0, at_most(lines, ticks)), ticks);
+    }
     const matrix *next = next_in_stream(queue, b);
     const int64_t lead = STREAM_LEAD + at_once * b->cols * tr_dtype_size(b->dtype) / LINE_BYTES;
     int64_t end = list_matrix(queue->lines, 0, PREFETCH_CAPACITY / 2, b);
