@@ -70,9 +70,10 @@ static PyObject *describe_symbol(PyObject *Py_UNUSED(module), PyObject *number) 
     const tr_kernel *k = address;
     if (symbol->st_size != sizeof *k || !dladdr((void *)(uintptr_t)k->fn, &code))
         Py_RETURN_NONE;
-    return Py_BuildValue(
-        "N(KzsO)", PyUnicode_DecodeFSDefault(found.dli_fname), (unsigned long long)(uintptr_t)k->fn,
-        k->name, k->core == TR_CUBE ? "cube" : "vector", k->manual_sync ? Py_True : Py_False);
+    return Py_BuildValue("N(KzsOO)", PyUnicode_DecodeFSDefault(found.dli_fname),
+                         (unsigned long long)(uintptr_t)k->fn, k->name,
+                         k->core == TR_CUBE ? "cube" : "vector",
+                         k->manual_sync ? Py_True : Py_False, k->is_brief ? Py_True : Py_False);
 }
 
 static bool add_methods(PyMethodDef *methods) {

@@ -75,7 +75,7 @@ class Library:
         self.path = path
         self.cdll = ctypes.CDLL(str(path))
 
-    def _find(self, name: str) -> tuple[int, tuple[int, str | None, str, bool] | None]:
+    def _find(self, name: str) -> tuple[int, tuple[int, str | None, str, bool, bool] | None]:
         """Returns a symbol's address and, if it is a tr_kernel, its fields."""
         try:
             address = ctypes.addressof(ctypes.c_char.in_dll(self.cdll, name))
@@ -94,7 +94,7 @@ class Library:
         *parameters: type,
         core: Literal["vector", "cube"] | None = None,
         manual_sync: bool | None = None,
-        brief: bool = False,
+        brief: bool | None = None,
     ) -> Kernel:
         """The `const tr_kernel` or the `void name(tr_ctx *)` of that name.
 
@@ -102,14 +102,16 @@ class Library:
         A `brief` kernel always ends within milliseconds, so the thread that waits may run it.
         """
         address, fields = self._find(name)
-        address, own_name, own_core, is_manual = fields or (address, name, "vector", False)
+        plain_function = (address, name, "vector", False, False)
+        address, own_name, own_core, is_manual, is_brief = fields or plain_function
         try:
             signature = [bytes(_native.kinds[p] for p in parameters)] if parameters else []
         except KeyError as error:
             raise TypeError(f"a parameter is a tag, int, float or bytes, not {error}") from None
         is_manual = is_manual if manual_sync is None else manual_sync
+        is_brief = is_brief if brief is None else brief
         return Kernel(
-            address, own_name or name, core or own_core, is_manual, *signature, brief=brief
+            address, own_name or name, core or own_core, is_manual, *signature, brief=is_brief
         )
 
     def function(

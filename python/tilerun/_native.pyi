@@ -220,7 +220,7 @@ class RuntimeBase:
 
 def describe_symbol(
     address: int, /
-) -> tuple[str, tuple[int, str | None, str, bool] | None] | None: ...
+) -> tuple[str, tuple[int, str | None, str, bool, bool] | None] | None: ...
 def run_ranks(
     runtime_type: type[RuntimeBase],
     function: Callable[[Any], tuple[bool, bytes] | None],
