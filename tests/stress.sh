@@ -4,18 +4,19 @@
 # usage: stress.sh MINUTES BUILD...      (TILERUN_TEST_SEED picks the first seed)
 set -uo pipefail
 end=$((SECONDS + $1 * 60)) builds=("${@:2}")
-seed=${TILERUN_TEST_SEED:-$(date +%s)000} first_seed=$seed rounds=8 runs=0
+seed=${TILERUN_TEST_SEED:-$(date +%s)000000000} first_seed=$seed runs=0
+seeds_per_run=1000000 # more than any test has rounds
 # These choose their own platforms and workers.
 mapfile -t others < <(cd "$(dirname "$0")" && grep -l run_rounds test_*.c | sed 's/\.c$//' |
     grep -v '^test_random_programs$')
 
 try() {
-    local command=("TILERUN_TEST_SEED=$seed" "TILERUN_TEST_ROUNDS=$rounds" "$@") output
+    local command=("TILERUN_TEST_SEED=$seed" "$@") output
     if ! output=$(timeout 900 env "${command[@]}" 2>&1); then
         printf '%s\nfailed: %s\n' "$output" "${command[*]}"
         exit 1
     fi
-    seed=$((seed + rounds)) runs=$((runs + 1))
+    seed=$((seed + seeds_per_run)) runs=$((runs + 1))
 }
 
 for ((turn = 0; SECONDS < end; turn++)); do
@@ -27,4 +28,4 @@ for ((turn = 0; SECONDS < end; turn++)); do
         try "$build/tests/${others[turn % ${#others[@]}]}"
     done
 done
-echo "$runs runs passed, with seeds $first_seed to $((seed - 1)), in $turn turns"
+echo "$runs runs passed, with seeds from $first_seed, in $turn turns"
