@@ -55,7 +55,12 @@ int main(int argc, char **argv) {
     llama_log_set(print_errors, NULL);
     llama_backend_init();
     struct llama_model_params loading = llama_model_default_params();
-    loading.use_mmap = false; /* so that the weights can be in huge pages, as tilerun's are */
+    /* Not mapped, so that the weights can be in huge pages, as tilerun's are. */
+#ifdef HAS_LOAD_MODE
+    loading.load_mode = LLAMA_LOAD_MODE_NONE;
+#else
+    loading.use_mmap = false;
+#endif
     struct llama_model *model = llama_model_load_from_file(argv[1], loading);
     if (!model)
         return EXIT_FAILURE;
