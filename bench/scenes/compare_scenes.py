@@ -126,7 +126,8 @@ def main() -> None:
     parser.add_argument("checkout", nargs="?", default=os.environ.get("SIMPLER_CHECKOUT"))
     parser.add_argument("python", nargs="?", default=os.environ.get("SIMPLER_PYTHON", "python3"))
     parser.add_argument("--no-suite", action="store_true")
-    parser.add_argument("--pytest-flags", default="", help="for simpler's run of the suite")
+    # With more simulated devices, simpler runs more files at once.
+    parser.add_argument("--pytest-flags", default="--device 0-15", help="for simpler's suite")
     options = parser.parse_args()
     if not options.checkout:
         print("scenes: skipped; set SIMPLER_CHECKOUT and SIMPLER_PYTHON to your own built simpler")
