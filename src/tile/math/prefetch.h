@@ -20,6 +20,7 @@ enum {
     PREFETCH_FRACTION_BITS = 16,
     PREFETCH_STREAMS = 4,
     PREFETCH_HINTS = 16,
+    HINT_KERNELS = 16, /* after so many with no new hint, loads stop looking through the old ones */
     PREFETCH_LOADS = 8,
     STREAM_LEAD =
         80,        /* lines; enough to hide memory's latency, and still stay in the first cache */
@@ -39,6 +40,7 @@ typedef struct prefetch_queue {
     const char *streamed;         /* the matrix whose first lines a stream has fetched */
     bool cold; /* no matmul has run yet, so the next one's own operands are at the front */
     uint64_t hints_given, hints_done; /* free-running; a new hint replaces the oldest */
+    uint64_t hints_forgotten, kernels_since_hint;
     prefetch_hint hints[PREFETCH_HINTS];
     uintptr_t lines[PREFETCH_CAPACITY + LIST_STEP];
 } prefetch_queue;
@@ -46,6 +48,8 @@ typedef struct prefetch_queue {
 static inline void prefetch_reset(prefetch_queue *queue) {
     queue->count = 0;
     queue->cold = true;
+    if (++queue->kernels_since_hint == HINT_KERNELS)
+        queue->hints_forgotten = queue->hints_done = queue->hints_given;
 }
 
 /* ---- Hints ---- */
@@ -56,7 +60,10 @@ static inline void prefetch_add_hint(prefetch_queue *queue, uintptr_t begin, uin
     for (uintptr_t page = 0; page < EARLY_PAGES && begin + page * PAGE_BYTES < end; page++)
         __builtin_prefetch((const void *)(begin + page * PAGE_BYTES));
     queue->hints[queue->hints_given++ % PREFETCH_HINTS] = (prefetch_hint){begin, begin, end};
-    if (queue->hints_given - queue->hints_done > PREFETCH_HINTS)
+    queue->kernels_since_hint = 0;
+    if (queue->hints_given - queue->hints_forgotten > PREFETCH_HINTS)
+        queue->hints_forgotten++;
+    if (queue->hints_done < queue->hints_forgotten)
         queue->hints_done++;
 }
 
@@ -86,8 +93,7 @@ static inline void prefetch_trickle(prefetch_queue *queue) {
 
 /* Whether a recent hint holds this address, which is needed now. Hints before it are too late. */
 static inline bool catch_up_with_hint(prefetch_queue *queue, uintptr_t address) {
-    for (uint64_t age = 1; age <= PREFETCH_HINTS && age <= queue->hints_given; age++) {
-        const uint64_t index = queue->hints_given - age;
+    for (uint64_t index = queue->hints_given; index-- > queue->hints_forgotten;) {
         const prefetch_hint *hint = &queue->hints[index % PREFETCH_HINTS];
         if (address - hint->begin < hint->end - hint->begin) {
             queue->hints_done = index > queue->hints_done ? index : queue->hints_done;
