@@ -1,4 +1,4 @@
-foreach(name test_pto_cli test_pto_language test_pto_random test_pto_sync)
+foreach(name test_pto_cli test_pto_errors test_pto_language test_pto_random test_pto_sync)
   target_compile_definitions(${name} PRIVATE
     SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/pto/" HEADERS="${PROJECT_SOURCE_DIR}/include"
     C_COMPILER="${CMAKE_C_COMPILER}" TILERUN_COMMAND="$<TARGET_FILE:tilerun_command>")

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import tilerun as tr
-from tilerun import Out
 
 SOURCE = """#include <tilerun/kernel.h>
 #include "value.h"
@@ -106,12 +105,11 @@ def test_a_kernel_that_c_calls_brief_may_run_on_the_waiting_thread():
         #include <tilerun/kernel.h>
         static void sign(tr_ctx *k) { *(uint64_t *)tr_arg_tensor(k, 0)->data = pthread_self(); }
         const tr_kernel signer = {.name = "sign", .fn = sign, .is_brief = true};""")
+    kernels = [lib.signer, lib.kernel("signer", brief=False)]
     threads = np.zeros((2, 50), np.uint64)
     with tr.Runtime("cpu", threads=1) as rt:
-        for row, kernel in zip(
-            threads, [lib.signer, lib.kernel("signer", brief=False)], strict=True
-        ):
+        for row, kernel in zip(threads, kernels, strict=True):
             for i in range(len(row)):
-                rt.submit(kernel, Out(row[i : i + 1]))
+                rt.submit(kernel, tr.Out(row[i : i + 1]))
                 rt.wait()
     assert (threads == threading.get_ident()).any(axis=1).tolist() == [True, False]
